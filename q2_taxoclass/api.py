@@ -1,0 +1,62 @@
+"""The functions of the Python API."""
+
+from typing import Any
+
+import pandas as pd
+
+from q2_taxoclass.classifiers import Classifier
+from q2_taxoclass.core.table import ID_COLUMN, ClassifySettings, classify_reads
+from q2_taxoclass.io.files import FilePath, atomic_output
+from q2_taxoclass.io.model_file import write_model
+from q2_taxoclass.io.models import read_classifier
+
+
+def classify(reads: Any, classifier: Classifier, class_weight: Any = None, **settings: Any) -> pd.DataFrame:
+    """Name the organism behind each read.
+
+    Parameters
+    ----------
+    reads : list, mapping, pandas.Series or the result of `read_sequences`
+        DNA or RNA, in either case and on either strand.
+    classifier : a fitted classifier
+    class_weight : mapping of labels to numbers, optional
+        Replaces the classifier's own weights for this call.
+    **settings
+        `confidence`, `confidence_rule`, `read_orientation`, `n_jobs` and `details`, as in `taxoclass classify --help`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `Taxon`, `Confidence` and `Strand` for each read, in the order given.
+
+    Examples
+    --------
+    >>> from q2_taxoclass import NaiveBayesClassifier, read_sequences, read_taxonomy
+    >>> from q2_taxoclass.example_data import READS, REFERENCE, TAXONOMY
+    >>> classifier = NaiveBayesClassifier().fit(read_sequences(REFERENCE), read_taxonomy(TAXONOMY))
+    >>> classify(read_sequences(READS), classifier, confidence=0.9)["Taxon"].iloc[0][:11]
+    'k__Bacteria'
+    >>> classify(["AT" * 100], classifier)["Taxon"].tolist()
+    ['Unassigned']
+    """
+    if not isinstance(classifier, Classifier):
+        raise TypeError(
+            f"classify() takes the reads and then a fitted classifier, but got a {type(classifier).__name__} as the "
+            "classifier. Open a model file or a .qza with load_model()."
+        )
+    table = classify_reads(reads, classifier.scoring(class_weight), ClassifySettings(**settings))
+    return pd.DataFrame({name: table.column(name) for name in table.columns}, pd.Index(table.ids, name=ID_COLUMN))
+
+
+def save_model(classifier: Classifier, path: FilePath) -> None:
+    """Write a fitted classifier to a model file. A failure leaves any earlier file as it was."""
+    with atomic_output(path) as file:
+        write_model(classifier, file)
+
+
+def load_model(path: FilePath) -> Any:
+    """Return the estimator in a model file or a TaxonomicClassifier .qza, running none of the file's code."""
+    from q2_taxoclass.estimators import ESTIMATORS
+
+    classifier = read_classifier(path)
+    return ESTIMATORS[classifier.method].from_model(classifier.model)

@@ -1,0 +1,6 @@
+"""The table of classifiers. The actions, the commands, the estimators and the model file are all made from it."""
+
+from q2_taxoclass.classifiers.base import Classifier
+from q2_taxoclass.classifiers.naive_bayes import NaiveBayes
+
+CLASSIFIERS: dict[str, type[Classifier]] = {classifier.method: classifier for classifier in [NaiveBayes]}

@@ -1,0 +1,147 @@
+"""What a classifier gets for free, and the hooks that it fills in."""
+
+import logging
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from q2_taxoclass.core.arrays import Arrays
+from q2_taxoclass.core.parameters import checked_values, n_jobs_parameter, parameter
+from q2_taxoclass.core.reference import Reference
+from q2_taxoclass.core.scoring import Scorer, Scoring
+from q2_taxoclass.core.screen import Screen
+from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES
+from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.core.weights import match_weights
+
+logger = logging.getLogger(__name__)
+
+CLASS_WEIGHT_HELP = (
+    "How common each taxon is in your habitat. Weights are matched to the reference by label, and a taxon without one "
+    "gets a small one. Without any, all taxa are equally likely."
+)
+SWAPPED_WEIGHT_HELP = "Class weights to use in place of the classifier's own, matched by label. No refitting is needed."
+
+Self = TypeVar("Self", bound="Classifier")
+
+
+@dataclass
+class Model:
+    """All that fitting learns, as plain data."""
+
+    settings: dict[str, Any]
+    taxonomy: Taxonomy
+    screen: Screen
+    weights: np.ndarray | None
+    arrays: Arrays
+    summary: dict[str, Any]  # for people: the size of the reference, repairs, training curves
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Classifier(ABC):
+    """Settings that can be fitted. A subclass's docstring is its help text in every interface.
+
+    scikit-learn takes longer to import than most runs take, so its side of the interface is added in `estimators`.
+    """
+
+    method: ClassVar[str]
+    citations: ClassVar[tuple[str, ...]] = ()  # keys of plugin/citations.bib
+    example_settings: ClassVar[dict[str, Any]] = {}  # for the usage example, which must be quick
+
+    class_weight: Any = None
+    read_length: int | None = parameter(
+        None,
+        "Cut the reference sequences to their first N bases, to match reads of that length.",
+        int,
+        low=MIN_BASES,
+        high=MAX_LENGTH,
+    )
+    ignore_unlabelled: bool = parameter(
+        False, "Leave out reference sequences that have no taxonomy. Otherwise they are an error."
+    )
+    n_jobs: int | str = n_jobs_parameter()
+
+    @abstractmethod
+    def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
+        """Return what is learnt from the reference. Anything worth showing to the user goes into `summary`."""
+
+    @abstractmethod
+    def _check(self, model: Model) -> None:
+        """Raise DamagedModel unless the arrays of a model that came from a file are safe to score with."""
+
+    @abstractmethod
+    def _make_scorer(self, model: Model) -> Scorer:
+        """Build, once, the tables that scoring needs."""
+
+    def fit(self: Self, X: Any, y: Any) -> Self:
+        """Learn from reference sequences `X` and their lineages `y`.
+
+        They are paired by ID if both have IDs (a mapping, a pandas Series, a file), and otherwise by position.
+        """
+        settings = checked_values(self)
+        self.fit_reference(Reference.build(X, y, settings["read_length"], settings["ignore_unlabelled"]))
+        for repair in self.model_.summary["repairs"]:
+            logger.warning(repair)
+        return self
+
+    def fit_reference(self: Self, reference: Reference) -> Self:
+        """Learn from a reference that has been checked and cut already."""
+        settings = checked_values(self)
+        del settings["n_jobs"]  # It belongs to the machine, not to the model.
+        weights, repairs = None, reference.repairs
+        if self.class_weight is not None:
+            weights, weight_repairs = match_weights(self.class_weight, reference.taxonomy)
+            repairs = repairs + weight_repairs
+        summary = {
+            "n_sequences": len(reference.sequences),
+            "sequence_lengths": np.percentile(reference.sequences.lengths, [0, 50, 100]).astype(int).tolist(),
+            "repairs": repairs,
+        }
+        arrays = self._train(reference, weights, summary)
+        self.model_ = Model(settings, reference.taxonomy, reference.screen, weights, arrays, summary)
+        self.__dict__.pop("scorer", None)
+        return self
+
+    @classmethod
+    def from_model(cls: type[Self], model: Model) -> Self:
+        """Return a fitted classifier, having checked the model."""
+        classifier = cls(**model.settings)
+        checked_values(classifier)
+        classifier._check(model)
+        if model.weights is not None:
+            classifier.class_weight = dict(zip(model.taxonomy.taxa, model.weights.tolist(), strict=True))
+        classifier.model_ = model
+        return classifier
+
+    @property
+    def model(self) -> Model:
+        if not hasattr(self, "model_"):
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} has not been fitted. Call fit() first.")
+        return self.model_
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return self._make_scorer(self.model)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "scorer"}
+
+    @property
+    def outcomes(self) -> np.ndarray:
+        """The nodes of the taxonomy that a posterior can put mass on."""
+        return np.arange(len(self.model.taxonomy))
+
+    def scoring(self, class_weight: Any = None) -> Scoring:
+        """Get ready to score reads, with these weights in place of the model's own if any are given."""
+        model, weights = self.model, self.model.weights
+        if class_weight is not None:
+            weights, repairs = match_weights(class_weight, model.taxonomy)
+            for repair in repairs:
+                logger.warning(repair)
+        log_prior = np.zeros(len(model.taxonomy)) if weights is None else np.log(weights / weights.max())
+        return Scoring(model.taxonomy, model.screen, self.scorer, log_prior)

@@ -1,0 +1,1 @@
+"""What every classifier shares: sequences, the taxonomy, weights, the screen and the confidence rules."""

@@ -1,0 +1,32 @@
+"""A model's plain arrays, and the checks that make them safe to hand to kernels, which check no bounds."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+Arrays = dict[str, np.ndarray]
+
+
+class DamagedModel(ValueError):
+    """The contents of a model file do not fit together."""
+
+
+def require(condition: object, name: str) -> None:
+    if not condition:
+        raise DamagedModel(f"{name!r} does not fit the rest of the model")
+
+
+def check_array(
+    arrays: Arrays, name: str, dtype: DTypeLike, length: int | None = None, low: float = 0, below: float = np.inf
+) -> np.ndarray:
+    """Return a one-dimensional array, having checked its type, its length and that low <= values < below."""
+    array = arrays[name]
+    require(array.dtype == dtype and array.ndim == 1 and length in (None, len(array)), name)
+    require(not len(array) or (array.min() >= low and array.max() < below), name)
+    return array
+
+
+def check_offsets(arrays: Arrays, name: str, n_rows: int | None, n_entries: int) -> np.ndarray:
+    """Return int64 offsets, having checked that they cut `n_entries` into `n_rows` consecutive runs."""
+    offsets = check_array(arrays, name, np.int64, None if n_rows is None else n_rows + 1)
+    require(len(offsets) and offsets[0] == 0 and offsets[-1] == n_entries and (np.diff(offsets) >= 0).all(), name)
+    return offsets

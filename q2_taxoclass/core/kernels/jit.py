@@ -1,0 +1,34 @@
+"""The decorator that compiles our kernels, and the notice that a first run gets."""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import event
+
+logger = logging.getLogger(__name__)
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use, release the GIL, and keep the machine code wherever numba finds a writable folder."""
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with contextlib.suppress(RuntimeError):  # No such folder: each process compiles for itself.
+        compiled.enable_caching()
+    return compiled
+
+
+class _CompilationNotice(event.Listener):
+    given = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        if not self.given and compilation.data["dispatcher"].__module__.startswith("q2_taxoclass"):
+            self.given = True
+            logger.info("Compiling for this machine. This takes some seconds, and later runs reuse the result.")
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())

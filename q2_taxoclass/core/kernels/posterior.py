@@ -1,0 +1,51 @@
+"""Kernels on the arrays of a Posterior."""
+
+import numpy as np
+
+from q2_taxoclass.core.kernels.jit import kernel
+
+
+@kernel
+def softmax(offsets: np.ndarray, scores: np.ndarray) -> None:
+    for read in range(len(offsets) - 1):
+        row = scores[offsets[read] : offsets[read + 1]]
+        best, total = -np.inf, 0.0
+        for score in row:
+            best = max(best, score)
+        for i in range(len(row)):
+            row[i] = np.exp(row[i] - best)  # Long reads score below -745, where exp() alone underflows.
+            total += row[i]
+        for i in range(len(row)):
+            row[i] /= total
+
+
+@kernel
+def rank_support(
+    offsets: np.ndarray, nodes: np.ndarray, mass: np.ndarray, lineages: np.ndarray, bottom_up: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the int32 and float64 [n_reads, n_ranks] arrays of a `Support`. Ties go to the earlier entry."""
+    n_reads, n_ranks = len(offsets) - 1, lineages.shape[1]
+    chosen = np.empty((n_reads, n_ranks), np.int32)
+    support = np.zeros((n_reads, n_ranks))
+    totals = np.zeros(len(lineages) + 1)  # The last slot takes the padding of short lineages.
+    for read in range(n_reads):
+        entries = range(offsets[read], offsets[read + 1])
+        best = offsets[read]
+        for entry in entries:
+            if mass[entry] > mass[best]:
+                best = entry
+            for rank in range(n_ranks):
+                totals[lineages[nodes[entry], rank]] += mass[entry]
+        totals[-1] = 0
+        for rank in range(n_ranks):
+            node = lineages[nodes[best], rank] if len(entries) else -1
+            if bottom_up:
+                for entry in entries:
+                    if totals[lineages[nodes[entry], rank]] > totals[node]:
+                        node = lineages[nodes[entry], rank]
+            chosen[read, rank] = node
+            support[read, rank] = totals[node]
+        for entry in entries:
+            for rank in range(n_ranks):
+                totals[lineages[nodes[entry], rank]] = 0
+    return chosen, support

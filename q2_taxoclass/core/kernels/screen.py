@@ -1,0 +1,144 @@
+"""Kernels of the screen. `members` is a bit set over all 4**k k-mers, as uint8."""
+
+import numpy as np
+
+from q2_taxoclass.core.kernels.jit import kernel
+from q2_taxoclass.core.kernels.sequences import copy_sequence, longest, write_kmers
+
+WINDOW = 48  # k-mers; a reference is learnt in windows, so that reads from any part of it are recognised
+SEEN_SLOTS = 1024
+# Where the evidence from k-mers is in this range, the read's short words have a say, within the same bounds.
+DOUBT = (-5.0, 7.0)
+WORD_WEIGHT = 0.25
+SIGNIFICANCE = 1.0
+
+
+@kernel
+def is_member(members: np.ndarray, kmer: int) -> int:
+    index = np.uint64(max(kmer, 0))  # An ambiguous k-mer is looked up as poly-A, which is never a member.
+    return members[index >> np.uint64(3)] >> (index & np.uint64(7)) & np.uint64(1)
+
+
+@kernel
+def blank_repeats(kmers: np.ndarray, seen: np.ndarray) -> None:
+    """Set to -1 the k-mers that came shortly before, so that a tandem repeat counts once."""
+    seen[:] = -1
+    for i in range(len(kmers)):
+        kmer = kmers[i]
+        slot = np.uint64(kmer * 2654435761 >> 20) % np.uint64(SEEN_SLOTS)
+        kmers[i] = -1 if seen[slot] == kmer else kmer
+        seen[slot] = kmer
+
+
+@kernel
+def kinship(kmers: np.ndarray, members: np.ndarray, gains: np.ndarray, hits: np.ndarray) -> float:
+    """Return the log odds, for the best stretch of a sequence, of its hits coming from kinship and not chance.
+
+    gains[2 * previous_hit + hit] is the log odds of one step, in thousandths.
+    """
+    hits[0] = 0
+    for i in range(len(kmers)):  # A loop of its own lets the cache misses overlap.
+        hits[i + 1] = is_member(members, kmers[i])
+    best = total = 0
+    for i in range(len(kmers)):
+        total = max(total + gains[np.uint64(2 * hits[i] + hits[i + 1])], 0)
+        best = max(best, total)
+    return best / 1000 - np.log(len(kmers) + 1)
+
+
+@kernel
+def word_odds(kmers: np.ndarray, log_next_base: np.ndarray) -> float:
+    """Return the log odds of the reference's Markov chain against independent bases of the read's own composition."""
+    counts = np.zeros(4)
+    odds = 0.0
+    for kmer in kmers:
+        if kmer >= 0:
+            counts[kmer & 3] += 1
+            odds += log_next_base[kmer & (len(log_next_base) - 1)]
+    total = counts[0] + counts[1] + counts[2] + counts[3]
+    for count in counts:
+        if count:
+            odds -= count * np.log(count / total)
+    return odds
+
+
+@kernel
+def strand_evidence(
+    bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, gains: np.ndarray, log_next_base: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return float64[n, 2], the evidence for each sequence and its reverse complement, and bool[n], whether to turn it.
+
+    A tie goes to the strand that sorts first, so that a sequence and its reverse complement always end up the same.
+    """
+    n = len(offsets) - 1
+    evidence = np.empty((n, 2))
+    turn = np.empty(n, np.bool_)
+    strand = np.empty(longest(offsets), np.uint8)
+    hits = np.empty(len(strand) + 1, np.uint8)
+    buffer = np.empty(len(strand), np.int64)
+    seen = np.empty(SEEN_SLOTS, np.int32)
+    for i in range(n):
+        sequence = bases[offsets[i] : offsets[i + 1]]
+        for side in range(2):
+            copy_sequence(sequence, side == 1, strand[: len(sequence)])
+            kmers = buffer[: write_kmers(strand[: len(sequence)], k, buffer)]
+            blank_repeats(kmers, seen)
+            odds = kinship(kmers, members, gains, hits)
+            if DOUBT[0] < odds < DOUBT[1]:
+                odds += min(max(WORD_WEIGHT * word_odds(kmers, log_next_base), SIGNIFICANCE - DOUBT[1]), -DOUBT[0])
+            evidence[i, side] = odds - SIGNIFICANCE
+        turn[i] = evidence[i, 1] > evidence[i, 0]
+        if evidence[i, 1] == evidence[i, 0]:
+            for j in range(len(sequence)):
+                if sequence[j] != strand[j]:
+                    turn[i] = sequence[j] > strand[j]
+                    break
+    return evidence, turn
+
+
+@kernel
+def is_complex(kmer: int, k: int) -> bool:
+    """Tell whether a k-mer has at least three different bases."""
+    present = 0
+    for i in range(k):
+        present |= 1 << (kmer >> 2 * i & 3)
+    present &= present - 1
+    return present & (present - 1) != 0
+
+
+@kernel
+def learn(
+    bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, known_share: np.ndarray, added: np.ndarray
+) -> int:
+    """Add the k-mers of each window of sequence i that has under known_share[i] of them in `members`.
+
+    The new k-mers are listed in `added`. Return their number.
+    """
+    kmers = np.empty(longest(offsets), np.int64)
+    n_added = 0
+    for i in range(len(offsets) - 1):
+        n_kmers = write_kmers(bases[offsets[i] : offsets[i + 1]], k, kmers)
+        for start in range(0, n_kmers, WINDOW):
+            end = min(start + WINDOW, n_kmers)
+            window = kmers[max(end - WINDOW, 0) : end]
+            missing = known_share[i] * len(window)
+            for kmer in window:
+                missing -= is_member(members, kmer)
+                if missing <= 0:
+                    break
+            else:
+                for kmer in window:
+                    if kmer >= 0 and not is_member(members, kmer) and is_complex(kmer, k):
+                        members[kmer >> 3] |= 1 << (kmer & 7)
+                        added[n_added] = kmer
+                        n_added += 1
+    return n_added
+
+
+@kernel
+def count_words(bases: np.ndarray, offsets: np.ndarray, size: int, counts: np.ndarray) -> None:
+    words = np.empty(longest(offsets), np.int64)
+    for i in range(len(offsets) - 1):
+        for word in words[: write_kmers(bases[offsets[i] : offsets[i + 1]], size, words)]:
+            if word >= 0:
+                counts[word] += 1

@@ -1,0 +1,82 @@
+"""Kernels on packed sequences: `bases` is uint8 and `offsets` is int64, as in `Sequences`."""
+
+import numpy as np
+
+from q2_taxoclass.core.kernels.jit import kernel
+
+# Base code -> 0 to 3 for A, C, G and T, or -1 for an ambiguity code or a break.
+TWO_BIT = np.array([-1, 0, 1, -1, 2, -1, -1, -1, 3, -1, -1, -1, -1, -1, -1, -1], np.int8)
+
+
+@kernel
+def complement(base: int) -> int:
+    return (base & 1) << 3 | (base & 2) << 1 | (base & 4) >> 1 | (base & 8) >> 3
+
+
+@kernel
+def copy_sequence(source: np.ndarray, turn: bool, target: np.ndarray) -> None:
+    """Fill `target` with the start of `source`, or of its reverse complement."""
+    if turn:
+        last = len(source) - 1
+        for i in range(len(target)):
+            target[i] = complement(source[np.uint64(last - i)])
+    else:
+        for i in range(len(target)):
+            target[i] = source[i]
+
+
+@kernel
+def copy_sequences(
+    bases: np.ndarray, offsets: np.ndarray, indices: np.ndarray, turn: np.ndarray, out: np.ndarray, starts: np.ndarray
+) -> None:
+    for i, index in enumerate(indices):
+        copy_sequence(bases[offsets[index] : offsets[index + 1]], turn[i], out[starts[i] : starts[i + 1]])
+
+
+@kernel
+def count_unambiguous(bases: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    counts = np.empty(len(offsets) - 1, np.int64)
+    for i in range(len(counts)):
+        sequence = bases[offsets[i] : offsets[i + 1]]
+        count = 0
+        for j in range(len(sequence)):
+            base = sequence[j]
+            count += (base == 1) | (base == 2) | (base == 4) | (base == 8)
+        counts[i] = count
+    return counts
+
+
+@kernel
+def write_kmers(sequence: np.ndarray, k: int, kmers: np.ndarray) -> int:
+    """Write the two-bit code of the k-mer at each position, or -1 where it is ambiguous. Return their number."""
+    mask = (1 << 2 * k) - 1
+    kmer = 0
+    clean_from = 0
+    for i in range(len(sequence)):
+        base = TWO_BIT[sequence[i]]
+        if base < 0:
+            clean_from = i + 1
+        kmer = (kmer << 2 | base & 3) & mask
+        start = i - k + 1
+        if start >= 0:
+            kmers[start] = kmer if start >= clean_from else -1
+    return max(len(sequence) - k + 1, 0)
+
+
+@kernel
+def longest(offsets: np.ndarray) -> int:
+    length = 0
+    for i in range(len(offsets) - 1):
+        length = max(length, offsets[i + 1] - offsets[i])
+    return length
+
+
+@kernel
+def grown(array: np.ndarray, size: int) -> np.ndarray:
+    """Return the array if it holds `size` items, or else a copy with room to spare."""
+    if len(array) >= size:
+        return array
+    larger = np.empty(2 * size, array.dtype)
+    for i in range(len(array)):
+        larger[i] = array[i]
+    return larger

@@ -1,0 +1,87 @@
+"""Parameters, declared once as dataclass fields, from which every interface takes their types, limits and help."""
+
+import contextlib
+import dataclasses
+import math
+from numbers import Integral, Real
+from typing import Any
+
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameter:
+    """A value of type `kind` between `low` and `high`, or one of `words`. A default of None makes it optional."""
+
+    name: str
+    default: Any
+    help: str
+    kind: type
+    low: float | None = None
+    high: float | None = None
+    words: tuple[str, ...] = ()
+
+    @property
+    def allowed(self) -> str:
+        if self.kind is bool:
+            return "true or false"
+        choices = [repr(word) for word in self.words]
+        if self.kind is not str:
+            bounds = f"of at least {self.low:g}" if self.high is None else f"from {self.low:g} to {self.high:.12g}"
+            choices.insert(0, f"{'a whole number' if self.kind is int else 'a number'} {bounds}")
+        return " or ".join(choices)
+
+    def check(self, value: Any) -> Any:
+        """Return the value as a plain Python object, or raise ValueError saying what is allowed."""
+        if (value is None and self.default is None) or (isinstance(value, str) and value in self.words):
+            return value
+        if self.kind is bool and value in (True, False):
+            return bool(value)
+        if self.kind in (int, float) and isinstance(value, Real) and math.isfinite(value):
+            whole = isinstance(value, Integral) or float(value).is_integer()
+            number = self.kind(value)
+            if (whole or self.kind is float) and self.low <= number and (self.high is None or number <= self.high):
+                return number
+        raise ValueError(f"{self.name} must be {self.allowed}, not {value!r}.")
+
+    def parse(self, value: Any) -> Any:
+        """Like `check`, for a value that may have been typed as text."""
+        if isinstance(value, str):
+            text = value.strip().lower()
+            if text in self.words:
+                value = text
+            elif self.kind is bool:
+                value = _TRUTH.get(text, value)
+            elif text == "none" and self.default is None:
+                value = None
+            else:
+                with contextlib.suppress(ValueError):
+                    value = int(text) if text.isdigit() else float(text)
+        return self.check(value)
+
+
+def parameter(default: Any, help: str, kind: type | None = None, **limits: Any) -> Any:
+    """Declare a dataclass field as a Parameter. Its kind is the default's type unless given."""
+    declared = Parameter("", default, help, kind or type(default), **limits)
+    return dataclasses.field(default=default, metadata={"parameter": declared})
+
+
+def parameters_of(settings: Any) -> dict[str, Parameter]:
+    """Return the Parameters of a dataclass, its own before those that it inherits."""
+    cls = settings if isinstance(settings, type) else type(settings)
+    fields = {field.name: field.metadata.get("parameter") for field in dataclasses.fields(cls)}
+    names = [name for base in cls.__mro__ for name in base.__dict__.get("__annotations__", ())]
+    return {name: dataclasses.replace(declared, name=name) for name in names if (declared := fields.get(name))}
+
+
+def checked_values(settings: Any) -> dict[str, Any]:
+    return {name: declared.check(getattr(settings, name)) for name, declared in parameters_of(settings).items()}
+
+
+def n_jobs_parameter() -> Any:
+    help = "Number of threads; 'auto' or 0 uses every core. It does not change the result."
+    return parameter(1, help, low=-1, high=4096, words=("auto",))
+
+
+def random_state_parameter(help: str) -> Any:
+    return parameter(0, help, low=0, high=2**32 - 1)

@@ -1,0 +1,81 @@
+"""Posterior probabilities, and the rules that cut them at a confidence."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from q2_taxoclass.core.sequences import offsets_of
+from q2_taxoclass.core.taxonomy import Taxonomy
+
+RULES = ("top-down", "bottom-up")
+# Seven votes in ten reach a confidence of 0.7, however their sum happens to round.
+ROUNDING = 1e-12
+NEGLIGIBLE = 1e-5  # the most probability that `from_dense` drops from a read
+
+
+class Posterior(NamedTuple):
+    """Read i has probability mass[j] of being nodes[j], for j in range(offsets[i], offsets[i + 1]).
+
+    Mass on a node above the taxa means a taxon under that node which the reference lacks. A read without entries
+    is Unassigned; the entries of any other read sum to 1.
+    """
+
+    offsets: np.ndarray  # int64
+    nodes: np.ndarray  # int32
+    mass: np.ndarray  # float64
+
+    @classmethod
+    def from_dense(cls, probabilities: np.ndarray) -> "Posterior":
+        """Keep the entries that matter from rows that are proportional to probabilities over the taxa."""
+        floor = NEGLIGIBLE / probabilities.shape[1] * probabilities.sum(axis=1, keepdims=True)
+        reads, taxa = np.nonzero(probabilities > floor)
+        return cls.from_entries(len(probabilities), reads, taxa, probabilities[reads, taxa])
+
+    @classmethod
+    def from_entries(cls, n_reads: int, reads: np.ndarray, nodes: np.ndarray, weights: np.ndarray) -> "Posterior":
+        """Normalise positive weights, given in order of read."""
+        mass = weights / np.bincount(reads, weights, n_reads)[reads]
+        return cls(offsets_of(np.bincount(reads, minlength=n_reads)), nodes.astype(np.int32), mass.astype(float))
+
+    @classmethod
+    def from_log_scores(cls, offsets: np.ndarray, nodes: np.ndarray, scores: np.ndarray) -> "Posterior":
+        """Apply the softmax to each read's scores, in place."""
+        from q2_taxoclass.core.kernels.posterior import softmax
+
+        softmax(offsets, scores)
+        return cls(offsets, nodes, scores)
+
+    @property
+    def reads(self) -> np.ndarray:
+        """The read of each entry."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    def spread(self, present: np.ndarray) -> "Posterior":
+        """Return a posterior with these rows where `present` is true, and empty rows elsewhere."""
+        sizes = np.zeros(len(present), np.int64)
+        sizes[present] = np.diff(self.offsets)
+        return self._replace(offsets=offsets_of(sizes))
+
+    def support(self, taxonomy: Taxonomy, rule: str = "top-down") -> "Support":
+        from q2_taxoclass.core.kernels.posterior import rank_support
+
+        return Support(*rank_support(*self, taxonomy.lineages, rule == "bottom-up"))
+
+
+class Support(NamedTuple):
+    """For each read and rank, the node that a rule would report there (or -1), and the mass at or below that node.
+
+    Top-down, these are the ancestors of the most probable taxon. Bottom-up, they are the heaviest node of each rank.
+    """
+
+    nodes: np.ndarray
+    mass: np.ndarray
+
+    def cut(self, confidence: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return each read's deepest node with enough support and its mass, or else -1 and the mass that opposes it."""
+        passes = (self.nodes >= 0) & (self.mass * (1 + ROUNDING) >= confidence)
+        reads = np.arange(len(passes))
+        rank = passes.shape[1] - 1 - passes[:, ::-1].argmax(axis=1)
+        called = passes[reads, rank]
+        nodes = np.where(called, self.nodes[reads, rank], -1)
+        return nodes, np.where(called, self.mass[reads, rank], 1 - self.mass[:, 0])

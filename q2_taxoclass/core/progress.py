@@ -1,0 +1,49 @@
+"""Messages and progress: a bar on a terminal, plain lines in a log file."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from tqdm import tqdm
+
+logger = logging.getLogger("q2_taxoclass")
+
+BAR_DELAY = 1  # seconds before a bar appears
+LOG_INTERVAL = 10  # seconds between lines
+
+
+@contextlib.contextmanager
+def reporting(level: int = logging.INFO) -> Iterator[None]:
+    """Print our messages to standard error for the duration."""
+    handler = logging.StreamHandler()
+    before = logger.level, logger.propagate, logger.handlers
+    logger.setLevel(level)
+    logger.propagate, logger.handlers = False, [handler]
+    try:
+        yield
+    finally:
+        logger.setLevel(before[0])
+        logger.propagate, logger.handlers = before[1:]
+
+
+@contextlib.contextmanager
+def progress(task: str, unit: str, total: int | None = None) -> Iterator[Callable[[int], object]]:
+    """Give a function to call with each amount of work done. Short tasks print nothing."""
+    if logger.isEnabledFor(logging.INFO) and sys.stderr.isatty():
+        with tqdm(desc=task, unit=f" {unit}", total=total, delay=BAR_DELAY, leave=False) as bar:
+            yield bar.update
+        return
+
+    done = 0
+    start = last_line = time.monotonic()
+
+    def advance(amount: int) -> None:
+        nonlocal done, last_line
+        done += amount
+        if (now := time.monotonic()) - last_line >= LOG_INTERVAL:
+            last_line = now
+            logger.info("%s: %s%s %s, %.0f s", task, f"{done:,}", f" of {total:,}" if total else "", unit, now - start)
+
+    yield advance

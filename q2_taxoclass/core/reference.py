@@ -1,0 +1,116 @@
+"""The checked reference that every classifier is trained on."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from q2_taxoclass.core.screen import Screen, fit_screen
+from q2_taxoclass.core.sequences import MIN_BASES, Sequences, has_ids, records
+from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, label_key
+
+
+@dataclass
+class Reference:
+    """Labelled sequences, all on one strand. Sequence i belongs to ``taxonomy.taxa[taxa[i]]``."""
+
+    ids: list[Hashable]
+    sequences: Sequences
+    taxa: np.ndarray
+    taxonomy: Taxonomy
+    screen: Screen
+    repairs: list[str]
+
+    @classmethod
+    def build(
+        cls, reads: Any, taxonomy: Any, read_length: int | None = None, ignore_unlabelled: bool = False
+    ) -> "Reference":
+        """Pair sequences with labels, by ID if both have IDs and else by position, and repair what can be."""
+        ids, sequences = _read(reads)
+        labels = _labels_of(ids, reads, taxonomy)
+        repairs = []
+
+        is_name = {label: label_key(label) not in ("", UNASSIGNED) for label in set(labels)}
+        labelled = np.array([is_name[label] for label in labels])
+        if not labelled.all():
+            summary = f"{(~labelled).sum():,} of {len(ids):,} reference sequences"
+            first = f"(first: {ids[labelled.argmin()]!r})"
+            if not ignore_unlabelled:
+                raise ValueError(
+                    f"{summary} have no taxonomy {first}. Check that both files come from the same database release, "
+                    "or set ignore_unlabelled to leave these sequences out."
+                )
+            repairs.append(f"Left out {summary} that have no taxonomy {first}.")
+
+        stubs = labelled & ~sequences.long_enough()
+        kept = np.flatnonzero(labelled & ~stubs)
+        if stubs.any():
+            summary = f"{stubs.sum():,} reference sequences with fewer than {MIN_BASES} unambiguous bases"
+            first = f"(first: {ids[stubs.argmax()]!r})"
+            if not len(kept):
+                raise ValueError(f"There are only {summary} {first}. Check that the file holds the marker gene.")
+            repairs.append(f"Left out {summary} {first}.")
+        if len(kept) < len(ids):
+            ids, labels, sequences = [ids[i] for i in kept], [labels[i] for i in kept], sequences.take(kept)
+
+        tree, taxa = Taxonomy.from_labels(labels)
+        screen, turn = fit_screen(sequences)
+        if turn.any():
+            repairs.append(
+                f"Turned {turn.sum():,} of {len(ids):,} reference sequences that were on the other strand "
+                f"(first: {ids[turn.argmax()]!r})."
+            )
+        if turn.any() or read_length:
+            sequences = sequences.take(np.arange(len(ids)), turn, read_length)
+        if read_length:
+            screen, _ = fit_screen(sequences)
+        return cls(ids, sequences, taxa, tree, screen, repairs)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of sequences of each taxon."""
+        return np.bincount(self.taxa, minlength=len(self.taxonomy))
+
+
+def _read(reads: Any) -> tuple[list[Hashable], Sequences]:
+    ids: list[Hashable] = []
+
+    def note_ids() -> Iterator[bytes]:
+        for name, codes in records(reads):
+            ids.append(name)
+            yield codes
+
+    sequences = Sequences.pack(note_ids())
+    if not ids:
+        raise ValueError("The reference has no sequences. Check that the file is not empty.")
+    return ids, sequences
+
+
+def _labels_of(ids: list[Hashable], reads: Any, taxonomy: Any) -> list[Any]:
+    if has_ids(reads) and has_ids(taxonomy):
+        check_unique(ids, "reference sequences")
+        label_of = dict(taxonomy.items())
+        if label_of.keys().isdisjoint(ids):
+            raise ValueError(
+                f"No IDs match between the reference sequences (such as {ids[0]!r}) and the taxonomy (such as "
+                f"{next(iter(label_of), None)!r}). Check that both files come from the same database release."
+            )
+        return [label_of.get(name) for name in ids]
+    labels = [label for _, label in taxonomy.items()] if has_ids(taxonomy) else list(taxonomy)
+    if len(labels) != len(ids):
+        raise ValueError(
+            f"There are {len(ids):,} reference sequences and {len(labels):,} labels. Give one label per sequence, or "
+            "give both as mappings from IDs."
+        )
+    return labels
+
+
+def check_unique(ids: list[Hashable], what: str) -> None:
+    if len(set(ids)) < len(ids):
+        name, count = Counter(ids).most_common(1)[0]
+        raise ValueError(
+            f"Duplicate ID: {count} {what} are called {name!r}. Give each its own ID; in a FASTA or FASTQ file the ID "
+            "ends at the first space."
+        )

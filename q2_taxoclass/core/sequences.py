@@ -1,0 +1,130 @@
+"""Nucleotide sequences, packed for the kernels.
+
+A base is a set of four bits (A=1, C=2, G=4, T=8), so an ambiguity code is the union of its bases. Zero is the break
+between the two halves of an unmerged read pair.
+"""
+
+import os
+from array import array
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+LETTERS = b" ACMGRSVTWYHKDBN"
+MAX_LENGTH = 50_000
+N_BUCKETS = 8192  # hashed k-mer features, as in q2-feature-classifier
+MIN_BASES = 30  # Fewer unambiguous bases than this tell no taxon from another, in a read or in a reference.
+
+_INVALID = 255
+_GAPS = b"-."
+_SYNONYMS = bytes.maketrans(b"UX", b"TN")
+_CODES = bytes(LETTERS.find(letter) % 256 for letter in bytes(range(256)).upper().translate(_SYNONYMS))
+_DECODE = LETTERS.ljust(256)
+
+Record = tuple[Hashable, bytes]
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Sequence i is ``bases[offsets[i]:offsets[i + 1]]``."""
+
+    bases: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def pack(cls, encoded: Iterable[bytes]) -> "Sequences":
+        bases, offsets = bytearray(), array("q", [0])
+        for sequence in encoded:
+            bases += sequence
+            offsets.append(len(bases))
+        return cls(np.frombuffer(bases, np.uint8), np.array(offsets))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[bytes]:
+        bases = self.bases.data
+        return (bases[start:end].tobytes() for start, end in pairwise(self.offsets.tolist()))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def take(self, indices: np.ndarray, turn: np.ndarray | None = None, cut: int | None = None) -> "Sequences":
+        """Copy these sequences, reverse-complement those marked in `turn`, then keep the first `cut` bases."""
+        from q2_taxoclass.core.kernels.sequences import copy_sequences
+
+        lengths = np.minimum(self.offsets[indices + 1] - self.offsets[indices], cut or MAX_LENGTH)
+        taken = Sequences(np.empty(lengths.sum(), np.uint8), offsets_of(lengths))
+        turn = np.zeros(len(indices), bool) if turn is None else turn
+        copy_sequences(self.bases, self.offsets, np.ascontiguousarray(indices, np.int64), turn, *taken.arrays)
+        return taken
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.bases, self.offsets
+
+    def long_enough(self) -> np.ndarray:
+        """Mark the sequences that have at least MIN_BASES unambiguous bases."""
+        from q2_taxoclass.core.kernels.sequences import count_unambiguous
+
+        return count_unambiguous(*self.arrays) >= MIN_BASES
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def encode(sequence: Any, name: Hashable = None) -> bytes:
+    """Return the base codes of DNA or RNA in either case, without gaps.
+
+    One space joins an unmerged pair. Any other white space is layout, as in GenBank's blocks of ten.
+
+    >>> decode(encode("ac-gu..N"))
+    'ACGTN'
+    """
+    text = sequence if isinstance(sequence, bytes) else str(sequence).encode()
+    codes = text.translate(_CODES, _GAPS)
+    if _INVALID in codes or 0 in codes:
+        parts = text.translate(None, _GAPS).split()
+        text = (b" " if len(parts) == 2 else b"").join(parts)
+        codes = text.translate(_CODES)
+        if (position := codes.find(_INVALID)) >= 0:
+            raise ValueError(
+                f"Sequence {name!r} has the character {text[position:].decode(errors='replace')[0]!r} at base "
+                f"{position + 1}. Only A, C, G, T, U, ambiguity codes and gaps are allowed; "
+                "check that these are nucleotide sequences."
+            )
+    if len(codes) > MAX_LENGTH:
+        raise ValueError(
+            f"Sequence {name!r} has {len(codes):,} bases, and the limit is {MAX_LENGTH:,}. "
+            "Extract the marker gene from genomes or contigs first."
+        )
+    return codes
+
+
+def decode(codes: bytes) -> str:
+    return codes.translate(_DECODE).decode()
+
+
+def has_ids(collection: Any) -> bool:
+    """Tell a mapping, a pandas Series or a sequence file from a plain list."""
+    return hasattr(collection, "items")
+
+
+def records(sequences: Any) -> Iterator[Record]:
+    """Yield (ID, base codes). The IDs of a plain list are its positions."""
+    if isinstance(sequences, str | bytes | os.PathLike):
+        raise TypeError(
+            "Expected a list or mapping of sequences, but got one string or path. "
+            "Put a single sequence in a list, or open a file with read_sequences()."
+        )
+    for name, sequence in sequences.items() if has_ids(sequences) else enumerate(sequences):
+        yield name, encode(sequence, name)
+
+
+def encoded(sequences: Any) -> Iterator[bytes]:
+    return (codes for _, codes in records(sequences))

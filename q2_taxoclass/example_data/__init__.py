@@ -1,0 +1,10 @@
+"""A small subset of Greengenes, for the demo, the usage examples and the tests. README.md has its credit."""
+
+from pathlib import Path
+
+_FOLDER = Path(__file__).parent
+REFERENCE = _FOLDER / "reference.fasta.gz"
+TAXONOMY = _FOLDER / "taxonomy.tsv.gz"
+READS = _FOLDER / "reads.fasta.gz"
+EXPECTED = _FOLDER / "expected.tsv.gz"
+WEIGHTS = _FOLDER / "weights.tsv.gz"

@@ -1,0 +1,1 @@
+"""Files: sequences, tables, members of .qza archives, and models."""

@@ -1,0 +1,82 @@
+"""Opening inputs, whether plain, compressed or inside a .qza, and writing outputs all at once or not at all."""
+
+import contextlib
+import io
+import lzma
+import os
+import re
+import secrets
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from xopen import xopen
+
+FilePath = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def open_input(path: FilePath, *semantic_types: str) -> Iterator[io.BufferedReader]:
+    """Open a file, or the data of a QIIME 2 artifact of one of these types, as decompressed bytes."""
+    try:
+        with contextlib.ExitStack() as stack:
+            file: Any = _artifact_data(path, semantic_types, stack) or stack.enter_context(xopen(path, "rb", threads=0))
+            yield file if hasattr(file, "peek") else io.BufferedReader(file)
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"{path} is not UTF-8 text (it has the byte {error.object[error.start]:#x}). Check that it is the right "
+            "file; from a spreadsheet or an editor, save it as UTF-8."
+        ) from None
+    except Exception as error:
+        # Each decompressor has its own errors, and xopen chooses among several.
+        broken = isinstance(error, EOFError | zipfile.BadZipFile | zlib.error | lzma.LZMAError)
+        if broken or type(error).__name__ in ("BadGzipFile", "IsalError", "ZstdError"):
+            raise ValueError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from None
+        raise
+
+
+def _artifact_data(path: FilePath, semantic_types: tuple[str, ...], stack: contextlib.ExitStack) -> IO[bytes] | None:
+    """Open the largest data file of an artifact, or return None if the path is not one."""
+    if not (os.path.isfile(path) and (str(path).endswith(".qza") or zipfile.is_zipfile(path))):
+        return None
+    archive = stack.enter_context(zipfile.ZipFile(path))
+    metadata = [name for name in archive.namelist() if re.fullmatch(r"[^/]+/metadata\.yaml", name)]
+    if not metadata:
+        return None
+    with archive.open(metadata[0]) as file:
+        found = re.search(r"^type: (.*)$", file.read(4096).decode(), re.MULTILINE)
+    if not found or not found[1].startswith(semantic_types):
+        raise ValueError(
+            f"{path} is a {found[1] if found else 'file of no type'}, where a {semantic_types[0]} is needed. "
+            "Check the order of the files."
+        )
+    members = [member for member in archive.infolist() if re.fullmatch(r"[^/]+/data/.+", member.filename)]
+    if not members:
+        raise zipfile.BadZipFile("it holds no data")
+    return stack.enter_context(archive.open(max(members, key=lambda member: member.file_size)))
+
+
+@contextlib.contextmanager
+def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
+    """Give a file that takes the place of `path` only once it is complete."""
+    if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
+        with open(path, "wb") as file:
+            yield file
+        return
+    target = Path(path).resolve()
+    partial = target.with_name(f".{secrets.token_hex(4)}.partial")
+    try:
+        with open(partial, "xb") as file:
+            yield file
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,91 @@
+"""Delimited text, as people and spreadsheets save it, and the result table."""
+
+import contextlib
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import IO, Any, NamedTuple
+
+from q2_taxoclass.core.table import ID_COLUMN, Table
+from q2_taxoclass.io.files import FilePath
+
+HEAD_LINES = 50  # The separator and the header are looked for in so many lines.
+ROWS_PER_WRITE = 10_000
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Sheet(NamedTuple):
+    """`header` has the names of the columns as `column_key` spells them, or is empty if there are none."""
+
+    header: list[str]
+    rows: Iterator[Row]
+    separator: str | None
+
+
+def column_key(name: str) -> str:
+    """Spell 'Feature ID', '#feature-id' and 'feature_id' alike."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def read_sheet(file: IO[bytes], path: FilePath, is_header: Callable[[list[str]], bool]) -> Sheet:
+    """Split a table into trimmed cells, without empty rows, comments, or anything above the header."""
+    lines = ((n, line) for n, line in enumerate(io.TextIOWrapper(file, "utf-8-sig"), 1) if line.strip(' \t\n,;"'))
+    head = list(islice(lines, HEAD_LINES))
+    if head and head[0][1].startswith((">", "@")) and "\t" not in head[0][1]:
+        raise ValueError(f"{path} holds sequences, where a table is needed. Check the order of the files.")
+    separator = _separator([line for _, line in head if not line.startswith("#")])
+    header: list[str] = []
+    for position, (_, line) in enumerate(head):
+        if is_header(names := [column_key(cell) for cell in _split(line, separator)]):
+            header, head = names, head[position + 1 :]
+            break
+    rows = (Row(n, _split(line, separator)) for n, line in chain(head, lines) if not line.startswith(("#", '"#')))
+    return Sheet(header, rows, separator)
+
+
+def _separator(lines: list[str]) -> str | None:
+    """Return the first separator that ends the first cell of most lines, or None for plain white space.
+
+    Lineages have semicolons, and names have spaces and commas, so the order matters.
+    """
+    for separator, first_cell in ("\t", r"[^\t]*"), (",", r'[^",]*'), ("|", r'[^"|]*'), (";", r'[^"\s;]*'):
+        pattern = re.compile(rf'(\s*"(?:[^"]|"")*" *|{first_cell}){re.escape(separator)}')
+        if 2 * sum(bool(pattern.match(line)) for line in lines) >= len(lines):
+            return separator
+    return None
+
+
+def _split(line: str, separator: str | None) -> list[str]:
+    cells = line.split(separator, 1 if separator is None else -1)
+    if '"' in line and separator:
+        with contextlib.suppress(csv.Error):  # The quotes are then part of a name, as in the RDP's "Bacteroidetes".
+            cells = next(csv.reader([line.strip(" \n")], delimiter=separator, strict=True, skipinitialspace=True))
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def find_column(header: list[str], names: Iterable[str]) -> int | None:
+    """Return the position of the first of these names that the header has."""
+    return next((header.index(name) for name in names if name in header), None)
+
+
+def write_table(table: Table, file: IO[bytes]) -> None:
+    """Write tab-separated text, with IDs and labels exactly as they were given."""
+    file.write("\t".join([ID_COLUMN, *table.columns]).encode() + b"\n")
+    for start in range(0, len(table.ids), ROWS_PER_WRITE):
+        part = slice(start, start + ROWS_PER_WRITE)
+        columns = [map(_cell, values[table.rows[part]].tolist()) for values in table.columns.values()]
+        lines = map("\t".join, zip(map(str, table.ids[part]), *columns, strict=True))
+        file.write(("\n".join(lines) + "\n").encode())
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None or value != value else str(value)

@@ -1,0 +1,86 @@
+"""Usage examples. They appear in each action's help, and the tests run them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import biom
+import numpy as np
+import pandas as pd
+import qiime2
+import skbio
+
+from q2_taxoclass import example_data
+from q2_taxoclass.classifiers import Classifier
+from q2_taxoclass.io.sequences import read_sequences
+from q2_taxoclass.io.taxonomy import read_taxonomy
+from q2_taxoclass.io.weights import read_class_weights
+from q2_taxoclass.plugin.actions import action_id
+
+Usage = Any
+
+
+def _sequences(use: Usage, name: str, path: Path) -> Any:
+    def load() -> qiime2.Artifact:
+        sequences = pd.Series({key: skbio.DNA(bases) for key, bases in read_sequences(path).items()})
+        return qiime2.Artifact.import_data("FeatureData[Sequence]", sequences)
+
+    return use.init_artifact(name, load)
+
+
+def _taxonomy(use: Usage, name: str, path: Path) -> Any:
+    def load() -> qiime2.Artifact:
+        labels = pd.Series(read_taxonomy(path), name="Taxon").rename_axis("Feature ID")
+        return qiime2.Artifact.import_data("FeatureData[Taxonomy]", labels)
+
+    return use.init_artifact(name, load)
+
+
+def _weights(use: Usage) -> Any:
+    def load() -> qiime2.Artifact:
+        weights = read_class_weights(example_data.WEIGHTS)
+        table = biom.Table(np.array([[*weights.values()]]).T, list(weights), ["Weight"])
+        return qiime2.Artifact.import_data("FeatureTable[RelativeFrequency]", table)
+
+    return use.init_artifact("weights", load)
+
+
+def _reference(use: Usage) -> dict[str, Any]:
+    return {
+        "reference_reads": _sequences(use, "reference", example_data.REFERENCE),
+        "reference_taxonomy": _taxonomy(use, "taxonomy", example_data.TAXONOMY),
+    }
+
+
+def _run(use: Usage, action: str, outputs: dict[str, str], **inputs: Any) -> Any:
+    """Run an action, and check that its outputs, named as in `outputs`, have the types given there."""
+    names = use.UsageOutputNames(**{name: name for name in outputs})
+    results = use.action(use.UsageAction("taxoclass", action), use.UsageInputs(**inputs), names)
+    for result, semantic_type in zip(results, outputs.values(), strict=True):
+        result.assert_output_type(semantic_type)
+    return results[0]
+
+
+def _fit(use: Usage, action: str = "fit_classifier_naive_bayes", **settings: Any) -> Any:
+    return _run(use, action, {"classifier": "TaxonomicClassifier"}, **_reference(use), **settings)
+
+
+def fit_example(classifier: type[Classifier]) -> Callable[[Usage], None]:
+    def fit(use: Usage) -> None:
+        _fit(use, action_id(classifier), class_weight=_weights(use), **classifier.example_settings)
+
+    return fit
+
+
+def _classify(use: Usage, action: str, **inputs: Any) -> None:
+    inputs |= {"classifier": _fit(use), "reads": _sequences(use, "reads", example_data.READS)}
+    classification = _run(use, action, {"classification": "FeatureData[Taxonomy]"}, **inputs)
+    classification.assert_has_line_matching("taxonomy.tsv", r".*\tk__Bacteria; .*g__Bacteroides.*")
+
+
+def classify(use: Usage) -> None:
+    _classify(use, "classify")
+
+
+def classify_with_weights(use: Usage) -> None:
+    _classify(use, "classify", class_weight=_weights(use), confidence=0.8, details=True)
