@@ -13,4 +13,5 @@ if __name__ == "__main__":
         sys.exit("QIIME 2 does not find q2-taxoclass. Run `pip install .` in this environment.")
     print("qiime taxoclass is ready:")
     for action in sorted(CACHE.plugins["taxoclass"]["actions"]):
-        print(" ", action.replace("_", "-"))
+        if not action.startswith("_"):
+            print(" ", action.replace("_", "-"))

@@ -9,6 +9,7 @@ from pathlib import Path
 import harness
 import pandas as pd
 from harness import Cost
+from joblib.externals.loky import get_reusable_executor
 
 from q2_taxoclass import example_data
 
@@ -41,6 +42,7 @@ def measure(plugin: str, step: str, folders: list[Path]) -> Cost:
                 with harness.watching(os.getpid(), above_start=True) as cost:
                     (classification,) = actions[ACTIONS[plugin]](*inputs, n_jobs=2)
                 classification.view(pd.DataFrame).to_csv(folder / f"{plugin}.tsv", sep="\t")
+    get_reusable_executor().shutdown()  # Idle workers would hold this process open for minutes.
     return cost
 
 

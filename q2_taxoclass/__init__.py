@@ -9,8 +9,18 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "estimators": ["NaiveBayesClassifier"],
+    "estimators": [
+        "CNNClassifier",
+        "NaiveBayesClassifier",
+        "NeighborsClassifier",
+        "RecurrentClassifier",
+        "PerfectClassifier",
+        "RandomForestClassifier",
+    ],
     "api": ["classify", "load_model", "save_model"],
+    "evaluation.api": ["cross_validate", "evaluate_classification", "generate_class_weights"],
+    "io.candidates": ["read_candidates"],
+    "io.feature_tables": ["read_samples"],
     "io.sequences": ["read_sequences"],
     "io.taxonomy": ["read_taxonomy"],
     "io.weights": ["read_class_weights"],

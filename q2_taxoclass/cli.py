@@ -69,7 +69,9 @@ def _running(output: str, *inputs: str | None) -> Iterator[IO[bytes]]:
             f"The output is a plain file, so {output} would be misnamed. Choose another ending; "
             "`qiime tools import` makes a .qza from the result."
         )
-    if any(path and os.path.isfile(path) and os.path.isfile(output) and os.path.samefile(path, output) for path in inputs):
+    if any(
+        path and os.path.isfile(path) and os.path.isfile(output) and os.path.samefile(path, output) for path in inputs
+    ):
         raise click.UsageError(f"The output {output} is also an input, which would be lost. Choose another name.")
     quiet = click.get_current_context().find_root().params["quiet"]
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that clean-up runs
@@ -131,3 +133,12 @@ def classify(model: str, reads: str, class_weight: str | None, output: str, **se
     with _running(output, model, reads, class_weight) as file:
         scoring = read_classifier(model).scoring(read_class_weights(class_weight) if class_weight else None)
         write_table(classify_reads(read_sequences(reads), scoring, ClassifySettings(**settings)), file)
+
+
+@main.command()
+@click.argument("classifier", type=INPUT)
+@click.option("-o", "--output", type=OUTPUT, required=True, metavar="MODEL", help="The model file to write.")
+def convert(classifier: str, output: str) -> None:
+    """Save a TaxonomicClassifier .qza, ours or q2-feature-classifier's naive Bayes, as a small model file."""
+    with _running(output, classifier) as file:
+        write_model(read_classifier(classifier), file)

@@ -56,7 +56,9 @@ def _estimator(classifier: type[Classifier]) -> type[Estimator]:
         entries[f"{name} : {declared.allowed}, default={declared.default!r}"] = declared.help
     listing = "\n".join(f"{head}\n{textwrap.indent(textwrap.fill(text), '    ')}" for head, text in entries.items())
     docstring = f"{inspect.getdoc(classifier)}\n\nParameters\n----------\n{listing}\n"
-    return type(f"{classifier.__name__}Classifier", (classifier, Estimator), {"__doc__": docstring, "__module__": __name__})
+    return type(
+        f"{classifier.__name__}Classifier", (classifier, Estimator), {"__doc__": docstring, "__module__": __name__}
+    )
 
 
 ESTIMATORS = {method: _estimator(classifier) for method, classifier in CLASSIFIERS.items()}

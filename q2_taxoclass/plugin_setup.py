@@ -2,15 +2,17 @@
 
 import inspect
 
+from q2_types import feature_data
 from q2_types.feature_data import FeatureData, Sequence, Taxonomy
-from q2_types.feature_table import FeatureTable, RelativeFrequency
-from qiime2.plugin import Citations, Plugin
+from q2_types.feature_table import FeatureTable, Frequency, RelativeFrequency
+from qiime2.plugin import Citations, Collection, Float, Int, List, Metadata, Plugin, Range, Str, Threads, Visualization
 
 import q2_taxoclass
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.core.table import ClassifySettings
-from q2_taxoclass.plugin import actions, examples, formats
+from q2_taxoclass.evaluation.settings import StudySettings, WeightSettings
+from q2_taxoclass.plugin import actions, evaluation, examples, formats, partitions
 from q2_taxoclass.plugin.signatures import describe
 from q2_taxoclass.plugin.stock_types import TaxonomicClassifier
 
@@ -29,18 +31,31 @@ plugin = Plugin(
     citations=[citations["ziemski2021beating"]],
 )
 
-plugin.register_formats(formats.TaxoclassModelFormat)
+plugin.register_formats(
+    formats.TaxoclassModelFormat,
+    formats.TaxoclassScoresFormat,
+    formats.TaxoclassScoresDirectoryFormat,
+    formats.TaxoclassStepFormat,
+    formats.TaxoclassStepDirectoryFormat,
+)
+plugin.register_semantic_types(formats.TaxoclassScores, formats.TaxoclassStep)
+plugin.register_artifact_class(
+    formats.TaxoclassScores, formats.TaxoclassScoresDirectoryFormat, "Scores of classifiers."
+)
+plugin.register_artifact_class(formats.TaxoclassStep, formats.TaxoclassStepDirectoryFormat, "A step of cross-validate.")
 plugin.register_views(Classifier)
 for transformer in formats.TRANSFORMERS:
     plugin.register_transformer(transformer)
 
+# Unmerged read pairs have a type of their own in recent distributions.
+READS = FeatureData[Sequence | feature_data.LinkedSequence if hasattr(feature_data, "LinkedSequence") else Sequence]
 REFERENCE = {
     "reference_reads": (FeatureData[Sequence], "Reference sequences, on either strand."),
     "reference_taxonomy": (FeatureData[Taxonomy], "The lineage of each reference sequence."),
 }
 CLASSIFY_INPUTS = {
-    "reads": (FeatureData[Sequence], "The sequences to classify."),
-    "classifier": (TaxonomicClassifier, "A fitted classifier."),
+    "reads": (READS, "The sequences to classify."),
+    "classifier": (TaxonomicClassifier, "One of ours, or a naive Bayes classifier of q2-feature-classifier."),
     "class_weight": (FeatureTable[RelativeFrequency], SWAPPED_WEIGHT_HELP),
 }
 CLASSIFIER = {"classifier": (TaxonomicClassifier, "The classifier, for classify or for classify-sklearn.")}
@@ -71,3 +86,137 @@ plugin.methods.register_function(
     citations=[citations["bokulich2018optimizing"]],
     examples={"classify": examples.classify, "classify_with_habitat_weights": examples.classify_with_weights},
 )
+
+PARTITIONS = {"num_partitions": (Int % Range(1, None), "Number of parts. Each loads the classifier for itself.")}
+plugin.pipelines.register_function(
+    **describe(partitions.classify_partitioned, CLASSIFY_INPUTS, ClassifySettings, CLASSIFICATION, PARTITIONS),
+    name="Classify reads on several machines",
+    description=(
+        "Split the reads into parts, which --parallel sends to Parsl's workers. The result is exactly that of "
+        "classify, which is quicker on one machine."
+    ),
+    examples={"classify_partitioned": examples.classify_partitioned},
+)
+
+FITTED = {"classifier": CLASSIFY_INPUTS["classifier"]}
+plugin.methods.register_function(
+    **describe(actions.convert_classifier, FITTED, outputs={"converted_classifier": CLASSIFIER["classifier"]}),
+    name="Convert a classifier for this installation",
+    description=(
+        "Save a classifier, whichever scikit-learn version made it, as a small artifact that loads quickly and that "
+        "classify-sklearn accepts here."
+    ),
+    examples={"convert_classifier": examples.convert_classifier},
+)
+
+plugin.visualizers.register_function(
+    **describe(actions.summarize_classifier, FITTED),
+    name="Summarize a classifier",
+    description="Show a classifier's settings, the repairs to its reference, its weights, and any training curves.",
+    examples={"summarize_classifier": examples.summarize_classifier},
+)
+
+SAMPLE_READS = {
+    "sample_reads": (FeatureData[Sequence], "The sequences of the table's features, unless its IDs are the sequences.")
+}
+plugin.methods.register_function(
+    **describe(
+        evaluation.generate_class_weights,
+        inputs={
+            "samples": (FeatureTable[Frequency], "Samples from your habitat. More give better weights."),
+            "classifier": (TaxonomicClassifier, "A classifier without weights, which names each feature."),
+            **SAMPLE_READS,
+        },
+        settings=WeightSettings,
+        outputs={"class_weight": (FeatureTable[RelativeFrequency], "A weight for each taxon of the classifier.")},
+    ),
+    name="Generate class weights from samples",
+    description=(
+        "Estimate how common each taxon is in a habitat, from the reads of your own samples. The weights work in "
+        "this plugin and in q2-feature-classifier."
+    ),
+    citations=[citations["kaehler2019species"]],
+    examples={"generate_class_weights": examples.generate_class_weights},
+)
+
+plugin.visualizers.register_function(
+    **describe(
+        evaluation.evaluate_classification,
+        inputs={
+            "expected_taxonomy": (FeatureData[Taxonomy], "The true lineages. Features labelled 'other' are left out."),
+            "observed_taxonomy": (FeatureData[Taxonomy], "The classifier's calls."),
+            "samples": (
+                FeatureTable[Frequency | RelativeFrequency],
+                "Abundances of the features. Without them, every feature counts equally.",
+            ),
+        },
+    ),
+    name="Evaluate a classification against expected labels",
+    description="Score the calls for reads of known origin, such as a mock community's, at every rank.",
+    examples={"evaluate_classification": examples.evaluate_classification},
+)
+
+STUDY_INPUTS = {
+    **REFERENCE,
+    "samples": (
+        FeatureTable[Frequency],
+        "Samples from your habitat, whose compositions the test samples copy. Feature IDs are keys of sample_reads, "
+        "reference IDs, or sequences. With neither samples nor class_weight, every test sequence counts equally.",
+    ),
+    **SAMPLE_READS,
+    "class_weight": (
+        FeatureTable[RelativeFrequency],
+        "Ready-made weights for the weighted candidates. Without samples they are the test abundances too.",
+    ),
+}
+CANDIDATES = {
+    "candidates": (
+        Metadata,
+        "The classifiers to compare, one per row: a 'method' column, a 'weighted' column, and a column for "
+        "confidence_rule or any parameter of a fit action. By default: naive Bayes, neighbors and the perfect "
+        "classifiers, each uniform and weighted.",
+    )
+}
+CONFIDENCES = {
+    "confidences": (List[Float % Range(0, 1, inclusive_end=True)], "Thresholds at which every candidate is scored.")
+}
+SCORES = {"scores": (formats.TaxoclassScores, "Every metric for each candidate, confidence, sample and rank.")}
+plugin.pipelines.register_function(
+    **describe(
+        evaluation.cross_validate,
+        inputs=STUDY_INPUTS,
+        parameters=CANDIDATES | CONFIDENCES,
+        settings=StudySettings,
+        outputs=SCORES | {"report": (Visualization, "Which candidate won, and the evidence.")},
+    ),
+    name="Cross-validate classifiers for a habitat",
+    description=(
+        "Find the classifier and confidence that suit your reference and habitat, by the protocol of Ziemski et al. "
+        "Held-out reference sequences are mixed into samples like yours, classified and scored."
+    ),
+    citations=[citations["kaehler2019species"]],
+    examples={"cross_validate": examples.cross_validate},
+)
+
+PLAN = {"plan": (formats.TaxoclassStep, "The folds and the candidates.")}
+RESULTS = {"results": (List[formats.TaxoclassStep], "The result of every job.")}
+JOB = {
+    "fold": (Int % Range(0, None), "The fold, counted from 0."),
+    "candidate": (Str, "The candidate's ID."),
+    "n_jobs": (Threads, "Number of threads."),
+}
+JOB_RESULT = {"part": (formats.TaxoclassStep, "The scores of one candidate in one fold.")}
+PARTS = {"partitions": (Collection[FeatureData[Sequence]], "The reads, in consecutive parts.")}
+CLASSIFIED_PARTS = {"classifications": (List[FeatureData[Taxonomy]], "The classification of each part.")}
+for register, step in [
+    (
+        plugin.methods,
+        describe(partitions._partition_reads, {"reads": CLASSIFY_INPUTS["reads"]}, None, PARTS, PARTITIONS),
+    ),
+    (plugin.methods, describe(partitions._collate_classifications, CLASSIFIED_PARTS, outputs=CLASSIFICATION)),
+    (plugin.methods, describe(evaluation._plan_study, STUDY_INPUTS, StudySettings, PLAN, CANDIDATES)),
+    (plugin.methods, describe(evaluation._run_study_job, PLAN, outputs=JOB_RESULT, parameters=JOB | CONFIDENCES)),
+    (plugin.methods, describe(evaluation._collate_scores, RESULTS, outputs=SCORES)),
+    (plugin.visualizers, describe(evaluation._report_study, RESULTS)),
+]:
+    register.register_function(**step, name=step["function"].__doc__, description="A step of a pipeline.")

@@ -64,7 +64,9 @@ class StockAdapter(ClassifierMixin, BaseEstimator):
         taxonomy = self._classifier.model.taxonomy
         nodes = np.append(self._classifier.outcomes, -1)
         parents = set(taxonomy.labels[taxonomy.lineages[:, :-1][taxonomy.lineages[:, 1:] >= 0]])
-        names = [label + (blank if label in parents else "") for label in taxonomy.labels[nodes] for blank in BLANK_CHILDREN]
+        names = [
+            label + (blank if label in parents else "") for label in taxonomy.labels[nodes] for blank in BLANK_CHILDREN
+        ]
         labels, positions = np.unique(np.array(names, object), return_inverse=True)
         columns = np.zeros((len(taxonomy.labels), 2), int)
         columns[nodes] = positions.reshape(-1, 2)

@@ -1,6 +1,11 @@
 """The table of classifiers. The actions, the commands, the estimators and the model file are all made from it."""
 
 from q2_taxoclass.classifiers.base import Classifier
+from q2_taxoclass.classifiers.forest import RandomForest
 from q2_taxoclass.classifiers.naive_bayes import NaiveBayes
+from q2_taxoclass.classifiers.neural.estimator import CNN, Recurrent
+from q2_taxoclass.classifiers.perfect import Perfect
 
-CLASSIFIERS: dict[str, type[Classifier]] = {classifier.method: classifier for classifier in [NaiveBayes]}
+CLASSIFIERS: dict[str, type[Classifier]] = {
+    classifier.method: classifier for classifier in [NaiveBayes, RandomForest, CNN, Recurrent, Perfect]
+}

@@ -10,6 +10,7 @@ import numpy as np
 
 from q2_taxoclass.core.arrays import Arrays
 from q2_taxoclass.core.parameters import checked_values, n_jobs_parameter, parameter
+from q2_taxoclass.core.pooled_screen import PooledScreen
 from q2_taxoclass.core.reference import Reference
 from q2_taxoclass.core.scoring import Scorer, Scoring
 from q2_taxoclass.core.screen import Screen
@@ -28,13 +29,22 @@ SWAPPED_WEIGHT_HELP = "Class weights to use in place of the classifier's own, ma
 Self = TypeVar("Self", bound="Classifier")
 
 
+def read_length_parameter() -> Any:
+    help = "Cut the reference sequences to their first N bases, to match reads of that length."
+    return parameter(None, help, int, low=MIN_BASES, high=MAX_LENGTH)
+
+
+def ignore_unlabelled_parameter() -> Any:
+    return parameter(False, "Leave out reference sequences that have no taxonomy. Otherwise they are an error.")
+
+
 @dataclass
 class Model:
     """All that fitting learns, as plain data."""
 
     settings: dict[str, Any]
     taxonomy: Taxonomy
-    screen: Screen
+    screen: Screen | PooledScreen
     weights: np.ndarray | None
     arrays: Arrays
     summary: dict[str, Any]  # for people: the size of the reference, repairs, training curves
@@ -49,19 +59,12 @@ class Classifier(ABC):
 
     method: ClassVar[str]
     citations: ClassVar[tuple[str, ...]] = ()  # keys of plugin/citations.bib
+    in_sample: ClassVar[bool] = False  # a yardstick, which cross-validation fits on the whole reference
     example_settings: ClassVar[dict[str, Any]] = {}  # for the usage example, which must be quick
 
     class_weight: Any = None
-    read_length: int | None = parameter(
-        None,
-        "Cut the reference sequences to their first N bases, to match reads of that length.",
-        int,
-        low=MIN_BASES,
-        high=MAX_LENGTH,
-    )
-    ignore_unlabelled: bool = parameter(
-        False, "Leave out reference sequences that have no taxonomy. Otherwise they are an error."
-    )
+    read_length: int | None = read_length_parameter()
+    ignore_unlabelled: bool = ignore_unlabelled_parameter()
     n_jobs: int | str = n_jobs_parameter()
 
     @abstractmethod
@@ -76,12 +79,16 @@ class Classifier(ABC):
     def _make_scorer(self, model: Model) -> Scorer:
         """Build, once, the tables that scoring needs."""
 
+    def checked_settings(self) -> dict[str, Any]:
+        """Return the parameters as plain values, or raise ValueError if one is not allowed or two conflict."""
+        return checked_values(self)
+
     def fit(self: Self, X: Any, y: Any) -> Self:
         """Learn from reference sequences `X` and their lineages `y`.
 
         They are paired by ID if both have IDs (a mapping, a pandas Series, a file), and otherwise by position.
         """
-        settings = checked_values(self)
+        settings = self.checked_settings()
         self.fit_reference(Reference.build(X, y, settings["read_length"], settings["ignore_unlabelled"]))
         for repair in self.model_.summary["repairs"]:
             logger.warning(repair)
@@ -89,17 +96,17 @@ class Classifier(ABC):
 
     def fit_reference(self: Self, reference: Reference) -> Self:
         """Learn from a reference that has been checked and cut already."""
-        settings = checked_values(self)
+        settings = self.checked_settings()
         del settings["n_jobs"]  # It belongs to the machine, not to the model.
-        weights, repairs = None, reference.repairs
-        if self.class_weight is not None:
-            weights, weight_repairs = match_weights(self.class_weight, reference.taxonomy)
-            repairs = repairs + weight_repairs
-        summary = {
+        summary: dict[str, Any] = {
             "n_sequences": len(reference.sequences),
             "sequence_lengths": np.percentile(reference.sequences.lengths, [0, 50, 100]).astype(int).tolist(),
-            "repairs": repairs,
+            "repairs": list(reference.repairs),
         }
+        weights = None
+        if self.class_weight is not None:
+            weights, repairs, summary["weight_coverage"] = match_weights(self.class_weight, reference.taxonomy)
+            summary["repairs"] += repairs
         arrays = self._train(reference, weights, summary)
         self.model_ = Model(settings, reference.taxonomy, reference.screen, weights, arrays, summary)
         self.__dict__.pop("scorer", None)
@@ -109,7 +116,7 @@ class Classifier(ABC):
     def from_model(cls: type[Self], model: Model) -> Self:
         """Return a fitted classifier, having checked the model."""
         classifier = cls(**model.settings)
-        checked_values(classifier)
+        classifier.checked_settings()
         classifier._check(model)
         if model.weights is not None:
             classifier.class_weight = dict(zip(model.taxonomy.taxa, model.weights.tolist(), strict=True))
@@ -140,8 +147,10 @@ class Classifier(ABC):
         """Get ready to score reads, with these weights in place of the model's own if any are given."""
         model, weights = self.model, self.model.weights
         if class_weight is not None:
-            weights, repairs = match_weights(class_weight, model.taxonomy)
+            weights, repairs, _ = match_weights(class_weight, model.taxonomy)
             for repair in repairs:
                 logger.warning(repair)
-        log_prior = np.zeros(len(model.taxonomy)) if weights is None else np.log(weights / weights.max())
-        return Scoring(model.taxonomy, model.screen, self.scorer, log_prior)
+        return Scoring(model.taxonomy, model.screen, self.scorer, self._log_prior(weights))
+
+    def _log_prior(self, weights: np.ndarray | None) -> np.ndarray:
+        return np.zeros(len(self.model.taxonomy)) if weights is None else np.log(weights / weights.max())

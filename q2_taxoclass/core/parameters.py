@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import inspect
 import math
 from numbers import Integral, Real
 from typing import Any
@@ -70,7 +71,7 @@ def parameters_of(settings: Any) -> dict[str, Parameter]:
     """Return the Parameters of a dataclass, its own before those that it inherits."""
     cls = settings if isinstance(settings, type) else type(settings)
     fields = {field.name: field.metadata.get("parameter") for field in dataclasses.fields(cls)}
-    names = [name for base in cls.__mro__ for name in base.__dict__.get("__annotations__", ())]
+    names = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
     return {name: dataclasses.replace(declared, name=name) for name in names if (declared := fields.get(name))}
 
 

@@ -50,6 +50,17 @@ class Posterior(NamedTuple):
         """The read of each entry."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
+    def best(self, below: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
+        """Return each read's most probable node among those numbered below a limit, or -1, and its mass."""
+        n_reads, reads = len(self.offsets) - 1, self.reads
+        mass = np.where(self.nodes < below, self.mass, -1)
+        nodes, top = np.full(n_reads, -1), np.zeros(n_reads)
+        np.maximum.at(top, reads, mass)
+        tied = np.flatnonzero(mass == top[reads])
+        found, first = np.unique(reads[tied], return_index=True)
+        nodes[found] = self.nodes[tied[first]]
+        return nodes, top
+
     def spread(self, present: np.ndarray) -> "Posterior":
         """Return a posterior with these rows where `present` is true, and empty rows elsewhere."""
         sizes = np.zeros(len(present), np.int64)

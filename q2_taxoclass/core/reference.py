@@ -68,6 +68,13 @@ class Reference:
             screen, _ = fit_screen(sequences)
         return cls(ids, sequences, taxa, tree, screen, repairs)
 
+    def subset(self, indices: np.ndarray) -> "Reference":
+        """Return a reference that knows nothing of the other sequences."""
+        present, taxa = np.unique(self.taxa[indices], return_inverse=True)
+        taxonomy = Taxonomy(self.taxonomy.labels[present], self.taxonomy.separator)
+        sequences = self.sequences.take(indices)
+        return Reference([self.ids[i] for i in indices], sequences, taxa, taxonomy, fit_screen(sequences)[0], [])
+
     @property
     def sizes(self) -> np.ndarray:
         """The number of sequences of each taxon."""

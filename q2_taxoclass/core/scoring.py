@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from q2_taxoclass.core.pooled_screen import PooledScreen
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.progress import progress
 from q2_taxoclass.core.screen import Screen
@@ -22,6 +23,9 @@ Result = TypeVar("Result")
 
 class Scorer(Protocol):
     """The one step that belongs to a classifier. Threads share a scorer, so its methods change nothing."""
+
+    silence: str = "no match"  # why a read may get an empty row
+    refusal: str = ""  # If set, it is an error for most reads to get one, and this is the advice.
 
     def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
         """Score screened reads, which are on the reference's strand. A row must depend on its own read alone."""
@@ -47,7 +51,7 @@ class Scoring:
     """A fitted classifier with its prior chosen, ready to score reads."""
 
     taxonomy: Taxonomy
-    screen: Screen
+    screen: Screen | PooledScreen
     scorer: Scorer
     log_prior: np.ndarray
 
@@ -55,7 +59,7 @@ class Scoring:
         long_enough = reads.long_enough()
         turned, evidence = self.screen.inspect(reads, orientation)
         on_target = long_enough & (evidence > 0)
-        scored = reads.take(np.flatnonzero(on_target), turned[on_target])
+        scored = self.screen.trim(reads.take(np.flatnonzero(on_target), turned[on_target]))
         posterior = self.scorer.posterior(scored, self.log_prior).spread(on_target)
         return Batch(posterior, long_enough, on_target, turned, scored)
 
@@ -82,7 +86,7 @@ class Scoring:
 
     def best_labels(self, reads: Iterable[bytes], n_jobs: int | str) -> np.ndarray:
         """Return the most probable lineage of each read."""
-        best = self.map(lambda batch: batch.posterior.support(self.taxonomy).cut(0)[0], reads, n_jobs)
+        best = self.map(lambda batch: batch.posterior.best()[0], reads, n_jobs)
         return self.taxonomy.labels[np.concatenate([np.empty(0, int), *best])]
 
 

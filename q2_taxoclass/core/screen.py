@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from q2_taxoclass.core.arrays import Arrays, check_array
-from q2_taxoclass.core.sequences import Sequences
+from q2_taxoclass.core.arrays import Arrays, check_array, require
+from q2_taxoclass.core.sequences import MAX_LENGTH, Sequences
 
 KMER_SIZES = range(12, 16)
 MAX_CHANCE = 1 / 96  # The k-mers grow longer until a random one is in the set at most this often.
@@ -19,6 +19,7 @@ CHANCE_EXTENSION = 0.3  # how often a chance hit goes on for another base
 WORD_SIZE = 7
 WORD_PSEUDOCOUNT = 12
 WORD_LENIENCY = 0.4
+TRIMMED_WIDTH = 1.1  # times the usual length of a reference
 
 # Learning a reference. Evidence is in nats.
 SURE_OF_STRAND = 12
@@ -35,31 +36,46 @@ class Screen:
     kmer_size: int
     kmers: np.ndarray
     word_counts: np.ndarray
+    usual_length: int  # the 95th percentile of the references' lengths
+    longest: int
 
     @property
     def arrays(self) -> Arrays:
-        return {"kmer_size": np.array([self.kmer_size], np.int64), "kmers": self.kmers, "word_counts": self.word_counts}
+        sizes = np.array([self.kmer_size, self.usual_length, self.longest], np.int64)
+        return {"sizes": sizes, "kmers": self.kmers, "word_counts": self.word_counts}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Screen":
-        (kmer_size,) = check_array(arrays, "kmer_size", np.int64, 1, KMER_SIZES.start, KMER_SIZES.stop).tolist()
+        kmer_size, *lengths = check_array(arrays, "sizes", np.int64, 3, 1, MAX_LENGTH + 1).tolist()
+        require(kmer_size in KMER_SIZES, "sizes")
         kmers = check_array(arrays, "kmers", np.uint32, below=4**kmer_size)
-        return cls(kmer_size, kmers, check_array(arrays, "word_counts", np.uint32, 4**WORD_SIZE))
+        return cls(kmer_size, kmers, check_array(arrays, "word_counts", np.uint32, 4**WORD_SIZE), *lengths)
 
     def inspect(self, reads: Sequences, orientation: str = "auto") -> tuple[np.ndarray, np.ndarray]:
         """Return which reads to turn, and each one's evidence once turned: positive if it is like the reference."""
+        turn, evidence, _ = self._strands(reads)
+        return choose_strand(turn, evidence, orientation)
+
+    def trim(self, reads: Sequences) -> Sequences:
+        """Cut reads that are far longer than the references, such as whole genes, down to the part that matches."""
+        overlong = np.flatnonzero(reads.lengths > max(2 * self.usual_length, self.longest))
+        if not len(overlong):
+            return reads
+        width = int(TRIMMED_WIDTH * self.usual_length)
+        middles = self._strands(reads.take(overlong))[2][:, 0] + self.kmer_size // 2
+        pieces = list(reads)
+        for i, start in zip(overlong, np.maximum(middles - width // 2, 0), strict=True):
+            pieces[i] = pieces[i][start : start + width]
+        return Sequences.pack(pieces)
+
+    def _strands(self, reads: Sequences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         from q2_taxoclass.core.kernels.screen import strand_evidence
 
         # Biased composition makes chance hits likelier than the size of a small set suggests.
         chance = max(self._chance, MAX_CHANCE / 4)
         kin, junk = np.array(KIN_RATES), np.array([chance, CHANCE_EXTENSION + chance]).clip(max=0.9)
-        gains = np.log(np.stack([(1 - kin) / (1 - junk), kin / junk], axis=1)).ravel()
-        evidence, turn = strand_evidence(
-            *reads.arrays, self.kmer_size, self._members, (1000 * gains).astype(np.int64), self._log_next_base
-        )
-        if orientation in ("same", "reverse-complement"):
-            turn[:] = orientation == "reverse-complement"
-        return turn, np.where(turn, evidence[:, 1], evidence[:, 0])
+        gains = (1000 * np.log(np.stack([(1 - kin) / (1 - junk), kin / junk], axis=1))).astype(np.int64).ravel()
+        return strand_evidence(*reads.arrays, self.kmer_size, self._members, gains, self._log_next_base)
 
     @property
     def _chance(self) -> float:
@@ -91,16 +107,22 @@ class Screen:
         self.kmers = np.concatenate([self.kmers, added[:n_added]])
 
 
+def choose_strand(turn: np.ndarray, evidence: np.ndarray, orientation: str) -> tuple[np.ndarray, np.ndarray]:
+    """Overrule `turn` if the orientation is fixed, and pick the chosen strand's column of `evidence`."""
+    if orientation in ("same", "reverse-complement"):
+        turn[:] = orientation == "reverse-complement"
+    return turn, np.where(turn, evidence[:, 1], evidence[:, 0])
+
+
 def fit_screen(references: Sequences) -> tuple[Screen, np.ndarray]:
     """Return the screen of a reference, and which of its sequences must be turned to lie on the majority's strand."""
     from q2_taxoclass.core.kernels.screen import count_words
 
-    # An outsized amplicon holds other regions, whose reads would all be drawn to its one taxon.
-    usual_length = int(1.5 * np.percentile(references.lengths, 95))
+    usual_length, longest = np.percentile(references.lengths, [95, 100]).astype(int).tolist()
     word_counts = np.zeros(4**WORD_SIZE, np.uint32)
     for kmer_size in KMER_SIZES:
-        screen = Screen(kmer_size, np.empty(0, np.uint32), word_counts)
-        turn = _grow(screen, references, usual_length, MAX_CHANCE if kmer_size < KMER_SIZES[-1] else 1)
+        screen = Screen(kmer_size, np.empty(0, np.uint32), word_counts, usual_length, longest)
+        turn = _grow(screen, references, MAX_CHANCE if kmer_size < KMER_SIZES[-1] else 1)
         if turn is not None:
             break
     assert turn is not None
@@ -109,13 +131,14 @@ def fit_screen(references: Sequences) -> tuple[Screen, np.ndarray]:
         kmers, turn = _reverse_complements(kmers, kmer_size), ~turn
     sample = np.arange(0, len(references), 1 + len(references) // WORD_SAMPLE)
     count_words(*references.take(sample, turn[sample], usual_length).arrays, WORD_SIZE, word_counts)
-    return Screen(kmer_size, np.sort(kmers), word_counts), turn
+    return Screen(kmer_size, np.sort(kmers), word_counts, usual_length, longest), turn
 
 
-def _grow(screen: Screen, references: Sequences, usual_length: int, max_chance: float) -> np.ndarray | None:
+def _grow(screen: Screen, references: Sequences, max_chance: float) -> np.ndarray | None:
     """Teach an empty screen the references, each on the strand that fits those before it. None if it gets too full."""
     lengths = references.lengths
-    outsized = lengths > usual_length
+    # An outsized amplicon holds other regions, whose reads would all be drawn to its one taxon.
+    outsized = lengths > 1.5 * screen.usual_length
     turn = np.zeros(len(references), bool)
     pending = np.argsort(abs(lengths - np.median(lengths)), kind="stable")
     screen._learn(references.take(pending[:1]), np.ones(1))

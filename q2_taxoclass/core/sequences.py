@@ -78,6 +78,12 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
 
 
+def ranges(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return (i, j) for every j in range(starts[i], ends[i]), in order."""
+    owners = np.repeat(np.arange(len(starts)), ends - starts)
+    return owners, np.arange(len(owners)) + (starts - offsets_of(ends - starts)[:-1])[owners]
+
+
 def encode(sequence: Any, name: Hashable = None) -> bytes:
     """Return the base codes of DNA or RNA in either case, without gaps.
 

@@ -20,7 +20,6 @@ logger = logging.getLogger(__name__)
 
 ID_COLUMN = "Feature ID"
 STRANDS = np.array(["same", "reverse-complement", "unknown"], object)
-REASONS = np.array(["too short", "unlike the reference", "no exact match", "low confidence", ""], object)
 DECIMALS = 6
 N_RUNNERS_UP = 3
 MIN_RUNNER_UP = 0.001
@@ -95,6 +94,9 @@ def classify_reads(reads: Any, scoring: Scoring, settings: ClassifySettings) -> 
     table = Table(ids, np.array(rows), {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
     n_screened = np.count_nonzero(table.column("Strand") == STRANDS[-1])
+    n_silent = np.count_nonzero(table.columns.pop("silent")[table.rows])
+    if scoring.scorer.refusal and n_silent > (len(ids) - n_screened) / 2:
+        raise ValueError(f"{n_silent:,} of {len(ids):,} reads are {scoring.scorer.silence}. {scoring.scorer.refusal}")
     if n_screened > len(ids) / 2:
         logger.warning(
             f"Most reads ({n_screened:,} of {len(ids):,}) are unlike the reference or too short, and are Unassigned. "
@@ -114,6 +116,7 @@ def _columns(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Colu
         "Taxon": scoring.taxonomy.labels[nodes],
         "Confidence": confidence.round(DECIMALS) + 0.0,  # Adding zero turns -0.0 into 0.0.
         "Strand": STRANDS[np.where(batch.on_target, batch.turned, -1)],
+        "silent": batch.on_target & (support.nodes[:, 0] < 0),
     }
     return columns | _details(batch, scoring, support, nodes) if settings.details else columns
 
@@ -122,7 +125,8 @@ def _details(batch: Batch, scoring: Scoring, support: Support, calls: np.ndarray
     labels = scoring.taxonomy.labels
     best = support.cut(0)[0]
     failures = [~batch.long_enough, ~batch.on_target, best < 0, calls < 0]
-    columns = {"Reason": REASONS[np.select(failures, range(len(failures)), -1)], "Best taxon": labels[best]}
+    reasons = np.array(["too short", "unlike the reference", scoring.scorer.silence, "low confidence", ""], object)
+    columns = {"Reason": reasons[np.select(failures, range(len(failures)), -1)], "Best taxon": labels[best]}
     for rank, mass in enumerate(np.where(support.nodes >= 0, support.mass, np.nan).T, start=1):
         columns[f"Rank {rank} confidence"] = mass.round(DECIMALS)
     columns["Runner-up taxa"] = np.array(_runners_up(batch.posterior, best, labels), object)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 UNASSIGNED = "Unassigned"
+NAMED_RANKS = {"phylum": 2, "class": 3, "order": 4, "family": 5, "genus": 6, "species": 7}
 MAX_RANKS = 64
 MAX_TAXA = 1_000_000
 
@@ -69,6 +70,22 @@ class Taxonomy:
 
     def __len__(self) -> int:
         return len(self.taxa)
+
+    def cut(self, n_ranks: int) -> list[str]:
+        """Return each taxon's label down to a rank."""
+        return [self.separator.join(taxon.split(self.separator)[:n_ranks]) for taxon in self.taxa]
+
+    def rank_number(self, rank: int | str) -> int:
+        """Find a named rank by its prefix, such as 'g__', or else by its place among the usual seven."""
+        if not isinstance(rank, str):
+            return rank
+        for taxon in self.taxa:
+            for number, name in enumerate(taxon.split(self.separator), start=1):
+                if name.startswith(f"{rank[0]}__"):
+                    return number
+        if self.n_ranks != len(NAMED_RANKS) + 1:
+            raise ValueError(f"It is not clear which rank of {self.taxa[0]!r} is the {rank}. Give its number, from 1.")
+        return NAMED_RANKS[rank]
 
     @cached_property
     def keys(self) -> dict[str, int]:

@@ -1,26 +1,35 @@
 """Class weights: how common each taxon is in a habitat, matched to a reference by label."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from q2_taxoclass.core.sequences import has_ids
-from q2_taxoclass.core.taxonomy import Taxonomy, label_key
+from q2_taxoclass.core.taxonomy import Taxonomy, split_ranks
 
 MIN_MATCHED = 0.5
 SMALL_WEIGHT = 0.01  # the most that a taxon without a weight gets, as a share of the mean weight
 
 
-def match_weights(class_weight: Any, taxonomy: Taxonomy) -> tuple[np.ndarray, list[str]]:
-    """Return a positive weight for each taxon, summing to 1, and a line for each repair that this took."""
+class Matched(NamedTuple):
+    weights: np.ndarray  # positive, and summing to 1
+    repairs: list[str]
+    coverage: dict[str, float]  # the taxa that had a weight, and the share of the table's weight that matched
+
+
+def match_weights(class_weight: Any, taxonomy: Taxonomy) -> Matched:
+    """Give each taxon its weight.
+
+    Labels that go deeper than the whole taxonomy count toward their ancestor: species weights serve genera.
+    """
     if not has_ids(class_weight):
         raise TypeError(f"class_weight must map taxon labels to weights, as a dict does, not be {class_weight!r:.60}.")
     weights = np.zeros(len(taxonomy))
     unmatched: dict[str, float] = {}
     for label, value in class_weight.items():
         weight = _check_weight(label, value)
-        taxon = taxonomy.keys.get(label_key(label))
+        taxon = taxonomy.keys.get(";".join(split_ranks(label)[: taxonomy.n_ranks]))
         if taxon is None:
             unmatched[label] = unmatched.get(label, 0) + weight
         else:
@@ -52,7 +61,7 @@ def match_weights(class_weight: Any, taxonomy: Taxonomy) -> tuple[np.ndarray, li
             f"Gave the small weight {small:.2g} to {len(lacking):,} of {len(taxonomy):,} taxa that have no weight, or "
             f"a weight of 0 (first: {taxonomy.taxa[lacking[0]]!r})."
         )
-    return weights / weights.sum(), repairs
+    return Matched(weights / weights.sum(), repairs, {"n_taxa": len(taxonomy) - len(lacking), "matched": matched})
 
 
 def _check_weight(label: Any, value: Any) -> float:

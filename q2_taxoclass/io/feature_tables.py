@@ -4,10 +4,18 @@ import io
 import json
 from typing import TYPE_CHECKING
 
-from q2_taxoclass.io.files import FilePath
+from q2_taxoclass.io.files import FilePath, open_input
 
 if TYPE_CHECKING:
     import biom
+
+
+def read_samples(path: FilePath) -> "biom.Table":
+    """Return the feature table in a BIOM file or a FeatureTable .qza."""
+    with open_input(path, "FeatureTable[Frequency]", "FeatureTable[RelativeFrequency]") as file:
+        if (table := parse_biom(file, path)) is None:
+            raise ValueError(f"{path} is not a BIOM table. Convert it with `biom convert`, or give a DataFrame.")
+        return table
 
 
 def parse_biom(file: io.BufferedReader, path: FilePath) -> "biom.Table | None":

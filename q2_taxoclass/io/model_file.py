@@ -10,6 +10,7 @@ import q2_taxoclass
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import Model
 from q2_taxoclass.core.arrays import Arrays, check_array, require
+from q2_taxoclass.core.pooled_screen import PooledScreen
 from q2_taxoclass.core.screen import Screen
 from q2_taxoclass.core.taxonomy import Taxonomy
 
@@ -93,4 +94,5 @@ def _model(header: dict[str, Any], screen: Arrays, prior: Arrays, arrays: Arrays
     require(isinstance(taxa, list) and all(isinstance(taxon, str) and taxon for taxon in taxa), "taxa")
     weights = check_array(prior, "weights", np.float64, len(taxa), low=np.finfo(float).tiny) if prior else None
     taxonomy = Taxonomy(taxa, header["separator"])
-    return Model(header["settings"], taxonomy, Screen.from_arrays(screen), weights, arrays, dict(header["summary"]))
+    kind = PooledScreen if "log_odds" in screen else Screen
+    return Model(header["settings"], taxonomy, kind.from_arrays(screen), weights, arrays, dict(header["summary"]))

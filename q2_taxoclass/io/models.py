@@ -23,7 +23,7 @@ def read_classifier(path: FilePath, name: object = None) -> Classifier:
 
 def _read_tar(file: IO[bytes], name: object) -> Classifier:
     try:
-        with tarfile.open(fileobj=file, mode="r|", bufsize=1 << 16) as archive:
+        with tarfile.open(fileobj=file, mode="r:") as archive:
             member = archive.next()
             if member and member.name == "sklearn_pipeline.pkl" and (content := archive.extractfile(member)):
                 classifier = read_pickle(content, name)

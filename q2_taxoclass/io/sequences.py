@@ -1,6 +1,7 @@
 """Reading FASTA and FASTQ."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import dnaio
 from q2_taxoclass.io.files import FilePath, open_input
 
 KINDS = ["Sequence", "AlignedSequence", "LinkedSequence", "RNASequence", "AlignedRNASequence"]
+BLANK_ENDING = re.compile(r"final record was: '(\\[rn]| )*'$")  # dnaio takes blank last lines for a cut-off record.
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class SequenceFile:
                         "Check the order of the files, and remove any text above the first sequence."
                     )
             except dnaio.FileFormatError as error:
-                raise ValueError(f"{self.path} cannot be read. {error}") from None
+                if not BLANK_ENDING.search(str(error)):
+                    raise ValueError(f"{self.path} cannot be read. {error}") from None
 
 
 def read_sequences(path: FilePath) -> SequenceFile:

@@ -21,8 +21,9 @@ class Row(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    """`header` has the names of the columns as `column_key` spells them, or is empty if there are none."""
+    """`titles` are the names of the columns, if there are any, and `header` has them as `column_key` spells them."""
 
+    titles: list[str]
     header: list[str]
     rows: Iterator[Row]
     separator: str | None
@@ -40,13 +41,13 @@ def read_sheet(file: IO[bytes], path: FilePath, is_header: Callable[[list[str]],
     if head and head[0][1].startswith((">", "@")) and "\t" not in head[0][1]:
         raise ValueError(f"{path} holds sequences, where a table is needed. Check the order of the files.")
     separator = _separator([line for _, line in head if not line.startswith("#")])
-    header: list[str] = []
+    titles: list[str] = []
     for position, (_, line) in enumerate(head):
-        if is_header(names := [column_key(cell) for cell in _split(line, separator)]):
-            header, head = names, head[position + 1 :]
+        if is_header([column_key(cell) for cell in _split(line, separator)]):
+            titles, head = _split(line, separator), head[position + 1 :]
             break
     rows = (Row(n, _split(line, separator)) for n, line in chain(head, lines) if not line.startswith(("#", '"#')))
-    return Sheet(header, rows, separator)
+    return Sheet(titles, [column_key(title) for title in titles], rows, separator)
 
 
 def _separator(lines: list[str]) -> str | None:
@@ -56,7 +57,7 @@ def _separator(lines: list[str]) -> str | None:
     """
     for separator, first_cell in ("\t", r"[^\t]*"), (",", r'[^",]*'), ("|", r'[^"|]*'), (";", r'[^"\s;]*'):
         pattern = re.compile(rf'(\s*"(?:[^"]|"")*" *|{first_cell}){re.escape(separator)}')
-        if 2 * sum(bool(pattern.match(line)) for line in lines) >= len(lines):
+        if 2 * sum(bool(pattern.match(line)) for line in lines) > len(lines):
             return separator
     return None
 

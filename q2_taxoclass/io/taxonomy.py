@@ -19,7 +19,7 @@ def read_taxonomy(path: FilePath) -> dict[str, str]:
     """
     labels: dict[str, str] = {}
     with open_input(path, "FeatureData[Taxonomy]") as file:
-        header, rows, separator = read_sheet(file, path, _is_header)
+        _, header, rows, separator = read_sheet(file, path, _is_header)
         id_column, label_columns = _columns(header)
         for line, cells in rows:
             if separator == ";" and len(cells) > 2 and label_columns == [max(len(header) - 1, 1)]:
@@ -34,7 +34,7 @@ def read_taxonomy(path: FilePath) -> dict[str, str]:
             label = ";".join("" if name == "NA" else name for name in names)
             if words := "".join(cells[id_column : id_column + 1]).removeprefix(">").split():
                 earlier = labels.setdefault(words[0], sys.intern(label))
-                if earlier != label and label_key(earlier) != label_key(label) and (header or earlier and label):
+                if earlier != label and label_key(earlier) != label_key(label) and (header or (earlier and label)):
                     raise ValueError(
                         f"Duplicate ID: line {line:,} of {path} gives {words[0]!r} the taxonomy {label!r}, and an "
                         f"earlier line gave it {earlier!r}. Keep one row for each sequence."

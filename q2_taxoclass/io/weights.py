@@ -35,7 +35,7 @@ def read_class_weights(path: FilePath) -> dict[str, float]:
 
 
 def _text_rows(file: io.BufferedReader, path: FilePath) -> Iterator[tuple[int, str, float]]:
-    header, rows, _ = read_sheet(file, path, lambda names: len(names) > 1 and bool(set(names) & set(LABEL_COLUMNS)))
+    _, header, rows, _ = read_sheet(file, path, lambda names: len(names) > 1 and bool(set(names) & set(LABEL_COLUMNS)))
     label_column = find_column(header, LABEL_COLUMNS) or 0
     weight_column = find_column(header, WEIGHT_COLUMNS)
     n_columns = 2 if weight_column is None else len(header)

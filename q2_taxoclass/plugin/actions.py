@@ -1,6 +1,7 @@
 """The actions that fit and classify. Annotations are QIIME 2's view types."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from q2_types.feature_data import DNAFASTAFormat, TSVTaxonomyFormat
@@ -47,6 +48,20 @@ def classify(
     with open(str(classification), "wb") as file:
         write_table(table, file)
     return classification
+
+
+def convert_classifier(classifier: Classifier) -> Pipeline:
+    return as_stock_pipeline(classifier)
+
+
+def summarize_classifier(output_dir: str, classifier: Classifier) -> None:
+    from q2_taxoclass.reports.classifier import classifier_page
+
+    write_page(output_dir, classifier_page(classifier))
+
+
+def write_page(output_dir: str, page: str) -> None:
+    Path(output_dir, "index.html").write_text(page, encoding="utf-8")
 
 
 def weights_of(class_weight: BIOMV210Format | None) -> dict[str, float] | None:

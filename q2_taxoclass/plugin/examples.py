@@ -72,10 +72,11 @@ def fit_example(classifier: type[Classifier]) -> Callable[[Usage], None]:
     return fit
 
 
-def _classify(use: Usage, action: str, **inputs: Any) -> None:
+def _classify(use: Usage, action: str, **inputs: Any) -> Any:
     inputs |= {"classifier": _fit(use), "reads": _sequences(use, "reads", example_data.READS)}
     classification = _run(use, action, {"classification": "FeatureData[Taxonomy]"}, **inputs)
     classification.assert_has_line_matching("taxonomy.tsv", r".*\tk__Bacteria; .*g__Bacteroides.*")
+    return classification
 
 
 def classify(use: Usage) -> None:
@@ -84,3 +85,53 @@ def classify(use: Usage) -> None:
 
 def classify_with_weights(use: Usage) -> None:
     _classify(use, "classify", class_weight=_weights(use), confidence=0.8, details=True)
+
+
+def classify_partitioned(use: Usage) -> None:
+    _classify(use, "classify_partitioned", num_partitions=2)
+
+
+def convert_classifier(use: Usage) -> None:
+    _run(use, "convert_classifier", {"converted_classifier": "TaxonomicClassifier"}, classifier=_fit(use))
+
+
+def summarize_classifier(use: Usage) -> None:
+    _run(
+        use,
+        "summarize_classifier",
+        {"visualization": "Visualization"},
+        classifier=_fit(use, class_weight=_weights(use)),
+    )
+
+
+def _samples(use: Usage) -> Any:
+    def simulate() -> qiime2.Artifact:
+        features = [key for key, _ in read_sequences(example_data.READS).items()]
+        rng = np.random.default_rng(0)
+        counts = rng.poisson(rng.lognormal(1, 2, (len(features), 1)) * rng.lognormal(0, 1, (len(features), 12)))
+        table = biom.Table(counts, features, [f"sample-{i}" for i in range(12)])
+        return qiime2.Artifact.import_data("FeatureTable[Frequency]", table)
+
+    return use.init_artifact("table", simulate)
+
+
+def generate_class_weights(use: Usage) -> None:
+    inputs = {"samples": _samples(use), "sample_reads": _sequences(use, "reads", example_data.READS)}
+    outputs = {"class_weight": "FeatureTable[RelativeFrequency]"}
+    _run(use, "generate_class_weights", outputs, classifier=_fit(use), **inputs)
+
+
+def evaluate_classification(use: Usage) -> None:
+    inputs = {"expected_taxonomy": _taxonomy(use, "expected", example_data.EXPECTED), "samples": _samples(use)}
+    observed = _classify(use, "classify")
+    _run(use, "evaluate_classification", {"visualization": "Visualization"}, observed_taxonomy=observed, **inputs)
+
+
+def cross_validate(use: Usage) -> None:
+    table = pd.DataFrame(
+        {"method": "naive-bayes", "weighted": ["no", "yes"]}, pd.Index(["plain", "weighted"], name="id")
+    )
+    inputs = {"samples": _samples(use), "sample_reads": _sequences(use, "reads", example_data.READS)}
+    inputs["candidates"] = use.init_metadata("candidates", lambda: qiime2.Metadata(table))
+    outputs = {"scores": "TaxoclassScores", "report": "Visualization"}
+    _run(use, "cross_validate", outputs, folds=2, **_reference(use), **inputs)

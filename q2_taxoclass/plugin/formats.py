@@ -2,7 +2,9 @@
 
 import zipfile
 
-from qiime2.plugin import ValidationError, model, util
+import pandas as pd
+import qiime2
+from qiime2.plugin import SemanticType, ValidationError, model, util
 
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.io.model_file import HEADER, write_model
@@ -17,6 +19,40 @@ class TaxoclassModelFormat(model.BinaryFileFormat):
     def _validate_(self, level: str) -> None:
         if not (zipfile.is_zipfile(str(self)) and zipfile.Path(str(self), HEADER).exists()):
             raise ValidationError("The file is truncated, or is not a q2-taxoclass model. Copy it again, or refit it.")
+
+
+class TaxoclassScoresFormat(model.TextFileFormat):
+    """A tab-separated table with a row for each candidate, confidence, fold, sample and rank."""
+
+    def _validate_(self, level: str) -> None:
+        with self.open() as file:
+            if not file.readline().startswith("candidate\tfold\tconfidence\tsample\trank\t"):
+                raise ValidationError("The file does not start with the header of cross-validate's scores.")
+
+
+class TaxoclassStepFormat(model.BinaryFileFormat):
+    """What one step of cross-validate hands to the next. Only the release that wrote it can read it."""
+
+    def _validate_(self, level: str) -> None:
+        if not self.path.stat().st_size:
+            raise ValidationError("The file is empty.")
+
+
+TaxoclassScores, TaxoclassStep = SemanticType("TaxoclassScores"), SemanticType("TaxoclassStep")
+TaxoclassScoresDirectoryFormat = model.SingleFileDirectoryFormat(
+    "TaxoclassScoresDirectoryFormat", "scores.tsv", TaxoclassScoresFormat
+)
+TaxoclassStepDirectoryFormat = model.SingleFileDirectoryFormat(
+    "TaxoclassStepDirectoryFormat", "step", TaxoclassStepFormat
+)
+
+
+def scores_to_frame(scores: TaxoclassScoresFormat) -> pd.DataFrame:
+    return pd.read_csv(str(scores), sep="\t", dtype={"candidate": str, "sample": str}, keep_default_na=False)
+
+
+def scores_to_metadata(scores: TaxoclassScoresFormat) -> qiime2.Metadata:
+    return qiime2.Metadata(scores_to_frame(scores).rename(index=str).rename_axis("id"))
 
 
 def artifact_to_classifier(directory: ClassifierDirectory) -> Classifier:
@@ -34,4 +70,10 @@ def model_file_to_artifact(model_file: TaxoclassModelFormat) -> ClassifierDirect
     return util.transform(as_stock_pipeline(read_classifier(str(model_file))), to_type=ClassifierDirectory)
 
 
-TRANSFORMERS = [artifact_to_classifier, artifact_to_model_file, model_file_to_artifact]
+TRANSFORMERS = [
+    artifact_to_classifier,
+    artifact_to_model_file,
+    model_file_to_artifact,
+    scores_to_frame,
+    scores_to_metadata,
+]

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from decorator import FunctionMaker
 from qiime2.plugin import Bool, Choices, Float, Int, Range, Str, Threads
 
 from q2_taxoclass.core.parameters import Parameter, parameters_of
@@ -44,10 +45,18 @@ def _qiime_type(declared: Parameter) -> Any:
 
 
 def _with_parameters(function: Any, declared: dict[str, Parameter]) -> Callable[..., Any]:
-    """Give the function a signature that spells out its ``**settings``."""
-    signature = inspect.signature(function)
-    named = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
-    for name, one in declared.items():
-        named.append(inspect.Parameter(name, named[0].kind, default=one.default, annotation=one.kind))
-    function.__signature__ = signature.replace(parameters=named)
-    return function
+    """Return the function with its ``**settings`` spelled out, since QIIME 2 reads parameters from the code object."""
+    spec = inspect.getfullargspec(function)
+    names = [*spec.args, *declared]
+    action = FunctionMaker.create(
+        f"{function.__name__}({', '.join(names)})",
+        f"return function({', '.join(f'{name}={name}' for name in names)})",
+        {"function": function},
+        defaults=(*(spec.defaults or ()), *(one.default for one in declared.values())),
+        doc=function.__doc__,
+        module=function.__module__,
+        addsource=False,
+    )
+    if annotations := {name: view for name, view in spec.annotations.items() if name != spec.varkw}:  # Not a pipeline.
+        action.__annotations__ = annotations | {name: one.kind for name, one in declared.items()}
+    return action

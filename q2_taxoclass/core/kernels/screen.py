@@ -7,6 +7,7 @@ from q2_taxoclass.core.kernels.sequences import copy_sequence, longest, write_km
 
 WINDOW = 48  # k-mers; a reference is learnt in windows, so that reads from any part of it are recognised
 SEEN_SLOTS = 1024
+MIN_DISTINCT = 12  # k-mers
 # Where the evidence from k-mers is in this range, the read's short words have a say, within the same bounds.
 DOUBT = (-5.0, 7.0)
 WORD_WEIGHT = 0.25
@@ -20,30 +21,35 @@ def is_member(members: np.ndarray, kmer: int) -> int:
 
 
 @kernel
-def blank_repeats(kmers: np.ndarray, seen: np.ndarray) -> None:
-    """Set to -1 the k-mers that came shortly before, so that a tandem repeat counts once."""
+def blank_repeats(kmers: np.ndarray, seen: np.ndarray) -> int:
+    """Set to -1 the k-mers that came shortly before, so that a tandem repeat counts once. Return how many are left."""
     seen[:] = -1
+    n_left = 0
     for i in range(len(kmers)):
         kmer = kmers[i]
         slot = np.uint64(kmer * 2654435761 >> 20) % np.uint64(SEEN_SLOTS)
         kmers[i] = -1 if seen[slot] == kmer else kmer
         seen[slot] = kmer
+        n_left += kmers[i] >= 0
+    return n_left
 
 
 @kernel
-def kinship(kmers: np.ndarray, members: np.ndarray, gains: np.ndarray, hits: np.ndarray) -> float:
+def kinship(kmers: np.ndarray, members: np.ndarray, gains: np.ndarray, hits: np.ndarray) -> tuple[float, int]:
     """Return the log odds, for the best stretch of a sequence, of its hits coming from kinship and not chance.
 
-    gains[2 * previous_hit + hit] is the log odds of one step, in thousandths.
+    gains[2 * previous_hit + hit] is the log odds of one step, in thousandths. The middle of the stretch comes second.
     """
     hits[0] = 0
     for i in range(len(kmers)):  # A loop of its own lets the cache misses overlap.
         hits[i + 1] = is_member(members, kmers[i])
-    best = total = 0
+    best = total = start = middle = 0
     for i in range(len(kmers)):
         total = max(total + gains[np.uint64(2 * hits[i] + hits[i + 1])], 0)
+        start = start if total else i
+        middle = (start + i) // 2 if total > best else middle
         best = max(best, total)
-    return best / 1000 - np.log(len(kmers) + 1)
+    return best / 1000 - np.log(len(kmers) + 1), middle
 
 
 @kernel
@@ -65,13 +71,14 @@ def word_odds(kmers: np.ndarray, log_next_base: np.ndarray) -> float:
 @kernel
 def strand_evidence(
     bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, gains: np.ndarray, log_next_base: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return float64[n, 2], the evidence for each sequence and its reverse complement, and bool[n], whether to turn it.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return whether to turn each sequence, and [n, 2] arrays of the evidence on each strand and of where it lies.
 
     A tie goes to the strand that sorts first, so that a sequence and its reverse complement always end up the same.
     """
     n = len(offsets) - 1
     evidence = np.empty((n, 2))
+    middles = np.empty((n, 2), np.int64)
     turn = np.empty(n, np.bool_)
     strand = np.empty(longest(offsets), np.uint8)
     hits = np.empty(len(strand) + 1, np.uint8)
@@ -82,8 +89,8 @@ def strand_evidence(
         for side in range(2):
             copy_sequence(sequence, side == 1, strand[: len(sequence)])
             kmers = buffer[: write_kmers(strand[: len(sequence)], k, buffer)]
-            blank_repeats(kmers, seen)
-            odds = kinship(kmers, members, gains, hits)
+            is_repeat = blank_repeats(kmers, seen) < MIN_DISTINCT
+            odds, middles[i, side] = (-np.inf, 0) if is_repeat else kinship(kmers, members, gains, hits)
             if DOUBT[0] < odds < DOUBT[1]:
                 odds += min(max(WORD_WEIGHT * word_odds(kmers, log_next_base), SIGNIFICANCE - DOUBT[1]), -DOUBT[0])
             evidence[i, side] = odds - SIGNIFICANCE
@@ -93,7 +100,7 @@ def strand_evidence(
                 if sequence[j] != strand[j]:
                     turn[i] = sequence[j] > strand[j]
                     break
-    return evidence, turn
+    return turn, evidence, middles
 
 
 @kernel

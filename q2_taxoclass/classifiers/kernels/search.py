@@ -1,0 +1,160 @@
+"""Finding the references that are nearest to a read: a k-mer index proposes some, and alignment measures them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from q2_taxoclass.classifiers.kernels.alignment import HALF_BAND, edit_distances
+from q2_taxoclass.core.kernels.jit import kernel
+from q2_taxoclass.core.kernels.sequences import longest, write_kmers
+
+K = 11
+MIN_SEEDS = 16
+MAX_SEEDS = 255
+KEY_LEVELS = 1024
+
+
+class Index(NamedTuple):
+    """K-mer x is at positions[i] of references[i] for i in range(starts[x], starts[x + 1]), if it is sampled."""
+
+    bases: np.ndarray
+    offsets: np.ndarray
+    sampled: float  # the share of all possible k-mers that are indexed
+    starts: np.ndarray  # int32
+    references: np.ndarray  # int32
+    positions: np.ndarray  # uint16
+
+
+@kernel
+def seeds(sequence: np.ndarray, sampled: float, keys: np.ndarray, positions: np.ndarray) -> int:
+    """List the sequence's sampled k-mers, by a scrambled code that is below sampled * 4**K. Return their number."""
+    limit, n_seeds = int(sampled * 4**K), 0
+    for position in range(write_kmers(sequence, K, keys)):
+        kmer = keys[position]
+        key = (kmer ^ kmer >> K) * 2654435761 & (4**K - 1)  # one to one
+        keys[n_seeds], positions[n_seeds] = key, position
+        n_seeds += (kmer >= 0) & (key < limit)
+    return n_seeds
+
+
+@kernel
+def build_index(bases: np.ndarray, offsets: np.ndarray, sampled: float) -> Index:
+    keys, places = np.empty(longest(offsets), np.int64), np.empty(longest(offsets), np.int64)
+    starts = np.zeros(int(sampled * 4**K) + 2, np.int32)
+    for i in range(len(offsets) - 1):
+        for key in keys[: seeds(bases[offsets[i] : offsets[i + 1]], sampled, keys, places)]:
+            starts[key + 2] += 1
+    for key in range(1, len(starts)):
+        starts[key] += starts[key - 1]
+    references, positions = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.uint16)
+    for i in range(len(offsets) - 1):
+        for j in range(seeds(bases[offsets[i] : offsets[i + 1]], sampled, keys, places)):
+            slot = starts[keys[j] + 1]
+            references[slot], positions[slot] = i, places[j]
+            starts[keys[j] + 1] += 1
+    return Index(bases, offsets, sampled, starts, references, positions)
+
+
+@kernel
+def vote(read: np.ndarray, index: Index, budget: int, tally: np.ndarray, touched: np.ndarray) -> int:
+    """Count the read's seeds in each reference, rarest first, until `budget` entries of the index have been read.
+
+    tally[r] becomes (votes, diagonal). A seed off the diagonal takes a vote away, so chance hits do not set it.
+    The references with any vote are listed in `touched`. Return their number.
+    """
+    keys, places = np.empty(len(read), np.int64), np.empty(len(read), np.int64)
+    n_seeds = seeds(read, index.sampled, keys, places)
+    for i in range(n_seeds):
+        places[i] |= np.int64(index.starts[keys[i] + 1] - index.starts[keys[i]]) << 32 | i << 16
+    n_touched = n_used = 0
+    for seed in np.sort(places[:n_seeds]):
+        frequency, key, place = seed >> 32, keys[seed >> 16 & 0xFFFF], seed & 0xFFFF
+        budget -= frequency
+        n_used += frequency > 1
+        if budget < 0 and n_used > MIN_SEEDS:
+            break
+        entries = slice(index.starts[key], index.starts[key + 1])
+        references, positions = index.references[entries], index.positions[entries]
+        for i in range(len(references)):
+            reference, diagonal = np.uint32(references[i]), positions[i] - place
+            votes, earlier = tally[reference, 0], tally[reference, 1]
+            touched[np.uint32(n_touched)] = reference
+            n_touched += votes == 0
+            agrees = abs(diagonal - earlier) < HALF_BAND
+            tally[reference, 0] = votes + 1 if agrees else max(votes - 1, 1)
+            tally[reference, 1] = diagonal if votes <= 1 else earlier
+    return n_touched
+
+
+@kernel
+def take_best(keys: np.ndarray, n_wanted: int, items: np.ndarray) -> int:
+    """Move the items with the highest keys, from 0 to KEY_LEVELS - 1, to the front. Return how many were moved."""
+    counts = np.zeros(KEY_LEVELS, np.int32)
+    for key in keys:
+        counts[key] += 1
+    cutoff, n_ties = KEY_LEVELS - 1, n_wanted
+    while cutoff and counts[cutoff] < n_ties:
+        n_ties -= counts[cutoff]
+        cutoff -= 1
+    n_taken = 0
+    for i, key in enumerate(keys):
+        if key > cutoff or (key == cutoff and n_ties):
+            n_ties -= key == cutoff
+            items[i], items[n_taken] = items[n_taken], items[i]
+            n_taken += 1
+    return n_taken
+
+
+@kernel
+def nearest(
+    bases: np.ndarray,
+    offsets: np.ndarray,
+    index: Index,
+    favour: np.ndarray,
+    hidden: np.ndarray,
+    n_by_votes: int,
+    n_by_favour: int,
+    budget: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return (ends, hits): hits[ends[i]:ends[i + 1]] are the references aligned to read i, in order.
+
+    A hit is (reference, edit distance, overlap). They are those with the most votes, and then those with the most
+    once `favour`, from 0 to 1 for each reference, is added to their share of the best vote. References in
+    range(*hidden[i]) are ignored.
+    """
+    n_reads, n_references = len(offsets) - 1, len(index.offsets) - 1
+    tally = np.zeros((n_references, 2), np.int32)
+    touched, keys = np.empty(n_references + 1, np.int32), np.empty(n_references, np.uint16)
+    ends = np.zeros(n_reads + 1, np.int64)
+    hits = np.empty((n_reads * (n_by_votes + n_by_favour), 4), np.int32)
+    diagonals, distances = np.empty(n_by_votes + n_by_favour, np.int64), np.empty(n_by_votes + n_by_favour, np.int64)
+    for i in range(n_reads):
+        read = bases[offsets[i] : offsets[i + 1]]
+        n_touched = vote(read, index, budget, tally, touched)
+        n_visible, top = 0, 1
+        for reference in touched[:n_touched]:
+            if hidden[i, 0] <= reference < hidden[i, 1]:
+                tally[reference, 0] = 0
+            else:
+                touched[n_visible] = reference
+                n_visible += 1
+                top = max(top, tally[reference, 0])
+        n_chosen = 0
+        for n_wanted, weight in (n_by_votes, 0.0), (n_by_favour, 1.0):
+            rest = touched[n_chosen:n_visible]
+            for j, reference in enumerate(rest):
+                keys[j] = (tally[reference, 0] / top + weight * favour[reference]) * (KEY_LEVELS // 2 - 1)
+            n_chosen += take_best(keys[: len(rest)], n_wanted, rest)
+        chosen = np.sort(touched[:n_chosen])
+        for j, reference in enumerate(chosen):
+            diagonals[j] = tally[reference, 1]
+        edit_distances(read, index.bases, index.offsets, chosen, diagonals, distances)
+        for j, reference in enumerate(chosen):
+            length = index.offsets[reference + 1] - index.offsets[reference]
+            overlap = min(len(read), length - diagonals[j]) - max(0, -diagonals[j])
+            hit = hits[ends[i] + j]
+            hit[0], hit[1], hit[2], hit[3] = reference, distances[j], overlap, tally[reference, 0]
+        ends[i + 1] = ends[i] + n_chosen
+        for reference in touched[:n_visible]:
+            tally[reference, 0] = 0
+    return ends, hits[: ends[-1]]

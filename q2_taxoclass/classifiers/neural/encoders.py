@@ -1,0 +1,110 @@
+"""Reads as rows of integer codes, and the tables that turn codes into vectors on the device. Code 0 is a zero vector."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from q2_taxoclass.classifiers.neural.backend import import_extra
+from q2_taxoclass.core.arrays import Arrays
+from q2_taxoclass.core.progress import logger
+from q2_taxoclass.core.sequences import Sequences, ranges
+
+ENCODINGS = ("word2vec", "one-hot", "hashed-kmer")
+HASH_BUCKETS = 4096
+CHUNK = 4096  # sequences
+
+
+def base_codes(sequences: Sequences, length: int) -> np.ndarray:
+    """Return uint8[n, length], cut or padded with zeros on the right."""
+    starts = sequences.offsets[:-1]
+    rows, places = ranges(starts, starts + np.minimum(sequences.lengths, length))
+    codes = np.zeros((len(sequences), length), np.uint8)
+    codes[rows, places - starts[rows]] = sequences.bases[places]
+    return codes
+
+
+def kmer_codes(bases: np.ndarray, k: int) -> np.ndarray:
+    """Return the two-bit code of the k-mer at each position of rows of base codes, or -1 if it is ambiguous."""
+    from q2_taxoclass.core.kernels.sequences import write_kmers
+
+    kmers = np.full(bases.size, -1, np.int64)
+    write_kmers(bases.ravel(), k, kmers)
+    return kmers.reshape(bases.shape)[:, : bases.shape[1] - k + 1]
+
+
+def find(keys: np.ndarray, kmers: np.ndarray) -> np.ndarray:
+    """Return each k-mer's position among the sorted keys, or -1."""
+    places = np.searchsorted(keys, kmers)
+    return np.where(np.append(keys, -2)[places] == kmers, places, -1)
+
+
+def chunks(sequences: Sequences, length: int) -> Iterator[np.ndarray]:
+    for part in np.array_split(np.arange(len(sequences)), 1 + len(sequences) // CHUNK):
+        yield base_codes(sequences.take(part), length)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    encoding: str
+    k: int
+    length: int  # bases
+    arrays: Arrays  # 'vocabulary' and 'vectors', for Word2Vec
+
+    @property
+    def n_positions(self) -> int:
+        return self.length if self.encoding == "one-hot" else self.length - self.k + 1
+
+    @property
+    def table(self) -> np.ndarray | None:
+        """The vector of each code. None stands for the identity matrix of the hash buckets, below a row of zeros."""
+        if self.encoding == "one-hot":
+            bases = np.arange(16)[:, None] >> np.arange(4) & 1
+            return (bases / np.maximum(bases.sum(axis=1, keepdims=True), 1)).astype(np.float32)
+        if self.encoding == "word2vec":
+            return np.pad(self.arrays["vectors"].reshape(len(self.arrays["vocabulary"]), -1), [(1, 0), (0, 0)])
+        return None
+
+    def encode(self, sequences: Sequences) -> np.ndarray:
+        """Return int32[n, n_positions]."""
+        return np.concatenate([self._encode(bases).astype(np.int32) for bases in chunks(sequences, self.length)])
+
+    def _encode(self, bases: np.ndarray) -> np.ndarray:
+        from q2_taxoclass.core.kernels.hashing import hashed_kmers
+
+        if self.encoding == "one-hot":
+            return bases
+        kmers = kmer_codes(bases, self.k)
+        if self.encoding == "word2vec":
+            return 1 + find(self.arrays["vocabulary"], kmers)
+        # With breaks written as N every row is one word, whose first and last windows hold its padding.
+        buckets, starts, _ = hashed_kmers(
+            np.where(bases, bases, 15).ravel(), np.arange(len(bases) + 1) * self.length, self.k
+        )
+        buckets = buckets[: starts[-1]].reshape(len(bases), self.n_positions + 2)[:, 1:-1]
+        return np.where(kmers >= 0, 1 + buckets % HASH_BUCKETS, 0)
+
+
+def train_word2vec(sequences: Sequences, length: int, k: int, size: int, window: int, seed: int) -> Arrays:
+    """Train CBOW on sentences of overlapping k-mers, with gensim's other defaults, and whiten the vectors."""
+
+    class Sentences:
+        def __iter__(self) -> Iterator[list[int]]:
+            for bases in chunks(sequences, length):
+                yield from (kmers[kmers >= 0].tolist() for kmers in kmer_codes(bases, k))
+
+    logger.info("Training Word2Vec")
+    # With more than one worker the same seed would give other vectors.
+    word2vec = import_extra("gensim.models").Word2Vec(
+        Sentences(), vector_size=size, window=window, min_count=1, seed=seed, workers=1
+    )
+    order = np.argsort(word2vec.wv.index_to_key)
+    vectors = word2vec.wv.vectors[order].astype(float)
+    # A few directions hold most of the raw vectors' variance, which makes gradient descent crawl along the others.
+    vectors -= vectors.mean(axis=0)
+    variances, axes = np.linalg.eigh(vectors.T @ vectors / len(vectors))
+    vectors = vectors @ axes / np.sqrt(variances + 1e-3 * variances.mean() + 1e-12)
+    return {
+        "vocabulary": np.sort(word2vec.wv.index_to_key).astype(np.uint32),
+        "vectors": vectors.astype(np.float32).ravel(),
+    }

@@ -1,0 +1,73 @@
+"""The perfect classifier of Ziemski et al. (2021): a look-up of exact sequences."""
+
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+
+from q2_taxoclass.classifiers.base import Classifier, Model
+from q2_taxoclass.core.arrays import Arrays, check_array
+from q2_taxoclass.core.parameters import parameter, random_state_parameter
+from q2_taxoclass.core.posterior import ROUNDING, Posterior
+from q2_taxoclass.core.reference import Reference
+from q2_taxoclass.core.scoring import Scorer
+from q2_taxoclass.core.sequences import Sequences, ranges
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Perfect(Classifier):
+    """Perfect classifier.
+
+    Looks each read up in the reference, and shares the probability among the taxa that have exactly that sequence.
+    Any other read is Unassigned. It is a yardstick for evaluations, not a tool for real samples.
+    """
+
+    method = "perfect"
+    in_sample = True
+
+    count_copies: bool = parameter(
+        False,
+        "Weigh each taxon by the share of its sequences that match. Without this, as in the paper, one stray copy "
+        "counts as much as a hundred, so that other classifiers can do better.",
+    )
+    random_state: int = random_state_parameter("Seed for choosing among tied taxa, once for each distinct sequence.")
+
+    def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
+        pairs = np.column_stack([_digests(reference.sequences), reference.taxa.astype(np.uint64)])
+        pairs, copies = np.unique(pairs, axis=0, return_counts=True)
+        taxa = pairs[:, 1].astype(np.int32)
+        likelihoods = copies / reference.sizes[taxa] if self.count_copies else np.ones(len(taxa))
+        # A nudge too small to reach or miss a confidence decides ties, here and in the stock action alike.
+        nudges = np.random.default_rng(int(self.random_state)).uniform(-ROUNDING / 4, ROUNDING / 4, len(taxa))
+        return {"digests": pairs[:, 0].copy(), "taxa": taxa, "likelihoods": likelihoods * (1 + nudges)}
+
+    def _check(self, model: Model) -> None:
+        digests = check_array(model.arrays, "digests", np.uint64)
+        check_array(model.arrays, "taxa", np.int32, len(digests), below=len(model.taxonomy))
+        check_array(model.arrays, "likelihoods", np.float64, len(digests))
+
+    def _make_scorer(self, model: Model) -> Scorer:
+        return PerfectScorer(**model.arrays)
+
+
+@dataclass
+class PerfectScorer(Scorer):
+    """One entry for each distinct sequence and taxon that has it, sorted by the sequence's digest."""
+
+    silence = "no exact match"
+
+    digests: np.ndarray
+    taxa: np.ndarray
+    likelihoods: np.ndarray
+
+    def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
+        digests = _digests(reads)
+        starts, ends = np.searchsorted(self.digests, digests), np.searchsorted(self.digests, digests, "right")
+        owners, entries = ranges(starts, ends)
+        taxa = self.taxa[entries]
+        return Posterior.from_entries(len(reads), owners, taxa, self.likelihoods[entries] * np.exp(log_prior[taxa]))
+
+
+def _digests(sequences: Sequences) -> np.ndarray:
+    return np.frombuffer(b"".join(blake2b(codes, digest_size=8).digest() for codes in sequences), "<u8")

@@ -1,0 +1,107 @@
+"""The paper's metrics, for each sample and rank. docs/evaluation.md defines them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from q2_taxoclass.core.taxonomy import UNASSIGNED, split_ranks
+from q2_taxoclass.evaluation.samples import sum_columns
+
+NO_CALL = {UNASSIGNED, "Unclassified", "No blast hit", "other"}
+METRICS = ["precision", "recall", "f_measure", "mcc", "overclassified", "underclassified", "tar", "tdr", "bray_curtis"]
+N_BINS = 10
+
+
+def cut_labels(labels: Iterable[str], rank: int) -> np.ndarray:
+    """Cut labels to their first ranks, in one spelling."""
+    codes, distinct = pd.factorize(np.asarray(labels, object))
+    return np.array([";".join(split_ranks(label)[:rank]) or UNASSIGNED for label in distinct], object)[codes]
+
+
+def sample_metrics(
+    expected: np.ndarray, observed: np.ndarray, abundances: sparse.csr_array, n_ranks: int
+) -> pd.DataFrame:
+    """Return a row for each rank and each row of `abundances`, whose columns are the labelled sequences."""
+    pair_of, pairs = pd.MultiIndex.from_arrays([expected, observed]).factorize()
+    by_reads = sum_columns(abundances, pair_of, len(pairs))
+    by_sequences = sum_columns((abundances > 0).astype(float), pair_of, len(pairs))
+    frames = []
+    for rank in range(1, n_ranks + 1):
+        wanted, called = (cut_labels(pairs.get_level_values(side), rank) for side in (0, 1))
+        columns = {"sample": np.arange(abundances.shape[0]), "rank": rank, "reads": by_reads.sum(axis=1)}
+        outcomes = _outcomes(wanted, called)
+        columns |= _accuracy(wanted, called, outcomes, by_reads) | _composition(wanted, called, by_reads)
+        unweighted = _accuracy(wanted, called, outcomes, by_sequences)
+        frames.append(pd.DataFrame(columns | {f"unweighted_{name}": unweighted[name] for name in METRICS[:4]}))
+    return pd.concat(frames, ignore_index=True)
+
+
+def _outcomes(expected: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """Return bool[n, 3]: right, under-classified, over-classified. Prefixes are of characters, as in the paper."""
+    return np.array(
+        [
+            (o == e, o != e and (e.startswith(o) or o in NO_CALL), o != e and (o.startswith(e) or e == UNASSIGNED))
+            for e, o in zip(expected, observed, strict=True)
+        ]
+    )
+
+
+def _shares(counts: sparse.csr_array, expected: np.ndarray, observed: np.ndarray) -> list[sparse.csr_array]:
+    """Return each sample's relative abundance of each label, as expected and as observed."""
+    codes, labels = pd.factorize(np.concatenate([expected, observed]))
+    relative = sparse.csr_array(counts / counts.sum(axis=1)[:, None])
+    return [sum_columns(relative, side, len(labels)) for side in np.split(codes, 2)]
+
+
+def _accuracy(
+    expected: np.ndarray, observed: np.ndarray, outcomes: np.ndarray, counts: sparse.csr_array
+) -> dict[str, np.ndarray]:
+    right, under, over = (counts @ outcomes.astype(float)).T / counts.sum(axis=1)
+    precision = _ratio(right, 1 - under).clip(max=1)
+    truth, calls = _shares(counts, expected, observed)
+    spreads = [(1 - (side * side).sum(axis=1)).round(14).clip(min=0) for side in (truth, calls)]
+    return {
+        "precision": precision,
+        "recall": right,
+        "f_measure": _ratio(2 * precision * right, precision + right),
+        "mcc": _ratio(right - (truth * calls).sum(axis=1), np.sqrt(spreads[0] * spreads[1])),
+        "overclassified": over,
+        "underclassified": under,
+    }
+
+
+def _composition(expected: np.ndarray, observed: np.ndarray, counts: sparse.csr_array) -> dict[str, np.ndarray]:
+    # The paper pads short lineages with '__' ranks and drops spaces. Dropping the padding makes the same labels equal.
+    padless = (pd.Series(side).str.replace(r" |(;__)+$", "", regex=True).to_numpy() for side in (expected, observed))
+    truth, calls = _shares(counts, *padless)
+    shared = ((truth > 0) * (calls > 0)).sum(axis=1)
+    return {
+        "tar": shared / (calls > 0).sum(axis=1),
+        "tdr": shared / (truth > 0).sum(axis=1),
+        "bray_curtis": abs(truth - calls).sum(axis=1) / 2,
+    }
+
+
+def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    return np.divide(numerator, denominator, out=np.zeros(len(numerator)), where=denominator > 0)
+
+
+def errors(expected: np.ndarray, observed: np.ndarray, reads: np.ndarray, rank: int) -> pd.DataFrame:
+    """Return the reads of each pair of different labels, cut to a rank."""
+    frame = pd.DataFrame(
+        {"expected": cut_labels(expected, rank), "observed": cut_labels(observed, rank), "reads": reads}
+    )
+    wrong = frame[(frame["expected"] != frame["observed"]) & (reads > 0)]
+    return wrong.groupby(["expected", "observed"], as_index=False).sum()
+
+
+def calibration_bins(
+    expected: np.ndarray, best: np.ndarray, mass: np.ndarray, reads: np.ndarray, rank: int
+) -> pd.DataFrame:
+    """Bin reads by the confidence of their best label at a rank: their number, summed confidence, and number right."""
+    right = cut_labels(expected, rank) == cut_labels(best, rank)
+    frame = pd.DataFrame({"reads": reads, "claimed": reads * mass, "right": reads * right})
+    bins = np.minimum(mass * N_BINS, N_BINS - 1).astype(int)
+    return frame.groupby(bins).sum().rename_axis("bin").reset_index().assign(rank=rank)

@@ -1,0 +1,32 @@
+"""The parameters of the evaluation. QIIME 2 reads them at every start, so this module imports nothing heavy."""
+
+from dataclasses import dataclass
+
+from q2_taxoclass.classifiers.base import ignore_unlabelled_parameter, read_length_parameter
+from q2_taxoclass.core.parameters import checked_values, n_jobs_parameter, parameter, random_state_parameter
+
+CONFIDENCES = (0.5, 0.7, 0.95)
+
+
+@dataclass(kw_only=True)
+class WeightSettings:
+    unobserved_weight: float = parameter(
+        1e-6,
+        "Total weight shared equally among all taxa, so that those absent from the samples can still be called. "
+        "Raise it if you have few samples.",
+        low=0,
+        high=1,
+    )
+    normalise: bool = parameter(False, "Scale each sample to sum to 1 first, so that deep samples do not dominate.")
+    n_jobs: int | str = n_jobs_parameter()
+
+    def __post_init__(self) -> None:
+        self.__dict__.update(checked_values(self))
+
+
+@dataclass(kw_only=True)
+class StudySettings(WeightSettings):
+    folds: int = parameter(5, "Number of folds. More train on more of the reference, and take longer.", low=2, high=100)
+    read_length: int | None = read_length_parameter()
+    ignore_unlabelled: bool = ignore_unlabelled_parameter()
+    random_state: int = random_state_parameter("Seed of the folds, and of any candidate that does not set its own.")

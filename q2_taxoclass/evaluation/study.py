@@ -1,0 +1,182 @@
+"""Cross-validation as three steps, which serve both Python and the QIIME 2 pipeline: plan, run each job, collate."""
+
+import dataclasses
+import json
+import logging
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
+from q2_taxoclass.core.parameters import Parameter, parameters_of
+from q2_taxoclass.evaluation import metrics, statistics
+from q2_taxoclass.evaluation.candidates import Candidate
+from q2_taxoclass.evaluation.folds import Fold
+from q2_taxoclass.evaluation.plan import Plan
+
+logger = logging.getLogger(__name__)
+
+CONFIDENCE = Parameter("Each confidence", 0.7, "", float, low=0, high=1)
+TABLES = ("scores", "calibration", "errors", "jobs")
+
+
+@dataclass(frozen=True)
+class Study:
+    """The results of a cross-validation, or of some of its jobs.
+
+    Attributes
+    ----------
+    scores : a row for each candidate, confidence, fold, sample and rank
+    calibration : reads, summed confidence and right calls, in bins of confidence
+    errors : the reads of each wrong call at the deepest rank
+    jobs : each candidate's settings and times in each fold
+    notes : sentences about the inputs
+    """
+
+    scores: pd.DataFrame
+    calibration: pd.DataFrame
+    errors: pd.DataFrame
+    jobs: pd.DataFrame
+    notes: list[str]
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """The paper's aggregate of each metric, for each candidate, confidence and rank."""
+        return statistics.summarize(self.scores)
+
+    @cached_property
+    def significance(self) -> pd.DataFrame:
+        """Signed-rank tests of each candidate against each naive Bayes candidate, with Hommel's correction."""
+        baselines = [job["candidate"] for job in self.jobs.to_dict("records") if job["method"] == "naive-bayes"]
+        return statistics.significance(self.scores, baselines)
+
+    def report(self) -> str:
+        """Return the report as one self-contained HTML page."""
+        from q2_taxoclass.reports.study import study_page
+
+        return study_page(self)
+
+    def named(self, candidate: str, fold: int, notes: list[str]) -> "Study":
+        """Return these results with the candidate and the fold as the first columns of every table."""
+        tables = {name: getattr(self, name).reset_index(drop=True) for name in TABLES}
+        keyed = {
+            name: pd.DataFrame({"candidate": candidate, "fold": fold}, one.index).join(one)
+            for name, one in tables.items()
+        }
+        return Study(**keyed, notes=notes)
+
+    def write(self, file: IO[str]) -> None:
+        json.dump({name: getattr(self, name).to_dict("list") for name in TABLES} | {"notes": self.notes}, file)
+
+    @classmethod
+    def read(cls, file: IO[str]) -> "Study":
+        stored = json.load(file)
+        return cls(**{name: pd.DataFrame(stored[name]) for name in TABLES}, notes=stored["notes"])
+
+
+def check_confidences(confidences: Iterable[float]) -> list[float]:
+    if not (checked := sorted(set(map(CONFIDENCE.check, confidences)))):
+        raise ValueError("There are no confidences to score. Give at least one, such as 0.7.")
+    return checked
+
+
+def run_job(plan: Plan, number: int, candidate: Candidate, confidences: Sequence[float], n_jobs: int | str) -> Study:
+    """Fit one candidate for one fold, classify the fold's test sequences once, and score them at every confidence."""
+    fold = plan.fold(number)
+    start = time.perf_counter()
+    scoring = _fit(plan, fold, candidate, n_jobs).scoring()
+    fitted = time.perf_counter()
+
+    reads = fold.abundances.sum(axis=0)
+    used = np.flatnonzero(reads)
+    rules = dict.fromkeys([candidate.confidence_rule, "bottom-up"])
+    supports = list(
+        scoring.map(
+            lambda batch: {rule: batch.posterior.support(scoring.taxonomy, rule) for rule in rules},
+            plan.reference.sequences.take(fold.test[used]),
+            n_jobs,
+        )
+    )
+    job = {
+        "method": candidate.method,
+        "weighted": candidate.weighted,
+        "in_sample": candidate.in_sample,
+        "settings": ", ".join(f"{key}={value}" for key, value in candidate.settings.items()),
+        "confidence_rule": candidate.confidence_rule,
+        "fit_seconds": fitted - start,
+        "classify_seconds": time.perf_counter() - fitted,
+        "classified": len(used),
+    }
+    logger.info(
+        "Fold %d of %d, %s: %.1f s", number + 1, plan.settings.folds, candidate.name, time.perf_counter() - start
+    )
+
+    labels, n_ranks = scoring.taxonomy.labels, plan.reference.taxonomy.n_ranks
+    fold = dataclasses.replace(
+        fold, test=fold.test[used], expected=fold.expected[used], abundances=fold.abundances[:, used]
+    )
+    calls = {
+        confidence: labels[np.concatenate([one[candidate.confidence_rule].cut(confidence)[0] for one in supports])]
+        for confidence in confidences
+    }
+    nodes, mass = map(np.concatenate, zip(*(one["bottom-up"] for one in supports), strict=True))
+    bins = [
+        metrics.calibration_bins(fold.expected[some], labels[nodes[some, i]], mass[some, i], reads[used][some], i + 1)
+        for i, some in enumerate(nodes.T >= 0)
+    ]
+    study = score_calls(fold.expected, calls, fold.abundances, fold.sample_ids, n_ranks)
+    study = dataclasses.replace(study, calibration=pd.concat(bins), jobs=pd.DataFrame([job]))
+    return study.named(candidate.name, number + 1, _notes(plan))
+
+
+def score_calls(
+    expected: np.ndarray, calls: dict[float, np.ndarray], abundances: Any, sample_ids: list[str], n_ranks: int
+) -> Study:
+    """Score the observed labels at each confidence. The result has scores and errors only."""
+    scores, errors = [], []
+    for confidence, observed in calls.items():
+        table = metrics.sample_metrics(expected, observed, abundances, n_ranks)
+        table.insert(0, "confidence", confidence)
+        scores.append(table.assign(sample=np.array(sample_ids, object)[table["sample"]]))
+        errors.append(metrics.errors(expected, observed, abundances.sum(axis=0), n_ranks).assign(confidence=confidence))
+    return Study(pd.concat(scores), pd.DataFrame(), pd.concat(errors), pd.DataFrame(), [])
+
+
+def collate(parts: Sequence[Study]) -> Study:
+    tables = {}
+    for name in TABLES:
+        frames = [getattr(part, name) for part in parts]
+        tables[name] = pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
+    return Study(**tables, notes=parts[0].notes)
+
+
+def _fit(plan: Plan, fold: Fold, candidate: Candidate, n_jobs: int | str) -> Classifier:
+    kind, settings = CLASSIFIERS[candidate.method], candidate.settings
+    if "random_state" in parameters_of(kind):
+        settings = {"random_state": plan.settings.random_state} | settings
+    if candidate.in_sample:
+        reference = plan.reference
+        weights = plan.weights(np.ones(len(reference.taxonomy), bool), np.arange(len(plan.sample_ids)))
+    else:
+        reference, weights = plan.reference.subset(fold.train), fold.weights
+    return kind(class_weight=weights if candidate.weighted else None, n_jobs=n_jobs, **settings).fit_reference(
+        reference
+    )
+
+
+def _notes(plan: Plan) -> list[str]:
+    reference, settings = plan.reference, plan.settings
+    cut = f", cut to {settings.read_length} bases" if settings.read_length else ""
+    if plan.sample_ids:
+        tested = f"Test samples are simulated from {len(plan.sample_ids):,} real ones."
+    elif len(plan.ready_weights):
+        tested = "Each fold is one sample, with the abundances of the class weights."
+    else:
+        tested = "Each fold is one sample, in which every test sequence counts equally."
+    size = f"{len(reference.ids):,} reference sequences of {len(reference.taxonomy):,} taxa{cut}"
+    return [f"{settings.folds} folds of {size}, with seed {settings.random_state}.", tested, *reference.repairs]

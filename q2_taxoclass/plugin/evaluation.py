@@ -1,0 +1,133 @@
+"""The actions that evaluate. They import the evaluation when called, so that other `qiime` commands do not pay."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import biom
+import qiime2
+from q2_types.feature_data import DNAFASTAFormat, TSVTaxonomyFormat
+from q2_types.feature_table import BIOMV210Format
+
+import q2_taxoclass
+from q2_taxoclass.classifiers import Classifier
+from q2_taxoclass.core.progress import reporting
+from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings
+from q2_taxoclass.io.sequences import SequenceFile, read_sequences
+from q2_taxoclass.io.taxonomy import read_taxonomy
+from q2_taxoclass.plugin.actions import weights_of, write_page
+from q2_taxoclass.plugin.formats import TaxoclassScoresFormat, TaxoclassStepFormat
+
+if TYPE_CHECKING:
+    from q2_taxoclass.evaluation.study import Study
+
+
+def generate_class_weights(
+    samples: biom.Table, classifier: Classifier, sample_reads: DNAFASTAFormat = None, **settings: Any
+) -> biom.Table:
+    with reporting():
+        weights = q2_taxoclass.generate_class_weights(samples, classifier, _sequences_of(sample_reads), **settings)
+    return biom.Table(weights.to_numpy()[:, None], weights.index, [weights.name])
+
+
+def evaluate_classification(
+    output_dir: str,
+    expected_taxonomy: TSVTaxonomyFormat,
+    observed_taxonomy: TSVTaxonomyFormat,
+    samples: biom.Table = None,
+) -> None:
+    expected, observed = read_taxonomy(str(expected_taxonomy)), read_taxonomy(str(observed_taxonomy))
+    write_page(output_dir, q2_taxoclass.evaluate_classification(expected, observed, samples).report())
+
+
+def cross_validate(  # type: ignore[no-untyped-def]
+    ctx,
+    reference_reads,
+    reference_taxonomy,
+    samples=None,
+    sample_reads=None,
+    class_weight=None,
+    candidates=None,
+    confidences=list(CONFIDENCES),  # noqa: B006
+    **settings,
+):
+    from q2_taxoclass.evaluation.candidates import parse_candidates
+    from q2_taxoclass.evaluation.study import check_confidences
+
+    confidences = check_confidences(confidences)
+    parsed = parse_candidates(_frame_of(candidates), samples is not None or class_weight is not None)
+    inputs = reference_reads, reference_taxonomy, samples, sample_reads, class_weight, candidates
+    (plan,) = ctx.get_action("taxoclass", "_plan_study")(*inputs, **settings)
+    if isinstance(plan, qiime2.sdk.proxy.Proxy):
+        plan = plan.result()  # QIIME 2 looks a job up in its cache only if the job's inputs are finished.
+    run = ctx.get_action("taxoclass", "_run_study_job")
+    jobs = [(fold, candidate.name) for fold in range(settings["folds"]) for candidate in parsed]
+    results = [run(plan, *job, settings["n_jobs"], confidences)[0] for job in jobs]
+    (scores,) = ctx.get_action("taxoclass", "_collate_scores")(results)
+    (report,) = ctx.get_action("taxoclass", "_report_study")(results)
+    return scores, report
+
+
+def _plan_study(
+    reference_reads: DNAFASTAFormat,
+    reference_taxonomy: TSVTaxonomyFormat,
+    samples: biom.Table = None,
+    sample_reads: DNAFASTAFormat = None,
+    class_weight: BIOMV210Format = None,
+    candidates: qiime2.Metadata = None,
+    **settings: Any,
+) -> TaxoclassStepFormat:
+    """Draw the folds"""
+    from q2_taxoclass.evaluation.plan import plan_study
+
+    reference = read_sequences(str(reference_reads)), read_taxonomy(str(reference_taxonomy))
+    habitat = samples, _sequences_of(sample_reads), weights_of(class_weight)
+    plan = TaxoclassStepFormat()
+    with reporting(), open(str(plan), "wb") as file:
+        plan_study(*reference, *habitat, _frame_of(candidates), StudySettings(**settings)).write(file)
+    return plan
+
+
+def _run_study_job(
+    plan: TaxoclassStepFormat, fold: int, candidate: str, n_jobs: int, confidences: list
+) -> TaxoclassStepFormat:
+    """Score one candidate in one fold"""
+    from q2_taxoclass.evaluation.plan import Plan
+    from q2_taxoclass.evaluation.study import run_job
+
+    with open(str(plan), "rb") as source:
+        planned = Plan.read(source)
+    (chosen,) = (one for one in planned.candidates if one.name == candidate)
+    result = TaxoclassStepFormat()
+    with reporting(), open(str(result), "w") as file:
+        run_job(planned, fold, chosen, confidences, n_jobs).write(file)
+    return result
+
+
+def _collate_scores(results: TaxoclassStepFormat) -> TaxoclassScoresFormat:
+    """Join the jobs' scores"""
+    scores = TaxoclassScoresFormat()
+    _study_of(results).scores.to_csv(str(scores), sep="\t", index=False, float_format="%.10g")
+    return scores
+
+
+def _report_study(output_dir: str, results: TaxoclassStepFormat) -> None:
+    """Write the report"""
+    write_page(output_dir, _study_of(results).report())
+
+
+def _study_of(results: Iterable[TaxoclassStepFormat]) -> "Study":
+    from q2_taxoclass.evaluation.study import Study, collate
+
+    parts = []
+    for result in results:
+        with open(str(result)) as file:
+            parts.append(Study.read(file))
+    return collate(parts)
+
+
+def _sequences_of(fasta: DNAFASTAFormat | None) -> SequenceFile | None:
+    return None if fasta is None else read_sequences(str(fasta))
+
+
+def _frame_of(candidates: qiime2.Metadata | None) -> Any:
+    return None if candidates is None else candidates.to_dataframe()

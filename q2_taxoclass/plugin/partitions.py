@@ -1,0 +1,42 @@
+"""Classifying on many machines: partition, classify, collate."""
+
+import shutil
+from itertools import islice
+
+from q2_types.feature_data import DNAFASTAFormat, TSVTaxonomyFormat
+
+from q2_taxoclass.io.sequences import read_sequences
+
+
+def classify_partitioned(ctx, reads, classifier, class_weight=None, num_partitions=4, **settings):  # type: ignore[no-untyped-def]
+    (partitions,) = ctx.get_action("taxoclass", "_partition_reads")(reads, num_partitions)
+    classify = ctx.get_action("taxoclass", "classify")
+    parts = [classify(partition, classifier, class_weight, **settings)[0] for partition in partitions.values()]
+    return ctx.get_action("taxoclass", "_collate_classifications")(parts)[0]
+
+
+def _partition_reads(reads: DNAFASTAFormat, num_partitions: int) -> DNAFASTAFormat:
+    """Split reads into consecutive parts"""
+    source = read_sequences(str(reads))
+    n_reads = sum(1 for _ in source.items())
+    records, partitions = source.items(), {}
+    n_parts = max(min(num_partitions, n_reads), 1)
+    for part in range(n_parts):
+        partitions[str(part)] = DNAFASTAFormat()
+        with partitions[str(part)].open() as file:
+            file.writelines(
+                f">{name}\n{bases}\n" for name, bases in islice(records, len(range(part, n_reads, n_parts)))
+            )
+    return partitions
+
+
+def _collate_classifications(classifications: TSVTaxonomyFormat) -> TSVTaxonomyFormat:
+    """Join classifications in order"""
+    whole = TSVTaxonomyFormat()
+    with open(str(whole), "wb") as target:
+        for part in classifications:
+            with open(str(part), "rb") as source:
+                header = source.readline()
+                target.write(b"" if target.tell() else header)
+                shutil.copyfileobj(source, target)
+    return whole

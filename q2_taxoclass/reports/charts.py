@@ -1,0 +1,83 @@
+"""The figures of a study's report."""
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
+
+from q2_taxoclass.reports.page import Chart, chart
+
+COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", "#999999"]  # Okabe and Ito
+TITLES = {"f_measure": "F-measure", "mcc": "MCC", "precision": "Precision", "recall": "Recall"}
+
+
+def box_plots(folds: pd.DataFrame, labels: dict[str, str]) -> Chart:
+    """Draw the folds' scores at one rank, in a row for each candidate and a colour for each confidence."""
+    confidences = sorted(folds["confidence"].unique())
+    height = 1.3 + len(labels) * (0.2 + 0.13 * len(confidences))
+    with chart("Box plots of F-measure and MCC by candidate and confidence", height) as drawn:
+        panels = drawn.figure.subplots(1, 2, sharey=True)
+        for axes, metric in zip(panels, ("f_measure", "mcc"), strict=True):
+            for i, (confidence, colour) in enumerate(zip(confidences, cycle(COLOURS))):
+                chosen = folds[folds["confidence"] == confidence]
+                for row, name in enumerate(labels):
+                    values = chosen.loc[chosen["candidate"] == name, metric]
+                    y = row + 0.8 * ((i + 0.5) / len(confidences) - 0.5)
+                    low, first, median, third, high = np.percentile(values, [0, 25, 50, 75, 100])
+                    axes.plot([low, high], [y, y], color=colour, linewidth=1)
+                    legend = f"confidence {confidence:g}" if row == 0 and metric == "mcc" else None
+                    axes.barh(y, third - first, 0.65 / len(confidences), first, color=colour, alpha=0.6, label=legend)
+                    axes.plot(median, y, "|", color="black", markersize=7)
+            axes.use_sticky_edges = False
+            axes.set_xlabel(TITLES[metric])
+            axes.grid(axis="y", visible=False)
+        panels[0].set_yticks(range(len(labels)), [_short(label) for label in labels.values()])
+        panels[0].set_ylim(len(labels) - 0.5, -0.5)
+        drawn.figure.legend(loc="outside upper center", ncols=6)
+    return drawn
+
+
+def by_rank(summary: pd.DataFrame, labels: dict[str, str]) -> Chart:
+    with chart("F-measure, precision and recall at each rank", 3.3 + 0.2 * (len(labels) // 3)) as drawn:
+        panels = drawn.figure.subplots(1, 3, sharey=True)
+        for axes, metric in zip(panels, ("f_measure", "precision", "recall"), strict=True):
+            for name, style in _styles(labels).items():
+                axes.plot("rank", metric, data=summary[summary["candidate"] == name], **style)
+            axes.set(xlabel="Rank", title=TITLES[metric])
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        _legend(drawn, panels[0], labels)
+    return drawn
+
+
+def calibration(bins: pd.DataFrame, ranks: list[int], labels: dict[str, str]) -> Chart:
+    with chart("Share of right calls against their confidence", 4 + 0.2 * (len(labels) // 3)) as drawn:
+        panels = drawn.figure.subplots(1, len(ranks), sharey=True, squeeze=False)[0]
+        for axes, rank in zip(panels, ranks, strict=True):
+            for name, style in _styles(labels).items():
+                pooled = (
+                    bins[(bins["candidate"] == name) & (bins["rank"] == rank)].groupby("bin").sum(numeric_only=True)
+                )
+                pooled = pooled[pooled["reads"] >= 0.002 * pooled["reads"].sum()]
+                axes.plot(pooled["claimed"] / pooled["reads"], pooled["right"] / pooled["reads"], **style)
+            axes.axline((0, 0), (1, 1), color="#bbbbbb", linewidth=1, zorder=0)
+            axes.set(xlabel="Confidence", title=f"Rank {rank}")
+        panels[0].set_ylabel("Share right")
+        _legend(drawn, panels[0], labels)
+    return drawn
+
+
+def _styles(labels: dict[str, str]) -> dict[str, dict[str, Any]]:
+    return {
+        name: {"color": COLOURS[i % len(COLOURS)], "marker": "os^Dv"[i // len(COLOURS) % 5], "markersize": 3.5}
+        for i, name in enumerate(labels)
+    }
+
+
+def _legend(drawn: Chart, axes: Any, labels: dict[str, str]) -> None:
+    drawn.figure.legend(axes.lines[: len(labels)], map(_short, labels.values()), loc="outside lower center", ncols=3)
+
+
+def _short(label: str) -> str:
+    return (label if len(label) <= 42 else f"{label[:20]}…{label[-20:]}").replace("_", " ", label.startswith("_"))

@@ -1,0 +1,64 @@
+"""The page that describes a fitted classifier."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
+
+from q2_taxoclass.classifiers import Classifier
+from q2_taxoclass.classifiers.base import Model
+from q2_taxoclass.reports.charts import COLOURS
+from q2_taxoclass.reports.page import Section, chart, render
+
+N_HEAVIEST = 10
+
+
+def classifier_page(classifier: Classifier) -> str:
+    model, summary = classifier.model, classifier.model.summary
+    verdict = [
+        f"A {classifier.method} classifier of {len(model.taxonomy):,} taxa in {model.taxonomy.n_ranks} ranks, "
+        f"{'without' if model.weights is None else 'with'} class weights."
+    ]
+    if "origin" in summary:
+        verdict.append(f"It was trained by {summary['origin']}, so it screens off-target reads only roughly.")
+    settings = {name: "none" if value is None else str(value) for name, value in model.settings.items()}
+    reference = [f"{summary['n_sequences']:,} sequences."]
+    if "sequence_lengths" in summary:
+        reference[0] += " Their lengths run from {0:,} to {2:,} bases, with a median of {1:,}.".format(
+            *summary["sequence_lengths"]
+        )
+    sections = [
+        Section("Settings", table=pd.DataFrame(settings.items(), columns=["Parameter", "Value"])),
+        Section("Reference and repairs", reference + (summary["repairs"] or ["Nothing needed repair."])),
+        _weights(model),
+    ]
+    if "history" in summary:
+        sections.append(_training(pd.DataFrame(summary["history"]), summary["device"]))
+    return render("Classifier summary", verdict, sections)
+
+
+def _weights(model: Model) -> Section:
+    if model.weights is None:
+        return Section("Class weights", ["There are none. You can give some to classify, without refitting."])
+    text = ["The heaviest taxa:"]
+    if coverage := model.summary.get("weight_coverage"):
+        text.insert(
+            0,
+            f"{coverage['n_taxa']:,} of {len(model.taxonomy):,} taxa have a weight of their own, and "
+            f"{coverage['matched']:.2%} of the table's weight matched the reference.",
+        )
+    weights = pd.DataFrame({"Taxon": model.taxonomy.taxa, "Weight": model.weights})
+    heaviest = weights.iloc[np.argsort(-model.weights, kind="stable")[:N_HEAVIEST]]
+    return Section("Class weights", text, table=heaviest, downloads={"weights": weights})
+
+
+def _training(history: pd.DataFrame, device: str) -> Section:
+    with chart("Loss and accuracy by epoch", 3.2) as drawn:
+        groups = [group for group in (history.filter(like="loss"), history.filter(like="accuracy")) if group.size]
+        for axes, group in zip(drawn.figure.subplots(1, len(groups), squeeze=False)[0], groups, strict=True):
+            for name, colour in zip(group, COLOURS, strict=False):
+                axes.plot(history["epoch"], group[name], ".-", color=colour, label=name.replace("_", " "))
+            axes.set_xlabel("Epoch")
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.legend()
+    text = f"{len(history)} epochs took {history['seconds'].sum():,.0f} s on {device}."
+    return Section("Training", [text], drawn, downloads={"history": history})

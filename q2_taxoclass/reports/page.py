@@ -1,0 +1,75 @@
+"""A page of sections, each with text, a figure and tables. Everything that a user supplied stays text."""
+
+import base64
+import contextlib
+import io
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import jinja2
+import matplotlib
+import pandas as pd
+from matplotlib.figure import Figure
+
+STYLE: Any = {
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 10,
+    "grid.color": "#e6e6e6",
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "q2-taxoclass",
+    "text.parse_math": False,
+}
+WIDTH = 10.5  # inches
+_drawing = threading.Lock()  # matplotlib's style is global, and Parsl may run visualizers on threads.
+
+
+@dataclass
+class Section:
+    title: str
+    text: list[str] = field(default_factory=list)
+    figure: "Chart | None" = None
+    table: pd.DataFrame | None = None
+    downloads: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+
+@dataclass
+class Chart:
+    description: str
+    figure: Figure
+    svg: bytes = b""
+
+
+@contextlib.contextmanager
+def chart(description: str, height: float) -> Iterator[Chart]:
+    """Give a figure to draw on, and render it when the block ends."""
+    with _drawing, matplotlib.rc_context(STYLE):
+        drawn = Chart(description, Figure((WIDTH, height), layout="constrained"))
+        yield drawn
+        file = io.BytesIO()
+        drawn.figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
+        drawn.svg = file.getvalue()
+
+
+def render(title: str, verdict: list[str], sections: list[Section]) -> str:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+    environment.filters |= {"base64": lambda data: base64.b64encode(data).decode(), "tsv": _tsv, "cell": _cell}
+    return environment.get_template("page.html").render(title=title, verdict=verdict, sections=sections)
+
+
+def _tsv(table: pd.DataFrame) -> bytes:
+    """Write a table in which no text is taken for a formula by a spreadsheet."""
+    text = table.select_dtypes(exclude=["number", "bool"]).columns
+    defused = {name: table[name].astype(str).str.replace(r"^(?=\s*[=+\-@])", "'", regex=True) for name in text}
+    return table.assign(**defused).to_csv(sep="\t", index=False, float_format="%.6g").encode()
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return "" if value != value else f"{value:.3f}"
+    return f"{value:,}" if type(value) is int else str(value)

@@ -1,0 +1,80 @@
+"""Small data and slow, obvious versions of things, for the tests."""
+
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from q2_taxoclass import example_data, read_class_weights, read_sequences, read_taxonomy
+from q2_taxoclass.core.sequences import Sequences, encoded
+from q2_taxoclass.estimators import ESTIMATORS
+
+BIN = Path(sys.executable).parent
+CASES = Path(__file__).parent / "cases"
+
+REFERENCE = dict(read_sequences(example_data.REFERENCE).items())
+TAXONOMY = read_taxonomy(example_data.TAXONOMY)
+READS = dict(read_sequences(example_data.READS).items())
+EXPECTED = read_taxonomy(example_data.EXPECTED)
+WEIGHTS = read_class_weights(example_data.WEIGHTS)
+_rng = np.random.default_rng(0)
+SAMPLES = pd.DataFrame(
+    _rng.poisson(_rng.lognormal(0, 2.5, len(READS)) * _rng.lognormal(0, 1, (15, len(READS)))),
+    [f"sample{i}" for i in range(15)],
+    list(READS),
+)
+
+
+def case_file(case, name):
+    return path if (path := CASES / case / name).exists() else CASES / "base" / name
+
+
+BASE_REFERENCE = dict(read_sequences(case_file("base", "reference.fasta")).items())
+BASE_TAXONOMY = read_taxonomy(case_file("base", "taxonomy.tsv"))
+BASE_READS = dict(read_sequences(case_file("base", "reads.fasta")).items())
+
+
+def estimator(method, **settings):
+    """An unfitted classifier with the quick settings of its usage example."""
+    return ESTIMATORS[method](**ESTIMATORS[method].example_settings | settings)
+
+
+@functools.cache
+def fitted(method):
+    return estimator(method).fit(BASE_REFERENCE, BASE_TAXONOMY)
+
+
+def pack(sequences):
+    return Sequences.pack(encoded(sequences))
+
+
+def reverse_complement(sequence):
+    return sequence[::-1].translate(str.maketrans("ACGTMKRYBVDH", "TGCAKMYRVBHD"))
+
+
+def random_reads(n, length, seed=0, letters="ACGT"):
+    rng = np.random.default_rng(seed)
+    return ["".join(rng.choice(list(letters), length)) for _ in range(n)]
+
+
+def mutate(sequence, n_changes, rng, letters="ACGT"):
+    bases = list(sequence)
+    for position in rng.choice(len(bases), n_changes, replace=False):
+        bases[position] = rng.choice([letter for letter in letters if letter != bases[position]])
+    return "".join(bases)
+
+
+def fasta(sequences):
+    return "".join(f">{name}\n{bases}\n" for name, bases in sequences.items())
+
+
+def run(program, *arguments, check=True, env=None, **options):
+    """Run a program of this environment as a user would."""
+    env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | (env or {})
+    result = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, env=env, **options)
+    assert not check or result.returncode == 0, result.stderr
+    return result

@@ -1,0 +1,125 @@
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from helpers import BASE_READS, BIN, case_file, fasta, fitted, run
+
+import q2_taxoclass
+from q2_taxoclass import classify, save_model
+from q2_taxoclass.cli import main
+
+REFERENCE, TAXONOMY, READS = (case_file("base", name) for name in ("reference.fasta", "taxonomy.tsv", "reads.fasta"))
+
+
+def taxoclass(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture
+def model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "base.taxoclass"
+    save_model(fitted("naive-bayes"), path)
+    return path
+
+
+def test_fit_and_classify_give_the_python_apis_table(method, classifier, tmp_path):
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in classifier.example_settings.items()]
+    assert taxoclass("fit", method, REFERENCE, TAXONOMY, *options, "-o", tmp_path / "model").exit_code == 0
+    assert taxoclass("classify", tmp_path / "model", READS, "--details", "-o", tmp_path / "calls").exit_code == 0
+    assert (tmp_path / "calls").read_text() == classify(BASE_READS, classifier, details=True).to_csv(sep="\t")
+
+
+def test_ids_come_out_as_typed_from_a_pipe(model):
+    ids = ["007", "NA", "1e5", '"quoted', "a,b;size=3", "é", "#1"]
+    reads = fasta(dict(zip(ids, BASE_READS.values(), strict=False)))
+    lines = run("taxoclass", "classify", model, "-", input=reads).stdout.splitlines()
+    assert [line.split("\t")[0] for line in lines] == ["Feature ID", *ids]
+
+
+def test_repairs_are_printed(tmp_path):
+    reference = case_file("reversed-references", "reference.fasta")
+    assert "Turned" in taxoclass("-q", "fit", "naive-bayes", reference, TAXONOMY, "-o", tmp_path / "model").output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "content", "message"),
+    [
+        (["fit", "naive-bayes", TAXONOMY, REFERENCE], "", "Check the order of the files"),
+        (["fit", "naive-bayes", "FILE", TAXONOMY], "", "no sequences"),
+        (["fit", "naive-bayes", REFERENCE, "FILE"], "", "no taxonomy rows"),
+        (["fit", "naive-bayes", "FILE", TAXONOMY], REFERENCE.read_text() * 2, "Duplicate ID"),
+        (["fit", "naive-bayes", "FILE", TAXONOMY], REFERENCE.read_text() + ">x\nACGT\n", "no taxonomy (first: 'x')"),
+        (["fit", "naive-bayes", REFERENCE, TAXONOMY, "--class-weight", "FILE"], "A;b\t-1\n", "not negative"),
+        (["fit", "naive-bayes", REFERENCE, TAXONOMY, "--kmer-size", "0"], "", "from 1 to 64"),
+        (["classify", "MODEL", "FILE"], "", "no reads"),
+        (["classify", "MODEL", "FILE"], READS.read_text() * 2, "Duplicate ID"),
+        (["classify", READS, "MODEL"], "", "not a classifier"),
+        (["classify", "MODEL", READS, "--class-weight", "FILE"], "A;b\t1\n", "No label"),
+    ],
+    ids=range(11),
+)
+def test_bad_input_gets_one_message_and_no_output(arguments, content, message, model, tmp_path):
+    (tmp_path / "input").write_text(content)
+    arguments = [{"FILE": tmp_path / "input", "MODEL": model}.get(argument, argument) for argument in arguments]
+    result = taxoclass(*arguments, "-o", tmp_path / "output")
+    assert result.exit_code != 0
+    assert message in result.output
+    assert os.listdir(tmp_path) == ["input"]
+
+
+def test_an_input_is_never_overwritten(model):
+    before = model.read_bytes()
+    assert "also an input" in taxoclass("classify", model, READS, "-o", model).output
+    assert model.read_bytes() == before
+
+
+def test_a_full_disk_keeps_the_old_file(model, tmp_path):
+    run("taxoclass", "classify", model, READS)  # Compiled code is saved before the limit applies.
+    (tmp_path / "calls").write_text("old")
+    result = run(
+        *("taxoclass", "classify", model, READS, "-o", tmp_path / "calls"),
+        check=False,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+    )
+    assert result.returncode == 1
+    assert "File too large" in result.stderr
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"calls": "old"}
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_nothing(model, tmp_path, stop):
+    with subprocess.Popen(
+        [BIN / "taxoclass", "classify", model, "-", "-o", tmp_path / "calls"],
+        stdin=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        process.stdin.write(READS.read_bytes() * 20)  # More than a pipe holds, so this waits until it is reading.
+        process.send_signal(stop)
+        while process.poll() is None:
+            time.sleep(0.01)
+    assert process.returncode != 0
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_first_run_announces_compiling_and_needs_no_writable_folder(model, tmp_path):
+    package = shutil.copytree(
+        Path(q2_taxoclass.__file__).parent, tmp_path / "q2_taxoclass", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for folder in [package, *package.rglob("*/")]:
+        if folder.is_dir():
+            (folder / "__pycache__").touch()  # A file in the folder's place stops even root.
+    environment = {"PYTHONPATH": str(tmp_path), "HOME": os.devnull, "XDG_CACHE_HOME": os.devnull, "NUMBA_CACHE_DIR": ""}
+    result = run("taxoclass", "classify", model, READS, env=environment)
+    assert result.stderr.count("Compiling") == 1
+    assert len(result.stdout.splitlines()) == 1 + len(BASE_READS)
+
+
+def test_classifying_imports_no_heavy_library(model):
+    imports = run("taxoclass", "classify", model, READS, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert {"sklearn", "pandas", "qiime2", "matplotlib", "keras"}.isdisjoint(imports.split())

@@ -1,0 +1,149 @@
+"""Files as people, Windows and spreadsheets save them."""
+
+import bz2
+import gzip
+import lzma
+
+import biom
+import numpy as np
+import pytest
+
+from q2_taxoclass import read_class_weights, read_sequences, read_taxonomy
+from q2_taxoclass.core.sequences import decode, records
+from q2_taxoclass.io.files import atomic_output
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        path = tmp_path / "input"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+FASTA = ">007\nACGTAC\n>NA\nGGTT\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        FASTA.replace("\n", "\r\n"),
+        FASTA.replace("\n", "\r"),
+        "\ufeff\n\n" + FASTA.rstrip(),
+        "# exported\n>007 Quercus × rosacea\nacg\nuac\n\n> NA\tsize=3\n..GG--TT \n",  # noqa: RUF001
+        "@007 1:N:0\nACGTAC\n+\nIIIIII\n@NA\nGGTT\n+\n@III\n",
+        "\ufeff@007\r\nACGTAC\r\n+\r\nIIIIII\r\n@NA\r\nGGTT\r\n+\r\nIIII\r\n\r\n",
+        *(module.compress(FASTA.encode()) for module in (gzip, bz2, lzma)),
+    ],
+    ids=range(9),
+)
+def test_sequence_files(saved, content):
+    found = [(name, decode(codes)) for name, codes in records(read_sequences(saved(content)))]
+    assert found == [("007", "ACGTAC"), ("NA", "GGTT")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("Feature ID\tTaxon\n", "not FASTA or FASTQ: it starts with 'Feature ID"),
+        (">a\nACGT\n>\nACGT\n", "number 2 .* has no ID"),
+        ("@a\nACGT\n+\nII\n", "cannot be read"),
+        (gzip.compress(FASTA.encode())[:-9], "truncated or damaged"),
+        (FASTA.encode("utf-16"), "not UTF-8"),
+    ],
+    ids=range(5),
+)
+def test_bad_sequence_files(saved, content, message):
+    with pytest.raises(ValueError, match=message):
+        dict(read_sequences(saved(content)).items())
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Feature ID\tTaxon\n007\tA; b, c\nNA\tA; d\n",
+        "007\tA; b, c\nNA\tA; d",
+        "007\tA; b, c\t0.9\nNA\tA; d\t1\n",
+        "007 A; b, c\nNA A; d\n",
+        "\ufeffMine, v2\r\n\r\nfeature-id\tTAXON\t\r\n#q2:types\r\n007 \tA; b, c\t\r\n\t\r\nNA\tA; d",
+        '#OTU ID,taxonomy\n007,"A; b, c"\n,\nNA,A; d\n',
+        '"Feature ID";"Taxon"\n"007";"A; b, c"\n"NA";"A; d"\n',
+        "Feature ID;Taxon\n007;A; b, c\nNA;A; d\n",
+        "Confidence\tTaxon\tFeature ID\n1\tA; b, c\t007\n1\tA; d\tNA\n",
+        '"","Kingdom","Phylum","Class"\n"007","A","b, c",NA\n"NA","A","d",NA\n',
+        "Kingdom\tPhylum\n007\tA\tb, c\nNA\tA\td\n",
+        ">007 a description\tA; b, c\nNA\tA; d\nNA\tA;d\n",
+    ],
+    ids=range(12),
+)
+def test_taxonomy_files(saved, content):
+    from q2_taxoclass.core.taxonomy import label_key
+
+    assert {name: label_key(label) for name, label in read_taxonomy(saved(content)).items()} == {
+        "007": "A;b, c",
+        "NA": "A;d",
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no taxonomy rows"),
+        (FASTA, "holds sequences"),
+        ("1\tA;b\n1\tA;c\n", "Duplicate ID: line 2"),
+        ("Feature ID,Taxon\n1,A;b\n2,A;b, c\n", "Line 3 .* has 3 columns"),
+        ("1\tA\tb\n2\tA\tc\n", "Add a header"),
+    ],
+    ids=range(5),
+)
+def test_bad_taxonomy_files(saved, content, message):
+    with pytest.raises(ValueError, match=message):
+        read_taxonomy(saved(content))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "A; b\t0.75\nA; c\t2.5e-1\n",
+        "\ufeffGut weights\r\nName,Share\r\nA; b,75%\r\n\r\nA; c,25%\r\nTotal,100%\r\n",
+        'Taxon;Weight\n"A; b";0,75\n"A; c";0,25\n',
+        "Weight\tNote\tTaxon\n0.75\tx\tA; b\n0.25\t\tA; c\n",
+        "# Constructed from biom file\n#OTU ID\tWeight\nA; b\t0.75\nA; c\t0.25\n",
+        biom.Table(np.array([[0.75], [0.25]]), ["A; b", "A; c"], ["Weight"]).to_json("a test"),
+    ],
+    ids=range(6),
+)
+def test_weight_files(saved, content):
+    assert read_class_weights(saved(content)) == {"A; b": 0.75, "A; c": 0.25}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("Taxon\tWeight\n", "no weights"),
+        ("A;b\t1,234\n", "Line 1 .* thousands"),
+        ("A;b\t1\nA;c\tlots\n", "Line 2"),
+        ("A;b\t1\t2\n", "one weight"),
+        ("A;b\t1\nA;b\t2\n", "second weight"),
+        (biom.Table(np.ones((1, 2)), ["A"], ["s1", "s2"]).to_json("a test"), "2 samples"),
+    ],
+    ids=range(6),
+)
+def test_bad_weight_files(saved, content, message):
+    with pytest.raises(ValueError, match=message):
+        read_class_weights(saved(content))
+
+
+def test_an_interrupted_write_keeps_the_old_file(saved):
+    path = saved("old")
+
+    def interrupted():
+        with atomic_output(path) as file:
+            file.write(b"half")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])

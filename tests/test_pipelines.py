@@ -1,0 +1,98 @@
+"""The pipelines through the real `qiime` command, with Parsl's worker processes and QIIME 2's cache."""
+
+import os
+import signal
+import subprocess
+
+import artifacts
+import pandas as pd
+import pytest
+import qiime2
+from artifacts import ours, stock
+from helpers import BIN, READS, REFERENCE, SAMPLES, TAXONOMY, run
+from pandas.testing import assert_frame_equal
+
+from q2_taxoclass import cross_validate, read_candidates
+
+WORKERS = """
+[parsl]
+strategy = "None"
+[[parsl.executors]]
+class = "HighThroughputExecutor"
+label = "default"
+address = "127.0.0.1"
+max_workers = 2
+[parsl.executors.provider]
+class = "LocalProvider"
+"""
+STUDY = (
+    "taxoclass cross-validate --i-reference-reads reference.qza --i-reference-taxonomy taxonomy.qza --i-samples "
+    "samples.qza --i-sample-reads reads.qza --m-candidates-file candidates.tsv --p-folds 3 --p-confidences 0.5 0.7 "
+    "--o-scores scores.qza --o-report report.qzv --verbose"
+)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    artifacts.sequences(REFERENCE).save(str(tmp_path / "reference"))
+    artifacts.taxonomy(TAXONOMY).save(str(tmp_path / "taxonomy"))
+    artifacts.sequences(READS).save(str(tmp_path / "reads"))
+    artifacts.samples(SAMPLES).save(str(tmp_path / "samples"))
+    (tmp_path / "candidates.tsv").write_text(
+        "id\tmethod\tweighted\talpha\nnb\tnaive-bayes\tyes\t0.01\np\tperfect\tno\t\n"
+    )
+    (tmp_path / "workers.toml").write_text(WORKERS)
+    return tmp_path
+
+
+def assert_scores_are_pythons(folder):
+    candidates = read_candidates(folder / "candidates.tsv")
+    study = cross_validate(REFERENCE, TAXONOMY, SAMPLES, READS, candidates=candidates, confidences=[0.5, 0.7], folds=3)
+    scores = qiime2.Artifact.load(folder / "scores.qza")
+    assert_frame_equal(scores.view(pd.DataFrame), study.scores, check_dtype=False, atol=1e-9)
+    assert scores.view(qiime2.Metadata).id_count == len(study.scores)
+
+
+def test_a_parallel_study_gives_the_serial_scores(folder):
+    result = run("qiime", *STUDY.split(), "--parallel-config", "workers.toml", cwd=folder, timeout=300)
+    assert "Fold 1 of 3" not in result.stderr  # The jobs ran, and logged, in other processes.
+    assert_scores_are_pythons(folder)
+
+
+def test_a_killed_study_resumes_where_it_stopped(folder):
+    qiime2.Cache(str(folder / "cache"))
+    command = [*STUDY.split(), "--use-cache", "cache"]
+    with subprocess.Popen([BIN / "qiime", *command], cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("Fold 2 of 3, p"))
+        os.kill(process.pid, signal.SIGKILL)
+    assert not (folder / "scores.qza").exists()
+    log = run("qiime", *command, cwd=folder, timeout=300).stderr
+    assert "Fold 1 of 3" not in log
+    assert "Fold 2 of 3, nb" not in log
+    assert "Fold 3 of 3, p" in log
+    assert_scores_are_pythons(folder)
+
+
+def test_partitions_on_worker_processes_give_exactly_classifys_table(folder):
+    (classifier,) = ours["fit_classifier_naive_bayes"](artifacts.sequences(REFERENCE), artifacts.taxonomy(TAXONOMY))
+    classifier.save(str(folder / "classifier"))
+    command = (
+        "taxoclass classify-partitioned --i-reads reads.qza --i-classifier classifier.qza --p-num-partitions 11 "
+        "--p-details --p-confidence 0.9 --parallel-config workers.toml --o-classification parts.qza"
+    )
+    run("qiime", *command.split(), cwd=folder, timeout=300)
+    qiime2.Artifact.load(folder / "parts.qza").export_data(folder / "parts")
+    ours["classify"](artifacts.sequences(READS), classifier, confidence=0.9, details=True)[0].export_data(
+        folder / "whole"
+    )
+    assert (folder / "parts/taxonomy.tsv").read_bytes() == (folder / "whole/taxonomy.tsv").read_bytes()
+
+
+def test_generated_weights_work_in_the_stock_plugin():
+    reference, reads = (artifacts.sequences(REFERENCE), artifacts.taxonomy(TAXONOMY)), artifacts.sequences(READS)
+    (classifier,) = ours["fit_classifier_naive_bayes"](*reference)
+    (weights,) = ours["generate_class_weights"](artifacts.samples(SAMPLES), classifier, reads)
+    theirs = stock["classify_sklearn"](reads, *stock["fit_classifier_naive_bayes"](*reference, class_weight=weights))
+    assert artifacts.table(*theirs)["Taxon"].equals(
+        artifacts.table(*ours["classify"](reads, classifier, weights))["Taxon"]
+    )
