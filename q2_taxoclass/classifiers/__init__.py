@@ -3,9 +3,10 @@
 from q2_taxoclass.classifiers.base import Classifier
 from q2_taxoclass.classifiers.forest import RandomForest
 from q2_taxoclass.classifiers.naive_bayes import NaiveBayes
+from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
 from q2_taxoclass.classifiers.neural.estimator import CNN, Recurrent
 from q2_taxoclass.classifiers.perfect import Perfect
 
 CLASSIFIERS: dict[str, type[Classifier]] = {
-    classifier.method: classifier for classifier in [NaiveBayes, RandomForest, CNN, Recurrent, Perfect]
+    classifier.method: classifier for classifier in [Neighbors, NaiveBayes, RandomForest, CNN, Recurrent, Perfect]
 }

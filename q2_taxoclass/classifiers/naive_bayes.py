@@ -44,28 +44,26 @@ class NaiveBayes(Classifier):
     )
 
     def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
-        return count_kmers(reference, int(self.kmer_size), self.n_jobs)
+        return count_kmers(reference.sequences, reference.taxa, len(reference.taxonomy), int(self.kmer_size), self.n_jobs)
 
     def _check(self, model: Model) -> None:
-        buckets = check_array(model.arrays, "buckets", np.uint16, below=N_BUCKETS)
-        check_array(model.arrays, "counts", np.float32, len(buckets), below=1e12)
-        check_offsets(model.arrays, "starts", len(model.taxonomy), len(buckets))
+        check_counts(model.arrays, len(model.taxonomy))
 
     def _make_scorer(self, model: Model) -> Scorer:
         return NaiveBayesScorer(model.arrays, model.settings["alpha"], model.settings["kmer_size"])
 
 
-def count_kmers(reference: Reference, k: int, n_jobs: int | str) -> Arrays:
+def count_kmers(sequences: Sequences, taxa: np.ndarray, n_taxa: int, k: int, n_jobs: int | str) -> Arrays:
     """Sum the features of each taxon's sequences, as the rows of a compressed sparse matrix."""
     from q2_taxoclass.classifiers.kernels.naive_bayes import sum_features
 
-    members = np.argsort(reference.taxa, kind="stable")
-    first = offsets_of(reference.sizes)
-    task_of = np.cumsum(np.bincount(reference.taxa, reference.sequences.lengths)) // BASES_PER_TASK
+    members = np.argsort(taxa, kind="stable")
+    first = offsets_of(np.bincount(taxa, minlength=n_taxa))
+    task_of = np.cumsum(np.bincount(taxa, sequences.lengths, n_taxa)) // BASES_PER_TASK
     tasks = np.split(np.arange(len(task_of)), np.flatnonzero(np.diff(task_of)) + 1)
 
-    def count(taxa: np.ndarray) -> tuple[np.ndarray, ...]:
-        return sum_features(*reference.sequences.arrays, k, members, first[taxa[0] : taxa[-1] + 2])
+    def count(task: np.ndarray) -> tuple[np.ndarray, ...]:
+        return sum_features(*sequences.arrays, k, members, first[task[0] : task[-1] + 2])
 
     parts = []
     with progress("Counting k-mers", "taxa", len(task_of)) as advance:
@@ -74,6 +72,12 @@ def count_kmers(reference: Reference, k: int, n_jobs: int | str) -> Arrays:
             advance(len(part[0]))
     sizes, buckets, counts = map(np.concatenate, zip(*parts, strict=True))
     return {"starts": offsets_of(sizes), "buckets": buckets, "counts": counts}
+
+
+def check_counts(arrays: Arrays, n_taxa: int) -> None:
+    buckets = check_array(arrays, "buckets", np.uint16, below=N_BUCKETS)
+    check_array(arrays, "counts", np.float32, len(buckets), below=1e12)
+    check_offsets(arrays, "starts", n_taxa, len(buckets))
 
 
 class Likelihoods:

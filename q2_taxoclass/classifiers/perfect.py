@@ -1,7 +1,6 @@
 """The perfect classifier of Ziemski et al. (2021): a look-up of exact sequences."""
 
 from dataclasses import dataclass
-from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,7 @@ class Perfect(Classifier):
     random_state: int = random_state_parameter("Seed for choosing among tied taxa, once for each distinct sequence.")
 
     def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
-        pairs = np.column_stack([_digests(reference.sequences), reference.taxa.astype(np.uint64)])
+        pairs = np.column_stack([reference.sequences.digests(), reference.taxa.astype(np.uint64)])
         pairs, copies = np.unique(pairs, axis=0, return_counts=True)
         taxa = pairs[:, 1].astype(np.int32)
         likelihoods = copies / reference.sizes[taxa] if self.count_copies else np.ones(len(taxa))
@@ -62,12 +61,8 @@ class PerfectScorer(Scorer):
     likelihoods: np.ndarray
 
     def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
-        digests = _digests(reads)
+        digests = reads.digests()
         starts, ends = np.searchsorted(self.digests, digests), np.searchsorted(self.digests, digests, "right")
         owners, entries = ranges(starts, ends)
         taxa = self.taxa[entries]
         return Posterior.from_entries(len(reads), owners, taxa, self.likelihoods[entries] * np.exp(log_prior[taxa]))
-
-
-def _digests(sequences: Sequences) -> np.ndarray:
-    return np.frombuffer(b"".join(blake2b(codes, digest_size=8).digest() for codes in sequences), "<u8")

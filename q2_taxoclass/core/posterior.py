@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import offsets_of
+from q2_taxoclass.core.sequences import offsets_of, owners_of
 from q2_taxoclass.core.taxonomy import Taxonomy
 
 RULES = ("top-down", "bottom-up")
@@ -48,7 +48,7 @@ class Posterior(NamedTuple):
     @property
     def reads(self) -> np.ndarray:
         """The read of each entry."""
-        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+        return owners_of(self.offsets)
 
     def best(self, below: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
         """Return each read's most probable node among those numbered below a limit, or -1, and its mass."""

@@ -8,6 +8,7 @@ import os
 from array import array
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from hashlib import blake2b
 from itertools import pairwise
 from typing import Any
 
@@ -67,6 +68,10 @@ class Sequences:
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         return self.bases, self.offsets
 
+    def digests(self) -> np.ndarray:
+        """Return a uint64 for each sequence, equal only for equal sequences."""
+        return np.frombuffer(b"".join(blake2b(codes, digest_size=8).digest() for codes in self), "<u8")
+
     def long_enough(self) -> np.ndarray:
         """Mark the sequences that have at least MIN_BASES unambiguous bases."""
         from q2_taxoclass.core.kernels.sequences import count_unambiguous
@@ -78,10 +83,15 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
 
 
+def owners_of(offsets: np.ndarray) -> np.ndarray:
+    """Return the run that each item belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
 def ranges(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return (i, j) for every j in range(starts[i], ends[i]), in order."""
-    owners = np.repeat(np.arange(len(starts)), ends - starts)
-    return owners, np.arange(len(owners)) + (starts - offsets_of(ends - starts)[:-1])[owners]
+    owners = owners_of(offsets := offsets_of(ends - starts))
+    return owners, np.arange(len(owners)) + (starts - offsets[:-1])[owners]
 
 
 def encode(sequence: Any, name: Hashable = None) -> bytes:

@@ -14,6 +14,7 @@ RULE = parameters_of(ClassifySettings)["confidence_rule"]
 STUDY_WIDE = ("read_length", "ignore_unlabelled", "n_jobs")
 DEFAULTS: dict[str, dict[str, Any]] = {
     "naive-bayes": {"method": "naive-bayes"},
+    "neighbors": {"method": "neighbors"},
     "perfect": {"method": "perfect"},
     "perfect-copies": {"method": "perfect", "count_copies": True},
 }

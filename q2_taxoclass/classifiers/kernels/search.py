@@ -6,12 +6,17 @@ import numpy as np
 
 from q2_taxoclass.classifiers.kernels.alignment import HALF_BAND, edit_distances
 from q2_taxoclass.core.kernels.jit import kernel
-from q2_taxoclass.core.kernels.sequences import longest, write_kmers
+from q2_taxoclass.core.kernels.sequences import grown, longest, write_kmers
 
 K = 11
 MIN_SEEDS = 16
-MAX_SEEDS = 255
 KEY_LEVELS = 1024
+BUDGET = 40_000  # entries of the index read for each read
+N_BY_VOTES = 128
+N_BY_FAVOUR = 128
+MAX_TIED = 4096
+MISMATCH_COST = 4  # bases of overlap, in choosing the hit whose overlap is the standard
+UNSEEN_COST = 0.03  # edits for each base of that standard which a shorter reference does not reach
 
 
 class Index(NamedTuple):
@@ -56,8 +61,8 @@ def build_index(bases: np.ndarray, offsets: np.ndarray, sampled: float) -> Index
 
 
 @kernel
-def vote(read: np.ndarray, index: Index, budget: int, tally: np.ndarray, touched: np.ndarray) -> int:
-    """Count the read's seeds in each reference, rarest first, until `budget` entries of the index have been read.
+def vote(read: np.ndarray, index: Index, tally: np.ndarray, touched: np.ndarray) -> int:
+    """Count the read's seeds in each reference, rarest first, until BUDGET entries of the index have been read.
 
     tally[r] becomes (votes, diagonal). A seed off the diagonal takes a vote away, so chance hits do not set it.
     The references with any vote are listed in `touched`. Return their number.
@@ -66,7 +71,7 @@ def vote(read: np.ndarray, index: Index, budget: int, tally: np.ndarray, touched
     n_seeds = seeds(read, index.sampled, keys, places)
     for i in range(n_seeds):
         places[i] |= np.int64(index.starts[keys[i] + 1] - index.starts[keys[i]]) << 32 | i << 16
-    n_touched = n_used = 0
+    budget, n_touched, n_used = BUDGET, 0, 0
     for seed in np.sort(places[:n_seeds]):
         frequency, key, place = seed >> 32, keys[seed >> 16 & 0xFFFF], seed & 0xFFFF
         budget -= frequency
@@ -107,18 +112,11 @@ def take_best(keys: np.ndarray, n_wanted: int, items: np.ndarray) -> int:
 
 @kernel
 def nearest(
-    bases: np.ndarray,
-    offsets: np.ndarray,
-    index: Index,
-    favour: np.ndarray,
-    hidden: np.ndarray,
-    n_by_votes: int,
-    n_by_favour: int,
-    budget: int,
+    bases: np.ndarray, offsets: np.ndarray, index: Index, favour: np.ndarray, hidden: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return (ends, hits): hits[ends[i]:ends[i + 1]] are the references aligned to read i, in order.
+    """Return (ends, hits): int32 hits[ends[i]:ends[i + 1]] are the references aligned to read i, in order.
 
-    A hit is (reference, edit distance, overlap). They are those with the most votes, and then those with the most
+    A hit is (reference, edit distance, diagonal). They are those with the most votes, and then those with the most
     once `favour`, from 0 to 1 for each reference, is added to their share of the best vote. References in
     range(*hidden[i]) are ignored.
     """
@@ -126,35 +124,83 @@ def nearest(
     tally = np.zeros((n_references, 2), np.int32)
     touched, keys = np.empty(n_references + 1, np.int32), np.empty(n_references, np.uint16)
     ends = np.zeros(n_reads + 1, np.int64)
-    hits = np.empty((n_reads * (n_by_votes + n_by_favour), 4), np.int32)
-    diagonals, distances = np.empty(n_by_votes + n_by_favour, np.int64), np.empty(n_by_votes + n_by_favour, np.int64)
+    hits = np.empty(3 * n_reads * (N_BY_VOTES + N_BY_FAVOUR), np.int32)
+    diagonals, distances = np.empty(MAX_TIED + N_BY_FAVOUR, np.int64), np.empty(MAX_TIED + N_BY_FAVOUR, np.int64)
     for i in range(n_reads):
         read = bases[offsets[i] : offsets[i + 1]]
-        n_touched = vote(read, index, budget, tally, touched)
-        n_visible, top = 0, 1
-        for reference in touched[:n_touched]:
+        n_visible, top, n_tied = 0, 1, 0
+        for reference in touched[: vote(read, index, tally, touched)]:
+            votes = tally[np.uint32(reference), 0]
             if hidden[i, 0] <= reference < hidden[i, 1]:
                 tally[reference, 0] = 0
-            else:
-                touched[n_visible] = reference
-                n_visible += 1
-                top = max(top, tally[reference, 0])
-        n_chosen = 0
-        for n_wanted, weight in (n_by_votes, 0.0), (n_by_favour, 1.0):
+                continue
+            touched[np.uint32(n_visible)] = reference
+            n_visible += 1
+            if votes >= top:
+                top, n_tied = votes, n_tied + 1 if votes == top else 1
+        n_chosen, scale = 0, np.float32((KEY_LEVELS // 2 - 1) / top)
+        # Cutting a tie for first place short would favour whichever taxa come first in the alphabet.
+        for n_wanted, weight in (min(max(N_BY_VOTES, n_tied), MAX_TIED), 0), (N_BY_FAVOUR, KEY_LEVELS // 2):
             rest = touched[n_chosen:n_visible]
-            for j, reference in enumerate(rest):
-                keys[j] = (tally[reference, 0] / top + weight * favour[reference]) * (KEY_LEVELS // 2 - 1)
+            for j in range(len(rest)):
+                reference = np.uint32(rest[j])
+                keys[j] = np.float32(tally[reference, 0]) * scale + np.float32(weight) * favour[reference]
             n_chosen += take_best(keys[: len(rest)], n_wanted, rest)
         chosen = np.sort(touched[:n_chosen])
         for j, reference in enumerate(chosen):
             diagonals[j] = tally[reference, 1]
         edit_distances(read, index.bases, index.offsets, chosen, diagonals, distances)
-        for j, reference in enumerate(chosen):
-            length = index.offsets[reference + 1] - index.offsets[reference]
-            overlap = min(len(read), length - diagonals[j]) - max(0, -diagonals[j])
-            hit = hits[ends[i] + j]
-            hit[0], hit[1], hit[2], hit[3] = reference, distances[j], overlap, tally[reference, 0]
         ends[i + 1] = ends[i] + n_chosen
+        hits = grown(hits, 3 * ends[i + 1])
+        for j, reference in enumerate(chosen):
+            hit = 3 * (ends[i] + j)
+            hits[hit], hits[hit + 1], hits[hit + 2] = reference, distances[j], diagonals[j]
         for reference in touched[:n_visible]:
-            tally[reference, 0] = 0
-    return ends, hits[: ends[-1]]
+            tally[np.uint32(reference), 0] = 0
+    return ends, hits[: 3 * ends[-1]].reshape(-1, 3)
+
+
+@kernel
+def pool_hits(
+    lengths: np.ndarray,
+    ends: np.ndarray,
+    hits: np.ndarray,
+    reference_lengths: np.ndarray,
+    taxa: np.ndarray,
+    copies: np.ndarray,
+    widths: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Gather the hits of `nearest` by taxon, for references sorted by taxon.
+
+    Return (spans, offsets, taxa, distances, densities). Read i overlaps its best hit by spans[i] bases, and its taxa are
+    at offsets[i]:offsets[i + 1]. A taxon has its least distance, and for each width w the logarithm of the sum of
+    exp((least distance - distance) / w) over its sequences.
+    """
+    spans, offsets = np.ones(len(lengths)), np.zeros(len(ends), np.int64)
+    found, least = np.empty(len(hits), np.int32), np.empty(len(hits))
+    densities = np.empty((len(hits), len(widths)))
+    overlaps, distances = np.empty(longest(ends)), np.empty(longest(ends))
+    n_found = 0
+    for i in range(len(lengths)):
+        own, best = hits[ends[i] : ends[i + 1]], -np.inf
+        for j in range(len(own)):
+            reference, distance, diagonal = own[j, 0], own[j, 1], own[j, 2]
+            overlaps[j] = max(min(lengths[i], reference_lengths[reference] - diagonal) - max(0, -diagonal), 1)
+            if overlaps[j] - MISMATCH_COST * distance > best:
+                best, spans[i] = overlaps[j] - MISMATCH_COST * distance, overlaps[j]
+        for j in range(len(own)):
+            distances[j] = own[j, 1] * max(spans[i] / overlaps[j], 1) + UNSEEN_COST * max(spans[i] - overlaps[j], 0)
+        first = 0
+        for last in range(len(own)):
+            taxon = taxa[own[last, 0]]
+            if last + 1 < len(own) and taxa[own[last + 1, 0]] == taxon:
+                continue
+            found[n_found], least[n_found] = taxon, distances[first : last + 1].min()
+            for column, width in enumerate(widths):
+                total = 0.0
+                for j in range(first, last + 1):
+                    total += copies[own[j, 0]] * np.exp((least[n_found] - distances[j]) / width)
+                densities[n_found, column] = np.log(total)
+            first, n_found = last + 1, n_found + 1
+        offsets[i + 1] = n_found
+    return spans, offsets, found[:n_found], least[:n_found], densities[:n_found]

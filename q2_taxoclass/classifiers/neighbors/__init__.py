@@ -1,0 +1,1 @@
+"""The neighbors classifier. docs/neighbors.md states its model."""
