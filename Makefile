@@ -1,19 +1,24 @@
 BIN := .venv/bin
-QIIME_PACKAGES := qiime q2cli q2-types q2-feature-classifier
+QIIME_PACKAGES := q2cli q2-types q2-feature-classifier
 DOWNSTREAM_PACKAGES := q2-taxa q2-feature-table q2-quality-control q2templates
+COMPILE := uv pip compile --quiet --no-header --no-annotate --extra neural --extra dev pyproject.toml
 SOURCES := $(shell find q2_taxoclass -name '*.py' -o -name '*.bib')
 
-.PHONY: env demo test lint lock clean
+.PHONY: env demo test test-rachis lint lock clean
 
 env: .venv/.registered
 
 .venv/.built: ci/build-env ci/stacks/2024.5.lock pyproject.toml
-	ci/build-env .venv 3.11 ci/stacks/2024.5.lock $(QIIME_PACKAGES) $(DOWNSTREAM_PACKAGES)
+	ci/build-env .venv 3.11 ci/stacks/2024.5.lock qiime $(QIIME_PACKAGES) $(DOWNSTREAM_PACKAGES)
 	touch $@
 
-.venv/.registered: .venv/.built $(SOURCES)
-	$(BIN)/python -m compileall -q q2_taxoclass
-	$(BIN)/python plugin_setup.py
+.venv-rachis/.built: ci/build-env ci/qiime2_as_rachis.py ci/stacks/rachis.lock pyproject.toml
+	ci/build-env .venv-rachis 3.12 ci/stacks/rachis.lock $(QIIME_PACKAGES)
+	touch $@
+
+%/.registered: %/.built $(SOURCES)
+	$*/bin/python -m compileall -q q2_taxoclass
+	$*/bin/python plugin_setup.py
 	touch $@
 
 demo: env
@@ -25,12 +30,15 @@ lint: env
 	$(BIN)/mypy
 
 test: lint
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 $(PYTEST_FLAGS)
+
+test-rachis: .venv-rachis/.registered
+	.venv-rachis/bin/pytest -n 2 $(PYTEST_FLAGS)
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml or ci/stacks/*.in.
 lock:
-	uv pip compile --quiet --no-header --no-annotate pyproject.toml ci/stacks/2024.5.in --extra neural --extra dev \
-		--python-version 3.11 --output-file ci/stacks/2024.5.lock
+	$(COMPILE) ci/stacks/2024.5.in --python-version 3.11 --output-file ci/stacks/2024.5.lock
+	$(COMPILE) ci/stacks/rachis.in --python-version 3.12 --output-file ci/stacks/rachis.lock
 
 clean:
-	rm -rf .venv demo-output build dist *.egg-info
+	rm -rf .venv .venv-rachis demo-output build dist *.egg-info

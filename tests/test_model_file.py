@@ -75,7 +75,7 @@ def test_arrays_that_would_send_a_kernel_out_of_bounds_are_refused(classifier, t
     arrays = {f"classifier/{name}.npy": array for name, array in classifier.model.arrays.items()}
     for name, array in (arrays | {"screen/kmers.npy": classifier.model.screen.kmers}).items():
         wrong = [array.astype(np.complex64)]
-        if array.dtype.kind == "i" or name.endswith(("kmers.npy", "buckets.npy")):
+        if (len(array) and array.dtype.kind == "i") or name.endswith(("kmers.npy", "buckets.npy")):
             wrong += [np.full_like(array, np.iinfo(array.dtype).max)]
         for replacement in wrong:
             save_model(classifier, path)

@@ -19,7 +19,7 @@ from q2_taxoclass.core.threads import thread_map
 
 KMER_SIZE = 7
 # Split i sends a read to children[2 i + 1] if its feature features[i] is above thresholds[i], else to children[2 i].
-# A child c < 0 is leaf -1 - c. The first leaves hold one taxon each, and the rest are rows of the sparse `leaf_` matrix.
+# A child c < 0 is leaf -1 - c. The first leaves hold one taxon each, the rest are rows of the sparse `leaf_` matrix.
 TREE_ARRAYS = ("features", "thresholds", "children", "leaf_sizes", "leaf_taxa", "leaf_shares")
 
 
@@ -51,6 +51,13 @@ class RandomForest(Discriminative):
         low=1,
         high=N_BUCKETS,
         words=("sqrt", "all"),
+    )
+    sharpness: float = parameter(
+        2.0,
+        "Each taxon's share of the votes is raised to this power, because a forest's votes understate how often it is "
+        "right. 1 gives the plain shares, as in the paper.",
+        low=0.1,
+        high=10,
     )
     random_state: int = random_state_parameter("Seed of the bootstrap samples and of the features tried.")
 
@@ -91,7 +98,7 @@ class RandomForest(Discriminative):
         require(((children < 0) | (children > np.arange(n_splits, dtype=np.int32)[:, None])).all(), "children")
 
     def _make_scorer(self, model: Model) -> Scorer:
-        return ForestScorer(model.arrays)
+        return ForestScorer(model.arrays, model.settings["sharpness"])
 
 
 def sorted_rows(sequences: Sequences) -> tuple[np.ndarray, Any]:
@@ -119,8 +126,8 @@ def join_trees(trees: list[tuple[np.ndarray, ...]], n_taxa: int) -> Arrays:
 
 
 class ForestScorer(Scorer):
-    def __init__(self, arrays: Arrays) -> None:
-        self.roots = arrays["roots"]
+    def __init__(self, arrays: Arrays, sharpness: float) -> None:
+        self.roots, self.sharpness = arrays["roots"], sharpness
         # One row for each split, so that a step down a tree reads one cache line.
         columns = [arrays["children"].reshape(-1, 2), arrays["features"], arrays["thresholds"].view(np.int32)]
         self.splits = np.column_stack(columns)
@@ -132,4 +139,4 @@ class ForestScorer(Scorer):
 
         leaves = find_leaves(*hashed_kmers(*reads.arrays, KMER_SIZE), self.roots, self.splits)
         offsets, taxa, votes = sum_votes(leaves, *self.leaves, len(log_prior))
-        return Posterior.from_log_scores(offsets, taxa, np.log(votes) + log_prior[taxa])
+        return Posterior.from_log_scores(offsets, taxa, self.sharpness * np.log(votes) + log_prior[taxa])

@@ -1,6 +1,7 @@
 """The screen of a model that q2-feature-classifier trained, which holds counts of hashed k-mers and no sequences."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class PooledScreen:
     @classmethod
     def fit(cls, kmer_size: int, starts: np.ndarray, buckets: np.ndarray, counts: np.ndarray) -> "PooledScreen":
         """Learn from each taxon's row of counts. Every taxon has the same say, however many sequences it has."""
-        rows = [slice(start, end) for start, end in zip(starts[:-1], starts[1:], strict=True) if end > start]
+        rows = [slice(start, end) for start, end in pairwise(starts) if end > start]
         pooled = np.zeros(N_BUCKETS)
         for row in rows:
             pooled[buckets[row]] += counts[row] / counts[row].sum()

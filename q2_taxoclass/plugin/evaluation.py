@@ -16,6 +16,7 @@ from q2_taxoclass.io.sequences import SequenceFile, read_sequences
 from q2_taxoclass.io.taxonomy import read_taxonomy
 from q2_taxoclass.plugin.actions import weights_of, write_page
 from q2_taxoclass.plugin.formats import TaxoclassScoresFormat, TaxoclassStepFormat
+from q2_taxoclass.plugin.jobs import own_action
 
 if TYPE_CHECKING:
     from q2_taxoclass.evaluation.study import Study
@@ -56,14 +57,14 @@ def cross_validate(  # type: ignore[no-untyped-def]
     confidences = check_confidences(confidences)
     parsed = parse_candidates(_frame_of(candidates), samples is not None or class_weight is not None)
     inputs = reference_reads, reference_taxonomy, samples, sample_reads, class_weight, candidates
-    (plan,) = ctx.get_action("taxoclass", "_plan_study")(*inputs, **settings)
+    (plan,) = own_action(ctx, "_plan_study")(*inputs, **settings)
     if isinstance(plan, qiime2.sdk.proxy.Proxy):
         plan = plan.result()  # QIIME 2 looks a job up in its cache only if the job's inputs are finished.
-    run = ctx.get_action("taxoclass", "_run_study_job")
+    run = own_action(ctx, "_run_study_job")
     jobs = [(fold, candidate.name) for fold in range(settings["folds"]) for candidate in parsed]
     results = [run(plan, *job, settings["n_jobs"], confidences)[0] for job in jobs]
-    (scores,) = ctx.get_action("taxoclass", "_collate_scores")(results)
-    (report,) = ctx.get_action("taxoclass", "_report_study")(results)
+    (scores,) = own_action(ctx, "_collate_scores")(results)
+    (report,) = own_action(ctx, "_report_study")(results)
     return scores, report
 
 

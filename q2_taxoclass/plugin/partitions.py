@@ -6,13 +6,14 @@ from itertools import islice
 from q2_types.feature_data import DNAFASTAFormat, TSVTaxonomyFormat
 
 from q2_taxoclass.io.sequences import read_sequences
+from q2_taxoclass.plugin.jobs import own_action
 
 
 def classify_partitioned(ctx, reads, classifier, class_weight=None, num_partitions=4, **settings):  # type: ignore[no-untyped-def]
-    (partitions,) = ctx.get_action("taxoclass", "_partition_reads")(reads, num_partitions)
-    classify = ctx.get_action("taxoclass", "classify")
+    (partitions,) = own_action(ctx, "_partition_reads")(reads, num_partitions)
+    classify = own_action(ctx, "classify")
     parts = [classify(partition, classifier, class_weight, **settings)[0] for partition in partitions.values()]
-    return ctx.get_action("taxoclass", "_collate_classifications")(parts)[0]
+    return own_action(ctx, "_collate_classifications")(parts)[0]
 
 
 def _partition_reads(reads: DNAFASTAFormat, num_partitions: int) -> DNAFASTAFormat:

@@ -11,9 +11,9 @@ from q2_taxoclass.core.kernels.sequences import grown, longest, write_kmers
 K = 11
 MIN_SEEDS = 16
 KEY_LEVELS = 1024
-BUDGET = 40_000  # entries of the index read for each read
-N_BY_VOTES = 128
-N_BY_FAVOUR = 128
+BUDGET = 48  # entries of the index read for each base of a read, for each 100,000 references or fewer
+N_BY_VOTES = 48
+N_BY_FAVOUR = 48
 MAX_TIED = 4096
 MISMATCH_COST = 4  # bases of overlap, in choosing the hit whose overlap is the standard
 UNSEEN_COST = 0.03  # edits for each base of that standard which a shorter reference does not reach
@@ -62,7 +62,7 @@ def build_index(bases: np.ndarray, offsets: np.ndarray, sampled: float) -> Index
 
 @kernel
 def vote(read: np.ndarray, index: Index, tally: np.ndarray, touched: np.ndarray) -> int:
-    """Count the read's seeds in each reference, rarest first, until BUDGET entries of the index have been read.
+    """Count the read's seeds in each reference, rarest first, until the budget is spent.
 
     tally[r] becomes (votes, diagonal). A seed off the diagonal takes a vote away, so chance hits do not set it.
     The references with any vote are listed in `touched`. Return their number.
@@ -71,7 +71,7 @@ def vote(read: np.ndarray, index: Index, tally: np.ndarray, touched: np.ndarray)
     n_seeds = seeds(read, index.sampled, keys, places)
     for i in range(n_seeds):
         places[i] |= np.int64(index.starts[keys[i] + 1] - index.starts[keys[i]]) << 32 | i << 16
-    budget, n_touched, n_used = BUDGET, 0, 0
+    budget, n_touched, n_used = BUDGET * max(len(read), 250) * max(len(tally), 100_000) // 100_000, 0, 0
     for seed in np.sort(places[:n_seeds]):
         frequency, key, place = seed >> 32, keys[seed >> 16 & 0xFFFF], seed & 0xFFFF
         budget -= frequency

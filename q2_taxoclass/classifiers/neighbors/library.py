@@ -39,9 +39,8 @@ class Evidence(NamedTuple):
 
     def least(self, values: np.ndarray) -> np.ndarray:
         """Return, for each entry, the least value among the entries of its read."""
-        lowest = np.full(len(self.spans), np.inf)
-        np.minimum.at(lowest, reads := self.reads, values)
-        return lowest[reads]
+        sizes = np.diff(self.offsets)
+        return np.minimum.reduceat(values, self.offsets[:-1][sizes > 0]).repeat(sizes[sizes > 0])
 
 
 def collect(sequences: Sequences, taxa: np.ndarray, n_taxa: int, n_jobs: int | str) -> Arrays:

@@ -1,4 +1,4 @@
-"""Reads as rows of integer codes, and the tables that turn codes into vectors on the device. Code 0 is a zero vector."""
+"""Reads as rows of integer codes, and the tables that turn codes into vectors. Code 0 is a zero vector."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import threading
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -24,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 MAX_FRAME = 5000  # bases
 BASES_PER_PREDICTION = 1 << 14
+SCHEDULE = {"epochs", "batch_size"}
+MIN_STEPS, MIN_BATCHES, MIN_BATCH_SIZE = 600, 64, 32
 DEFAULT = " By default, the architecture's own."
 
 
@@ -43,8 +46,16 @@ class Network(Discriminative):
     filters: int | None = parameter(None, "Filters in each convolution." + DEFAULT, int, low=1, high=8192)
     kernel_size: int | None = parameter(None, "Width of the convolutions, in positions." + DEFAULT, int, low=1, high=64)
     activation: str = parameter("relu", "Activation of the hidden layers.", words=("relu", "elu", "tanh", "sigmoid"))
-    epochs: int | None = parameter(None, "Passes over the reference." + DEFAULT, int, low=1)
-    batch_size: int | None = parameter(None, "Sequences in each step. More need more memory." + DEFAULT, int, low=1)
+    epochs: int | None = parameter(
+        None, "Passes over the reference. By default, the architecture's own, or more for a small reference.", int, low=1
+    )
+    batch_size: int | None = parameter(
+        None,
+        "Sequences in each step; more need more memory. By default, the architecture's own, or fewer for a small "
+        "reference.",
+        int,
+        low=1,
+    )
     learning_rate: float | None = parameter(None, "The optimizer's step size." + DEFAULT, float, low=1e-8, high=10)
     optimizer: str = parameter(
         "adam",
@@ -72,7 +83,15 @@ class Network(Discriminative):
     def checked_settings(self) -> dict[str, Any]:
         settings = super().checked_settings()
         defaults = self.architectures[settings["architecture"]]
-        return {name: defaults.get(name) if value is None else value for name, value in settings.items()}
+        return settings | {name: defaults[name] for name in defaults.keys() - SCHEDULE if settings[name] is None}
+
+    def _schedule(self, n_sequences: int) -> dict[str, int]:
+        """Choose the batch size and epochs that were not given, so that a small reference still gets enough steps."""
+        settings = self.checked_settings()
+        defaults = self.architectures[settings["architecture"]]
+        size = settings["batch_size"] or min(defaults["batch_size"], max(n_sequences // MIN_BATCHES, MIN_BATCH_SIZE))
+        epochs = settings["epochs"] or max(defaults["epochs"], MIN_STEPS // math.ceil(n_sequences / size))
+        return {"batch_size": size, "epochs": epochs}
 
     def fit_reference(self, reference: Reference) -> Any:
         if (rank := self.checked_settings()["rank"]) is not None:
@@ -82,7 +101,7 @@ class Network(Discriminative):
         return super().fit_reference(reference)
 
     def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
-        settings, length = self.checked_settings(), reference.screen.usual_length
+        settings, length = self.checked_settings() | self._schedule(len(reference.taxa)), reference.screen.usual_length
         shortest = settings["kmer_size"] + 4 * settings["kernel_size"]
         if not shortest <= length <= MAX_FRAME:
             raise ValueError(
@@ -124,7 +143,7 @@ class Network(Discriminative):
 
 class NetworkScorer(Scorer):
     def __init__(self, model: Model) -> None:
-        backend.import_extra("keras")
+        keras = backend.import_extra("keras")
         from q2_taxoclass.classifiers.neural import architectures, layers, training
         from q2_taxoclass.classifiers.neural.frame import Frame
 
@@ -148,9 +167,7 @@ class NetworkScorer(Scorer):
             for layer in self.network.layers:
                 if isinstance(layer, layers.PooledConvolution):
                     layer.freeze()
-            self.network.jit_compile = (
-                training.use_xla(settings) is True or backend.import_extra("keras").backend.backend() == "jax"
-            )
+            self.network.jit_compile = training.use_xla(settings) is True or keras.backend.backend() == "jax"
 
     def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
         from q2_taxoclass.classifiers.neural.training import predict
@@ -212,8 +229,8 @@ class Recurrent(Network):
 
     architecture: str = parameter(
         "hybrid",
-        "'hybrid' is parallel convolutions and then an LSTM. 'lstm' has two layers, 'bilstm' one in each direction, and "
-        "'cnn-lstm' two convolutions first. Each ensemble averages three networks.",
+        "'hybrid' is parallel convolutions and then an LSTM. 'lstm' has two layers, 'bilstm' one in each direction, "
+        "and 'cnn-lstm' two convolutions first. Each ensemble averages three networks.",
         words=tuple(architectures),
     )
     units: int = parameter(500, "Units in each LSTM layer. Time grows with their square.", low=1, high=4096)

@@ -48,7 +48,7 @@ class Frame:
         return cls(length, shortest, arrays["landmarks"], arrays["landmark_places"])
 
     def place(self, reads: Sequences) -> tuple[Sequences, np.ndarray]:
-        """Return the reads that cover enough of the frame, each starting where the references do, and which they are."""
+        """Return the reads that cover the frame, each starting where the references do, and which they are."""
         placed, covers = [], np.zeros(len(reads), bool)
         for i, read in enumerate(reads):
             shift = self._shift(np.frombuffer(bytearray(read), np.uint8))

@@ -42,6 +42,7 @@ class PooledConvolution(keras.layers.Layer):
         self.kernel = self.add_weight(shape=(width, vectors.n_channels, filters), initializer=initializer)
         self.bias = self.add_weight(shape=(filters,), initializer="zeros")
         self.frozen: Any = None
+        self.built = True
 
     def freeze(self) -> None:
         """Keep the look-up table, for a kernel that will not change again."""
