@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,14 +28,24 @@ FILES = {
 GENES = ("97_otus.fasta.gz", "97_otu_taxonomy.txt.gz")
 
 Fasta = dict[str, str]
+Parts = dict[str, Callable[[argparse.Namespace], None]]
 
 
-def parser(description: str | None) -> argparse.ArgumentParser:
+def parser(description: str | None, parts: Parts | None = None) -> argparse.ArgumentParser:
     arguments = argparse.ArgumentParser(description=description)
     arguments.add_argument("data", type=Path, help="the data folder that benchmarks/README.md describes")
     arguments.add_argument("--genes", type=Path, help=f"a folder that holds Greengenes' {' and '.join(GENES)}")
     arguments.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "taxoclass-benchmarks"))
+    if parts:
+        arguments.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     return arguments
+
+
+def run_parts(options: argparse.Namespace, parts: Parts) -> None:
+    options.data = options.data.resolve()
+    options.work.mkdir(parents=True, exist_ok=True)
+    for name in options.parts:
+        parts[name](options)
 
 
 def load(path: Path) -> Fasta:
@@ -79,6 +89,10 @@ def write_fasta(path: Path, sequences: Mapping[str, str]) -> Path:
 def write_taxonomy(path: Path, labels: Mapping[str, str]) -> Path:
     path.write_text("Feature ID\tTaxon\n" + "".join(f"{key}\t{label}\n" for key, label in labels.items()))
     return path
+
+
+def size_of(path: Path) -> str:
+    return f"{path.stat().st_size / 1e6:,.0f} MB"
 
 
 def as_artifact(path: Path) -> Path:

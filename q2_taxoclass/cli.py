@@ -51,7 +51,10 @@ def options_of(settings: type) -> Callable[[Callable[..., None]], Callable[..., 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         for name, declared in reversed(parameters_of(settings).items()):
             flag = name.replace("_", "-")
-            shared = {"default": "auto" if name == "n_jobs" else declared.default, "help": declared.help}
+            shared: dict[str, Any] = {
+                "default": "auto" if name == "n_jobs" else declared.default,
+                "help": declared.help,
+            }
             if declared.kind is bool:
                 command = click.option(f"--{flag}/--no-{flag}", show_default=True, **shared)(command)
             else:

@@ -6,6 +6,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.tree import DecisionTreeClassifier
 
 from q2_taxoclass import RandomForestClassifier, classify
+from q2_taxoclass.classifiers import domains
 from q2_taxoclass.classifiers.forest import sorted_rows
 from q2_taxoclass.classifiers.kernels.forest import grow_tree
 
@@ -42,8 +43,9 @@ def test_every_split_is_as_good_as_scikit_learns_best(seed):
 
 
 @pytest.mark.parametrize("max_depth", [3, None])
-def test_probabilities_match_walking_the_trees(max_depth):
-    forest = RandomForestClassifier(n_estimators=4, max_depth=max_depth).fit(SEQUENCES, LABELS)
+def test_probabilities_match_walking_the_trees(max_depth, monkeypatch):
+    monkeypatch.setattr(domains, "SURE", 0)
+    forest = RandomForestClassifier(n_estimators=4, max_depth=max_depth, sharpness=1).fit(SEQUENCES, LABELS)
     arrays, n_taxa = forest.model.arrays, len(forest.classes_)
     expected = np.zeros((len(READS), n_taxa))
     for row, x in zip(expected, features_of(READS.values()).toarray(), strict=True):
@@ -59,7 +61,7 @@ def test_probabilities_match_walking_the_trees(max_depth):
 
 
 def test_accuracy_and_confidence_are_scikit_learns_within_noise():
-    ours = RandomForestClassifier().fit(SEQUENCES, LABELS).predict_proba(READS)
+    ours = RandomForestClassifier(sharpness=1).fit(SEQUENCES, LABELS).predict_proba(READS)
     theirs = ensemble.RandomForestClassifier(random_state=0).fit(features_of(SEQUENCES), LABELS)
     truth = np.searchsorted(theirs.classes_, [EXPECTED[name] for name in READS])
     theirs = theirs.predict_proba(features_of(READS.values()))
@@ -78,12 +80,12 @@ def test_the_seed_decides_the_forest_and_the_thread_count_does_not():
 
 def test_weights_taken_in_training_count_and_cannot_be_swapped():
     sequences, labels = [SEQUENCES[0]] * 20 + SEQUENCES[1:3], ["A;x"] * 10 + ["A;y"] * 10 + ["B;z"] * 2
-    forest = RandomForestClassifier(weighting="training", class_weight={"A;x": 1, "A;y": 99, "B;z": 9})
+    forest = RandomForestClassifier(sharpness=1, weighting="training", class_weight={"A;x": 1, "A;y": 99, "B;z": 9})
     assert forest.fit(sequences, labels).predict_proba(sequences[:1])[0, 1] == pytest.approx(0.99, abs=0.01)
     with pytest.raises(ValueError, match="took its class weights in training"):
         classify(READS, forest, class_weight=WEIGHTS)
 
 
 def test_sequences_that_no_feature_separates_share_one_leaf():
-    forest = RandomForestClassifier(n_estimators=200).fit([SEQUENCES[0]] * 4, ["A;x", "A;x", "A;x", "A;y"])
+    forest = RandomForestClassifier(n_estimators=200, sharpness=1).fit([SEQUENCES[0]] * 4, ["A;x", "A;x", "A;x", "A;y"])
     np.testing.assert_allclose(forest.predict_proba(SEQUENCES[:1]), [[0.75, 0.25]], atol=0.05)

@@ -1,3 +1,5 @@
+import zipfile
+
 import artifacts
 import numpy as np
 import pytest
@@ -113,3 +115,14 @@ def test_every_parameter_has_help_and_a_type_that_a_form_can_render(action):
         kinds = {member.name for member in spec.qiime_type}
         assert kinds <= {"Bool", "Int", "Float", "Str", "Threads"} or kinds in ({"List"}, {"Metadata"}), name
         assert spec.has_default() or action.startswith("_"), name
+
+
+def test_provenance_shows_every_parameter(reference, tmp_path):
+    (classifier,) = ours["fit_classifier_neighbors"](*reference, novelty=0.125)
+    path = ours["classify"](artifacts.sequences(READS), classifier, confidence=0.875)[0].save(str(tmp_path / "calls"))
+    with zipfile.ZipFile(path) as archive:
+        record = "".join(archive.read(name).decode() for name in archive.namelist() if name.endswith("action.yaml"))
+    for name in [*ours["classify"].signature.parameters, *ours["fit_classifier_neighbors"].signature.parameters]:
+        assert f" {name}: " in record
+    assert "novelty: 0.125" in record
+    assert "confidence: 0.875" in record

@@ -7,6 +7,5 @@ from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
 from q2_taxoclass.classifiers.neural.estimator import CNN, Recurrent
 from q2_taxoclass.classifiers.perfect import Perfect
 
-CLASSIFIERS: dict[str, type[Classifier]] = {
-    classifier.method: classifier for classifier in [Neighbors, NaiveBayes, RandomForest, CNN, Recurrent, Perfect]
-}
+_TABLE: list[type[Classifier]] = [Neighbors, NaiveBayes, RandomForest, CNN, Recurrent, Perfect]
+CLASSIFIERS = {classifier.method: classifier for classifier in _TABLE}

@@ -22,7 +22,8 @@ logger = logging.getLogger(__name__)
 
 CLASS_WEIGHT_HELP = (
     "How common each taxon is in your habitat. Weights are matched to the reference by label, and a taxon without one "
-    "gets a small one. Without any, all taxa are equally likely."
+    "gets a small one. Without any, all taxa are equally likely for naive Bayes, and the other classifiers favour "
+    "those with more reference sequences."
 )
 SWAPPED_WEIGHT_HELP = "Class weights to use in place of the classifier's own, matched by label. No refitting is needed."
 

@@ -1,20 +1,30 @@
 """Class weights for classifiers that learn probabilities of taxa, and with them the reference's own proportions."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
-from q2_taxoclass.core.arrays import check_array
+from q2_taxoclass.classifiers.domains import DomainScorer, check_domains, count_domains
+from q2_taxoclass.core.arrays import Arrays, check_array
 from q2_taxoclass.core.parameters import parameter
 from q2_taxoclass.core.reference import Reference
-from q2_taxoclass.core.scoring import Scoring
+from q2_taxoclass.core.scoring import Scorer, Scoring
+
+
+def sharpness_parameter(default: float) -> Any:
+    help = (
+        "Probabilities are raised to this power before class weights apply. Higher values give more confident calls, "
+        "which heavy weights overrule less easily. 1 gives the plain probabilities, as in the paper."
+    )
+    return parameter(default, help, low=0.1, high=10)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Discriminative(Classifier):
-    """A subclass stores ``reference.sizes`` as its array 'sizes', and trains with `_training_weights`."""
+    """A subclass learns from weighted sequences. Class weights and the first rank are looked after here."""
 
     weighting: str = parameter(
         "afterwards",
@@ -24,14 +34,26 @@ class Discriminative(Classifier):
         words=("afterwards", "training"),
     )
 
-    def _training_weights(self, reference: Reference, weights: np.ndarray | None) -> np.ndarray:
-        """Return the weight of each sequence, with a mean of 1."""
+    @abstractmethod
+    def _learn(self, reference: Reference, weights: np.ndarray, summary: dict[str, Any]) -> Arrays:
+        """Like `_train`, with a weight for each sequence. Their mean is 1."""
+
+    @abstractmethod
+    def _make_own_scorer(self, model: Model) -> Scorer:
+        """Like `_make_scorer`, for what `_learn` returned."""
+
+    def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
         if weights is None or self.weighting == "afterwards":
-            return np.ones(len(reference.taxa))
-        return weights[reference.taxa] / weights[reference.taxa].mean()
+            weights = np.ones(len(reference.taxonomy))
+        arrays = self._learn(reference, weights[reference.taxa] / weights[reference.taxa].mean(), summary)
+        return arrays | count_domains(reference, self.n_jobs) | {"sizes": reference.sizes}
+
+    def _make_scorer(self, model: Model) -> Scorer:
+        return DomainScorer(self._make_own_scorer(model), model.arrays, model.taxonomy)
 
     def _check(self, model: Model) -> None:
         check_array(model.arrays, "sizes", np.int64, len(model.taxonomy), low=1, below=2**40)
+        check_domains(model.arrays, model.taxonomy)
 
     @property
     def _has_trained_weights(self) -> bool:

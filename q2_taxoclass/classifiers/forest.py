@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from q2_taxoclass.classifiers.base import Model
-from q2_taxoclass.classifiers.discriminative import Discriminative
+from q2_taxoclass.classifiers.discriminative import Discriminative, sharpness_parameter
+from q2_taxoclass.classifiers.naive_bayes import KMER_SIZE
 from q2_taxoclass.core.arrays import Arrays, check_array, check_offsets, require
 from q2_taxoclass.core.parameters import parameter, random_state_parameter
 from q2_taxoclass.core.posterior import Posterior
@@ -17,7 +18,6 @@ from q2_taxoclass.core.scoring import Scorer
 from q2_taxoclass.core.sequences import N_BUCKETS, Sequences, offsets_of
 from q2_taxoclass.core.threads import thread_map
 
-KMER_SIZE = 7
 # Split i sends a read to children[2 i + 1] if its feature features[i] is above thresholds[i], else to children[2 i].
 # A child c < 0 is leaf -1 - c. The first leaves hold one taxon each, the rest are rows of the sparse `leaf_` matrix.
 TREE_ARRAYS = ("features", "thresholds", "children", "leaf_sizes", "leaf_taxa", "leaf_shares")
@@ -52,21 +52,15 @@ class RandomForest(Discriminative):
         high=N_BUCKETS,
         words=("sqrt", "all"),
     )
-    sharpness: float = parameter(
-        2.0,
-        "Each taxon's share of the votes is raised to this power, because a forest's votes understate how often it is "
-        "right. 1 gives the plain shares, as in the paper.",
-        low=0.1,
-        high=10,
-    )
+    sharpness: float = sharpness_parameter(3.0)
     random_state: int = random_state_parameter("Seed of the bootstrap samples and of the features tried.")
 
-    def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
+    def _learn(self, reference: Reference, weights: np.ndarray, summary: dict[str, Any]) -> Arrays:
         from q2_taxoclass.classifiers.kernels.forest import grow_tree
 
         settings = self.checked_settings()
         order, rows = sorted_rows(reference.sequences)
-        taxa, weight = reference.taxa[order], self._training_weights(reference, weights)[order]
+        taxa, weight = reference.taxa[order], weights[order]
         n_tried = {"sqrt": math.isqrt(N_BUCKETS), "all": N_BUCKETS}.get(
             settings["max_features"], settings["max_features"]
         )
@@ -83,7 +77,7 @@ class RandomForest(Discriminative):
             for tree in thread_map(grow, seeds, self.n_jobs):
                 trees.append(tree)
                 advance(1)
-        return join_trees(trees, len(reference.taxonomy)) | {"sizes": reference.sizes}
+        return join_trees(trees, len(reference.taxonomy))
 
     def _check(self, model: Model) -> None:
         super()._check(model)
@@ -97,7 +91,7 @@ class RandomForest(Discriminative):
         children = check_array(arrays, "children", np.int32, 2 * n_splits, -n_leaves, n_splits).reshape(-1, 2)
         require(((children < 0) | (children > np.arange(n_splits, dtype=np.int32)[:, None])).all(), "children")
 
-    def _make_scorer(self, model: Model) -> Scorer:
+    def _make_own_scorer(self, model: Model) -> Scorer:
         return ForestScorer(model.arrays, model.settings["sharpness"])
 
 

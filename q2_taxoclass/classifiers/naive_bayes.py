@@ -16,6 +16,7 @@ from q2_taxoclass.core.scoring import Scorer
 from q2_taxoclass.core.sequences import N_BUCKETS, Sequences, offsets_of
 from q2_taxoclass.core.threads import thread_map
 
+ALPHA, KMER_SIZE = 0.001, 7  # as in q2-feature-classifier
 BASES_PER_TASK = 1 << 20
 
 
@@ -31,20 +32,22 @@ class NaiveBayes(Classifier):
     citations = ("bokulich2018optimizing",)
 
     alpha: float = parameter(
-        0.001,
+        ALPHA,
         "Count added to every k-mer of every taxon. Larger values forgive mismatches more and lower the confidences.",
         low=1e-10,
         high=1e6,
     )
     kmer_size: int = parameter(
-        7,
+        KMER_SIZE,
         "Length of the k-mers. Longer ones tell close relatives apart better and place novel reads worse.",
         low=1,
         high=64,
     )
 
     def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
-        return count_kmers(reference.sequences, reference.taxa, len(reference.taxonomy), int(self.kmer_size), self.n_jobs)
+        return count_kmers(
+            reference.sequences, reference.taxa, len(reference.taxonomy), int(self.kmer_size), self.n_jobs
+        )
 
     def _check(self, model: Model) -> None:
         check_counts(model.arrays, len(model.taxonomy))
@@ -88,7 +91,8 @@ class Likelihoods:
 
         starts, counts = arrays["starts"], arrays["counts"]
         unit = math.log(2 + float(counts.max(initial=0)) / alpha) / MAX_GAIN
-        self.terms = Likelihood(starts, arrays["buckets"], *log_terms(starts, counts, alpha, unit), unit)
+        gains, floors = log_terms(starts, counts, alpha, unit)
+        self.terms = Likelihood(starts, arrays["buckets"], gains, floors, unit)
 
     def of(self, features: tuple[np.ndarray, ...], offsets: np.ndarray, taxa: np.ndarray) -> np.ndarray:
         """Score read i of some `hashed_kmers` against the ascending taxa[offsets[i]:offsets[i + 1]]."""

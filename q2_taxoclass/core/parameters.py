@@ -18,7 +18,7 @@ class Parameter:
     default: Any
     help: str
     kind: type
-    low: float | None = None
+    low: float = 0
     high: float | None = None
     words: tuple[str, ...] = ()
 
@@ -40,7 +40,7 @@ class Parameter:
             return bool(value)
         if self.kind in (int, float) and isinstance(value, Real) and math.isfinite(value):
             whole = isinstance(value, Integral) or float(value).is_integer()
-            number = self.kind(value)
+            number: float = math.floor(value) if self.kind is int else float(value)
             if (whole or self.kind is float) and self.low <= number and (self.high is None or number <= self.high):
                 return number
         raise ValueError(f"{self.name} must be {self.allowed}, not {value!r}.")

@@ -11,7 +11,7 @@ from q2_taxoclass.core.sequences import N_BUCKETS, Sequences, ranges
 
 SCALE = 1 << 16  # Log odds are integers, so that a sum does not depend on the rest of the batch.
 STRETCH = 150  # windows
-STRICTNESS = 0.4  # where the threshold lies, from a random read (0) to the reference's least typical taxa (1)
+STRICTNESS = 0.5  # where the threshold lies, from a random read (0) to the reference's least typical taxa (1)
 MAX_REPETITION = 4
 
 
@@ -30,11 +30,13 @@ class PooledScreen:
         pooled = np.zeros(N_BUCKETS)
         for row in rows:
             pooled[buckets[row]] += counts[row] / counts[row].sum()
-        log_odds = np.log(0.95 * N_BUCKETS * pooled / pooled.sum() + 0.05)
+        chance = _chance_shares(kmer_size)
+        log_odds = np.log(0.95 * pooled / pooled.sum() / np.maximum(chance, 0.5 / N_BUCKETS) + 0.05)
+        random, spread = chance @ log_odds, np.sqrt(np.cov(log_odds, aweights=chance))
         least_typical = np.percentile([np.average(log_odds[buckets[row]], weights=counts[row]) for row in rows], 0.1)
         # If some taxa look no more typical than a random read, as with ITS, then nothing can be screened this way.
-        margin = least_typical - log_odds.mean()
-        threshold = log_odds.mean() + STRICTNESS * margin if margin > log_odds.std() / 2 else log_odds.min() - 1
+        margin = least_typical - random
+        threshold = random + STRICTNESS * margin if margin > spread / 2 else log_odds.min() - 1
         return cls(kmer_size, int(threshold * SCALE), (log_odds * SCALE).astype(np.int32))
 
     @property
@@ -71,3 +73,12 @@ class PooledScreen:
         # The squared norm over the number of windows is how often a window's k-mer occurs in the read, on average.
         repetitive = norms**2 > MAX_REPETITION * n_windows * (1 + n_windows / min(4**self.kmer_size, N_BUCKETS))
         return np.where(repetitive, -np.inf, best / np.maximum(width, 1) - self.threshold)
+
+
+def _chance_shares(kmer_size: int) -> np.ndarray:
+    """Return each bucket's share of a random sequence. Some buckets hold several k-mers, and some none."""
+    from q2_taxoclass.core.kernels.hashing import hashed_kmers
+
+    bases = (1 << np.random.default_rng(0).integers(4, size=1 << 21)).astype(np.uint8)
+    buckets, starts, _ = hashed_kmers(bases, np.arange(0, len(bases) + 1, 1 << 14), kmer_size)
+    return np.bincount(buckets[: starts[-1]], minlength=N_BUCKETS) / starts[-1]

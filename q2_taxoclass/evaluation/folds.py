@@ -83,7 +83,10 @@ def known_ancestors(taxonomy: Taxonomy, trained: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Fold:
-    """What one fold trains on and is scored by. Columns of `abundances` and items of `expected` follow `test`."""
+    """What one fold trains on and is scored by.
+
+    `test` has the held-out sequences that occur in some sample. `expected` and the columns of `abundances` follow it.
+    """
 
     train: np.ndarray
     test: np.ndarray

@@ -61,6 +61,8 @@ class Plan:
             shares = np.bincount(target, self.ready_weights, len(taxonomy)) if len(self.ready_weights) else test_sizes
             sample_ids = [f"fold-{number + 1}"]
             abundances = sparse.csr_array(shares[None, taxa[test]] / test_sizes[taxa[test]])
+        used = np.flatnonzero(abundances.sum(axis=0))
+        test, abundances = test[used], abundances[:, used]
         trained = np.bincount(taxa[train], minlength=len(taxonomy)) > 0
         expected = taxonomy.labels[folds.known_ancestors(taxonomy, trained)[taxa[test]]]
         weights = self.weights(trained, np.flatnonzero(self.fold_of_sample != number))

@@ -14,6 +14,7 @@ import pandas as pd
 
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.core.parameters import Parameter, parameters_of
+from q2_taxoclass.core.scoring import Scoring
 from q2_taxoclass.evaluation import metrics, statistics
 from q2_taxoclass.evaluation.candidates import Candidate
 from q2_taxoclass.evaluation.folds import Fold
@@ -86,21 +87,14 @@ def check_confidences(confidences: Iterable[float]) -> list[float]:
 
 
 def run_job(plan: Plan, number: int, candidate: Candidate, confidences: Sequence[float], n_jobs: int | str) -> Study:
-    """Fit one candidate for one fold, classify the fold's test sequences once, and score them at every confidence."""
+    """Fit one candidate for one fold, and score it at every confidence."""
     fold = plan.fold(number)
     start = time.perf_counter()
-    scoring = _fit(plan, fold, candidate, n_jobs).scoring()
-    fitted = time.perf_counter()
-
-    reads = fold.abundances.sum(axis=0)
-    used = np.flatnonzero(reads)
-    rules = dict.fromkeys([candidate.confidence_rule, "bottom-up"])
-    supports = list(
-        scoring.map(
-            lambda batch: {rule: batch.posterior.support(scoring.taxonomy, rule) for rule in rules},
-            plan.reference.sequences.take(fold.test[used]),
-            n_jobs,
-        )
+    scoring = fit_candidate(plan, fold, candidate, n_jobs).scoring()
+    fit_seconds = time.perf_counter() - start
+    study = score_fold(plan, fold, scoring, candidate.confidence_rule, confidences, n_jobs)
+    logger.info(
+        "Fold %d of %d, %s: %.1f s", number + 1, plan.settings.folds, candidate.name, time.perf_counter() - start
     )
     job = {
         "method": candidate.method,
@@ -108,30 +102,34 @@ def run_job(plan: Plan, number: int, candidate: Candidate, confidences: Sequence
         "in_sample": candidate.in_sample,
         "settings": ", ".join(f"{key}={value}" for key, value in candidate.settings.items()),
         "confidence_rule": candidate.confidence_rule,
-        "fit_seconds": fitted - start,
-        "classify_seconds": time.perf_counter() - fitted,
-        "classified": len(used),
+        "fit_seconds": fit_seconds,
     }
-    logger.info(
-        "Fold %d of %d, %s: %.1f s", number + 1, plan.settings.folds, candidate.name, time.perf_counter() - start
-    )
+    jobs = pd.DataFrame([job]).join(study.jobs)
+    return dataclasses.replace(study, jobs=jobs).named(candidate.name, number + 1, _notes(plan))
 
-    labels, n_ranks = scoring.taxonomy.labels, plan.reference.taxonomy.n_ranks
-    fold = dataclasses.replace(
-        fold, test=fold.test[used], expected=fold.expected[used], abundances=fold.abundances[:, used]
+
+def score_fold(
+    plan: Plan, fold: Fold, scoring: Scoring, rule: str, confidences: Sequence[float], n_jobs: int | str
+) -> Study:
+    """Classify the fold's test sequences once, and score the calls at every confidence."""
+    start = time.perf_counter()
+    supports = list(
+        scoring.map(
+            lambda batch: {one: batch.posterior.support(scoring.taxonomy, one) for one in {rule, "bottom-up"}},
+            plan.reference.sequences.take(fold.test),
+            n_jobs,
+        )
     )
-    calls = {
-        confidence: labels[np.concatenate([one[candidate.confidence_rule].cut(confidence)[0] for one in supports])]
-        for confidence in confidences
-    }
+    job = pd.DataFrame([{"classify_seconds": time.perf_counter() - start, "classified": len(fold.test)}])
+    labels, reads = scoring.taxonomy.labels, fold.abundances.sum(axis=0)
+    calls = {level: labels[np.concatenate([one[rule].cut(level)[0] for one in supports])] for level in confidences}
     nodes, mass = map(np.concatenate, zip(*(one["bottom-up"] for one in supports), strict=True))
     bins = [
-        metrics.calibration_bins(fold.expected[some], labels[nodes[some, i]], mass[some, i], reads[used][some], i + 1)
+        metrics.calibration_bins(fold.expected[some], labels[nodes[some, i]], mass[some, i], reads[some], i + 1)
         for i, some in enumerate(nodes.T >= 0)
     ]
-    study = score_calls(fold.expected, calls, fold.abundances, fold.sample_ids, n_ranks)
-    study = dataclasses.replace(study, calibration=pd.concat(bins), jobs=pd.DataFrame([job]))
-    return study.named(candidate.name, number + 1, _notes(plan))
+    study = score_calls(fold.expected, calls, fold.abundances, fold.sample_ids, plan.reference.taxonomy.n_ranks)
+    return dataclasses.replace(study, calibration=pd.concat(bins), jobs=job)
 
 
 def score_calls(
@@ -155,7 +153,7 @@ def collate(parts: Sequence[Study]) -> Study:
     return Study(**tables, notes=parts[0].notes)
 
 
-def _fit(plan: Plan, fold: Fold, candidate: Candidate, n_jobs: int | str) -> Classifier:
+def fit_candidate(plan: Plan, fold: Fold, candidate: Candidate, n_jobs: int | str) -> Classifier:
     kind, settings = CLASSIFIERS[candidate.method], candidate.settings
     if "random_state" in parameters_of(kind):
         settings = {"random_state": plan.settings.random_state} | settings
@@ -164,9 +162,8 @@ def _fit(plan: Plan, fold: Fold, candidate: Candidate, n_jobs: int | str) -> Cla
         weights = plan.weights(np.ones(len(reference.taxonomy), bool), np.arange(len(plan.sample_ids)))
     else:
         reference, weights = plan.reference.subset(fold.train), fold.weights
-    return kind(class_weight=weights if candidate.weighted else None, n_jobs=n_jobs, **settings).fit_reference(
-        reference
-    )
+    unfitted = kind(class_weight=weights if candidate.weighted else None, n_jobs=n_jobs, **settings)
+    return unfitted.fit_reference(reference)
 
 
 def _notes(plan: Plan) -> list[str]:

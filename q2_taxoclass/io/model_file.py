@@ -1,6 +1,7 @@
 """The model file: an uncompressed zip of one JSON header and plain arrays. docs/model-format.md specifies it."""
 
 import json
+import sys
 import zipfile
 from typing import IO, Any
 
@@ -92,7 +93,7 @@ def _model(header: dict[str, Any], screen: Arrays, prior: Arrays, arrays: Arrays
     taxa = header["taxa"]
     require(header["separator"] in (";", "; "), "separator")
     require(isinstance(taxa, list) and all(isinstance(taxon, str) and taxon for taxon in taxa), "taxa")
-    weights = check_array(prior, "weights", np.float64, len(taxa), low=np.finfo(float).tiny) if prior else None
+    weights = check_array(prior, "weights", np.float64, len(taxa), low=sys.float_info.min) if prior else None
     taxonomy = Taxonomy(taxa, header["separator"])
     kind = PooledScreen if "log_odds" in screen else Screen
     return Model(header["settings"], taxonomy, kind.from_arrays(screen), weights, arrays, dict(header["summary"]))

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import dnaio
 
@@ -37,7 +38,8 @@ class SequenceFile:
                     yield from ((record.name, record.sequence) for record in dnaio.FastqReader(file))
                 elif start.startswith((b">", b"#")) or not start:
                     # Plain tuples, because dnaio's own records refuse headers that are not ASCII, as UNITE's are.
-                    yield from dnaio.FastaReader(file, sequence_class=lambda header, bases, _: (header, bases))
+                    fasta: Any = dnaio.FastaReader(file, sequence_class=lambda header, bases, _: (header, bases))
+                    yield from fasta
                 else:
                     line = codecs.getincrementaldecoder("utf-8")().decode(start.splitlines()[0][:60])
                     raise ValueError(

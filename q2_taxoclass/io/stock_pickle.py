@@ -40,8 +40,8 @@ def read_pickle(file: IO[bytes], name: object) -> Classifier:
         model = io.BytesIO(*steps[0].arguments)
     except ForeignPickle as error:
         raise ValueError(
-            f"{name} holds {error}. q2-taxoclass opens only its own classifiers and q2-feature-classifier's usual naive "
-            "Bayes, and ran none of this one. Use it with classify-sklearn if you trust it, or fit a new classifier."
+            f"{name} holds {error}. q2-taxoclass opens only its own classifiers and q2-feature-classifier's usual "
+            "naive Bayes, and ran none of this one. Use it with classify-sklearn if you trust it, or fit a new one."
         ) from None
     except (
         pickle.UnpicklingError,

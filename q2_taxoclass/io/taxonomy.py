@@ -8,8 +8,8 @@ from q2_taxoclass.io.tables import find_column, read_sheet
 
 LABEL_COLUMNS = ("taxon", "taxonomy", "lineage", "consensuslineage", "label", "classification")
 ID_COLUMNS = ("featureid", "id", "otuid", "asvid", "seqid", "sequenceid", "accession", "otu", "asv")
-RANK_COLUMNS = ("domain", "superkingdom", "kingdom", "supergroup", "division", "subdivision", "phylum", "subphylum")
-RANK_COLUMNS += ("class", "subclass", "order", "suborder", "family", "subfamily", "genus", "species", "subspecies")
+RANK_COLUMNS = {"domain", "superkingdom", "kingdom", "supergroup", "division", "subdivision", "phylum", "subphylum"}
+RANK_COLUMNS |= {"class", "subclass", "order", "suborder", "family", "subfamily", "genus", "species", "subspecies"}
 
 
 def read_taxonomy(path: FilePath) -> dict[str, str]:
@@ -45,7 +45,7 @@ def read_taxonomy(path: FilePath) -> dict[str, str]:
 
 
 def _is_header(names: list[str]) -> bool:
-    has_ranks = len(set(names) & set(RANK_COLUMNS)) > 1
+    has_ranks = len(set(names) & RANK_COLUMNS) > 1
     return has_ranks or (len(names) > 1 and not set(names).isdisjoint(LABEL_COLUMNS))
 
 

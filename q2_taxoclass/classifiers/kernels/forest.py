@@ -234,7 +234,7 @@ def find_leaves(
                     child = splits[node, np.uint32(value > thresholds[node, 3])]
                     walkers[n_left], nodes[n_left], group_leaves[read, tree] = read, child, -1 - child
                     n_left += np.uint64(child >= 0)
-                n_walking = np.int64(n_left)
+                n_walking = int(np.int64(n_left))
     return leaves
 
 

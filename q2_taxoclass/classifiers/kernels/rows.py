@@ -16,8 +16,7 @@ ROWS_PER_SUM = 256  # so many 8-bit values fit in 16 bits, and so many 24-bit va
 CACHE_LINE = 64
 
 
-@intrinsic(prefer_literal=True)
-def sum_rows(typing_context: Any, table: Any, width: Any, rows: Any, sums: Any) -> Any:
+def _sum_rows(typing_context: Any, table: Any, width: Any, rows: Any, sums: Any) -> Any:
     """sums[:] = table[rows].sum(axis=0), for contiguous unsigned arrays and a constant width."""
     if not isinstance(width, types.IntegerLiteral):
         return None
@@ -37,6 +36,9 @@ def sum_rows(typing_context: Any, table: Any, width: Any, rows: Any, sums: Any) 
         builder.store(builder.load(total), builder.bitcast(target.data, wide.as_pointer()), align=1)
 
     return types.void(table, width, rows, sums), generate
+
+
+sum_rows: Any = intrinsic(prefer_literal=True)(_sum_rows)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:

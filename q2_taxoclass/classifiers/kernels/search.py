@@ -172,8 +172,8 @@ def pool_hits(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Gather the hits of `nearest` by taxon, for references sorted by taxon.
 
-    Return (spans, offsets, taxa, distances, densities). Read i overlaps its best hit by spans[i] bases, and its taxa are
-    at offsets[i]:offsets[i + 1]. A taxon has its least distance, and for each width w the logarithm of the sum of
+    Return (spans, offsets, taxa, distances, densities). Read i overlaps its best hit by spans[i] bases, and its taxa
+    are at offsets[i]:offsets[i + 1]. A taxon has its least distance, and for each width w the logarithm of the sum of
     exp((least distance - distance) / w) over its sequences.
     """
     spans, offsets = np.ones(len(lengths)), np.zeros(len(ends), np.int64)

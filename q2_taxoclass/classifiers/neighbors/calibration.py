@@ -55,7 +55,9 @@ def calibrate(reference: Reference, seed: int, n_jobs: int | str) -> Coefficient
 
     def search(trials: np.ndarray, hidden: np.ndarray) -> Evidence:
         tasks = np.array_split(np.arange(len(trials)), 1 + len(trials) // TRIALS_PER_TASK)
-        found = thread_map(lambda task: library.search(reads.take(trials[task]), log_prior, hidden[task]), tasks, n_jobs)
+        found = thread_map(
+            lambda task: library.search(reads.take(trials[task]), log_prior, hidden[task]), tasks, n_jobs
+        )
         return Evidence.join(list(found))
 
     with progress("Calibrating", "ranks", taxonomy.n_ranks) as advance:
@@ -103,7 +105,7 @@ def fit_logit(
 ) -> np.ndarray:
     """Fit a conditional logit by Newton's method, with a ridge toward `default`.
 
-    The entries at offsets[i]:offsets[i + 1] compete with scores terms @ coefficients + base; entry j won counts[j] times.
+    Entries offsets[i]:offsets[i + 1] compete with scores terms @ coefficients + base. Entry j won counts[j] times.
     """
     contests, starts = owners_of(offsets), offsets[:-1]
     totals = np.bincount(contests, counts, len(starts))

@@ -52,7 +52,9 @@ class Neighbors(Classifier):
         require(len(np.unique(taxa)) == n_taxa and (np.diff(taxa) >= 0).all(), "taxa")
         check_array(arrays, "copies", np.int32, len(taxa), low=1, below=2**30)
         n_bases = len(check_array(arrays, "bases", np.uint8, below=16))
-        require(n_bases and np.diff(check_offsets(arrays, "offsets", len(taxa), n_bases)).max() <= MAX_LENGTH, "offsets")
+        require(
+            n_bases and np.diff(check_offsets(arrays, "offsets", len(taxa), n_bases)).max() <= MAX_LENGTH, "offsets"
+        )
         check_array(arrays, "choice", np.float64, len(calibration.DEFAULT_CHOICE), -1e3, 1e3)
         check_array(arrays, "gates", np.float64, calibration.default_gates(model.taxonomy.n_ranks).size, -1e3, 1e3)
         check_array(arrays, "missing", np.float64, model.taxonomy.n_ranks - 1)

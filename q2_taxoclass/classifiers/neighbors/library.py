@@ -4,12 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.classifiers.naive_bayes import Likelihoods, count_kmers
+from q2_taxoclass.classifiers.naive_bayes import ALPHA, KMER_SIZE, Likelihoods, count_kmers
 from q2_taxoclass.core.arrays import Arrays
 from q2_taxoclass.core.sequences import MAX_LENGTH, Sequences, offsets_of, owners_of
 
-KMER_SIZE = 7
-ALPHA = 0.001
 WIDTHS = np.array([0.7, 2.0, 6.0])  # edits
 FULLY_INDEXED = 3e6  # bases; the index of a larger reference samples its k-mers
 MIN_SAMPLED = 0.25

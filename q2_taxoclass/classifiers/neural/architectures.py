@@ -8,7 +8,7 @@ import numpy as np
 from keras import layers, ops
 
 from q2_taxoclass.classifiers.neural.encoders import Encoder
-from q2_taxoclass.classifiers.neural.layers import PooledConvolution, Vectors
+from q2_taxoclass.classifiers.neural.layers import Average, PooledConvolution, Vectors
 
 ENSEMBLES = {
     "ensemble-1": ("two-layer", "multi-filter", "lstm"),
@@ -29,8 +29,7 @@ def build_network(settings: dict[str, Any], encoder: Encoder, shares: np.ndarray
         output = layers.Dense(len(shares), kernel_initializer=parts.initializer(), dtype="float32")
         members.append(ops.log_softmax(output(getattr(parts, name.replace("-", "_"))(codes))))
         output.bias.assign(np.log(shares))
-    mean = members[0] if len(members) == 1 else ops.logsumexp(ops.stack(members), axis=0) - np.log(len(members))
-    return keras.Model(codes, mean)
+    return keras.Model(codes, members[0] if len(members) == 1 else Average()(ops.stack(members, axis=1)))
 
 
 class _Parts:

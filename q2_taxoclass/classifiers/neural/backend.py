@@ -49,7 +49,8 @@ def quietly() -> Iterator[None]:
 def list_gpus() -> list[str]:
     if import_extra("keras").backend.backend() == "jax":
         return [device.device_kind for device in import_extra("jax").devices() if device.platform == "gpu"]
-    return [device.name for device in import_extra("tensorflow").config.list_logical_devices("GPU")]
+    with quietly():
+        return [device.name for device in import_extra("tensorflow").config.list_logical_devices("GPU")]
 
 
 def choose_device(wanted: str, gpus: list[str]) -> tuple[str, str, str]:

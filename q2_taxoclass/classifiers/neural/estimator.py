@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from q2_taxoclass.classifiers.base import Model
-from q2_taxoclass.classifiers.discriminative import Discriminative
+from q2_taxoclass.classifiers.discriminative import Discriminative, sharpness_parameter
 from q2_taxoclass.classifiers.neural import backend
 from q2_taxoclass.classifiers.neural.encoders import ENCODINGS, Encoder, train_word2vec
 from q2_taxoclass.core.arrays import Arrays, DamagedModel, check_array, require
@@ -47,7 +47,10 @@ class Network(Discriminative):
     kernel_size: int | None = parameter(None, "Width of the convolutions, in positions." + DEFAULT, int, low=1, high=64)
     activation: str = parameter("relu", "Activation of the hidden layers.", words=("relu", "elu", "tanh", "sigmoid"))
     epochs: int | None = parameter(
-        None, "Passes over the reference. By default, the architecture's own, or more for a small reference.", int, low=1
+        None,
+        "Passes over the reference. By default, the architecture's own, or more for a small reference.",
+        int,
+        low=1,
     )
     batch_size: int | None = parameter(
         None,
@@ -70,6 +73,7 @@ class Network(Discriminative):
         0.0, "Share of the sequences held out, to stop early and keep the best epoch.", low=0, high=0.5
     )
     patience: int = parameter(3, "Stop after this many epochs without a lower validation loss.", low=1)
+    sharpness: float = sharpness_parameter(2.0)
     kmer_size: int = parameter(7, "Length of the k-mers of 'word2vec' and 'hashed-kmer'.", low=2, high=12)
     vector_size: int = parameter(300, "Dimensions of the Word2Vec vectors.", low=1, high=2048)
     window: int = parameter(5, "K-mers on each side that Word2Vec takes as context.", low=1, high=100)
@@ -85,7 +89,7 @@ class Network(Discriminative):
         defaults = self.architectures[settings["architecture"]]
         return settings | {name: defaults[name] for name in defaults.keys() - SCHEDULE if settings[name] is None}
 
-    def _schedule(self, n_sequences: int) -> dict[str, int]:
+    def _schedule(self, n_sequences: int) -> dict[str, Any]:
         """Choose the batch size and epochs that were not given, so that a small reference still gets enough steps."""
         settings = self.checked_settings()
         defaults = self.architectures[settings["architecture"]]
@@ -100,7 +104,7 @@ class Network(Discriminative):
             reference = dataclasses.replace(reference, taxonomy=taxonomy, taxa=taxa[reference.taxa])
         return super().fit_reference(reference)
 
-    def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
+    def _learn(self, reference: Reference, weights: np.ndarray, summary: dict[str, Any]) -> Arrays:
         settings, length = self.checked_settings() | self._schedule(len(reference.taxa)), reference.screen.usual_length
         shortest = settings["kmer_size"] + 4 * settings["kernel_size"]
         if not shortest <= length <= MAX_FRAME:
@@ -112,17 +116,16 @@ class Network(Discriminative):
         logger.info("Training on %s", summary["device"])
         from q2_taxoclass.classifiers.neural import architectures, frame, training
 
-        arrays = frame.fit_frame(reference.sequences, length) | {"sizes": reference.sizes}
+        arrays = frame.fit_frame(reference.sequences, length)
         if settings["encoding"] == "word2vec":
             word2vec = (settings[name] for name in ("kmer_size", "vector_size", "window", "random_state"))
             arrays |= train_word2vec(reference.sequences, length, *word2vec)
         encoder = Encoder(settings["encoding"], settings["kmer_size"], length, arrays)
-        sequence_weights = self._training_weights(reference, weights)
-        shares = np.bincount(reference.taxa, sequence_weights) / len(reference.taxa)
+        shares = np.bincount(reference.taxa, weights) / len(reference.taxa)
         with backend.running_on(device, policy, settings["batch_size"]):
             network = architectures.build_network(settings, encoder, shares)
             codes = encoder.encode(reference.sequences)
-            summary["history"] = training.train(network, codes, reference.taxa, sequence_weights, settings)
+            summary["history"] = training.train(network, codes, reference.taxa, weights, settings)
         return arrays | {f"layer_{i}": layer.ravel() for i, layer in enumerate(network.get_weights())}
 
     def _check(self, model: Model) -> None:
@@ -137,7 +140,7 @@ class Network(Discriminative):
             if name.startswith("layer_"):
                 check_array(arrays, name, np.float32, low=-1e30)
 
-    def _make_scorer(self, model: Model) -> Scorer:
+    def _make_own_scorer(self, model: Model) -> Scorer:
         return NetworkScorer(model)
 
 
@@ -148,7 +151,7 @@ class NetworkScorer(Scorer):
         from q2_taxoclass.classifiers.neural.frame import Frame
 
         settings, arrays = model.settings, model.arrays
-        self.frame = Frame.of(arrays)
+        self.frame, self.sharpness = Frame.of(arrays), settings["sharpness"]
         self.encoder = Encoder(settings["encoding"], settings["kmer_size"], self.frame.length, arrays)
         self.batch_size = BASES_PER_PREDICTION // self.frame.length
         self.lock = threading.Lock()  # The backend spreads each batch over the cores itself.
@@ -168,6 +171,8 @@ class NetworkScorer(Scorer):
                 if isinstance(layer, layers.PooledConvolution):
                     layer.freeze()
             self.network.jit_compile = training.use_xla(settings) is True or keras.backend.backend() == "jax"
+            with backend.quietly():
+                training.predict(self.network, np.zeros((1, self.encoder.n_positions), np.int32), self.batch_size)
 
     def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
         from q2_taxoclass.classifiers.neural.training import predict
@@ -175,7 +180,7 @@ class NetworkScorer(Scorer):
         placed, covers = self.frame.place(reads)
         codes = self.encoder.encode(placed)
         with self.lock, backend.running_on("cpu:0", "float32", self.batch_size):
-            scores = predict(self.network, codes, self.batch_size) + log_prior
+            scores = self.sharpness * predict(self.network, codes, self.batch_size) + log_prior
         return Posterior.from_dense(np.exp(scores - scores.max(axis=1, keepdims=True))).spread(covers)
 
 
@@ -195,7 +200,7 @@ class CNN(Network):
 
     method = "cnn"
     citations = ("mikolov2013efficient",)
-    example_settings = {"filters": 64, "vector_size": 24, "epochs": 30, "batch_size": 32, "learning_rate": 0.01}  # noqa: RUF012
+    example_settings = {"filters": 64, "vector_size": 24, "epochs": 60, "learning_rate": 0.01}  # noqa: RUF012
     architectures = {  # noqa: RUF012
         "pooled": _defaults("word2vec", 512, 7, 10, 1024, 0.003),
         "deep": _defaults("one-hot", 1024, 7, 10, 64, 0.0003),
@@ -221,7 +226,7 @@ class Recurrent(Network):
 
     method = "recurrent"
     citations = ("hochreiter1997long",)
-    example_settings = {"filters": 16, "units": 48, "epochs": 30, "batch_size": 32, "learning_rate": 0.01}  # noqa: RUF012
+    example_settings = {"architecture": "cnn-lstm", "filters": 32, "units": 64, "learning_rate": 0.01}  # noqa: RUF012
     architectures = dict.fromkeys(
         ["hybrid", "lstm", "bilstm", "cnn-lstm", "ensemble-1", "ensemble-2", "ensemble-3"],
         _defaults("one-hot", 128, 5, 20, 64, 0.003),

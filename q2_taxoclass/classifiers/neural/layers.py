@@ -8,6 +8,8 @@ from keras import ops
 
 from q2_taxoclass.classifiers.neural.encoders import HASH_BUCKETS
 
+MAX_SCORE = 256  # Training takes greater scores of a convolution as tied. A sound network stays far below.
+
 
 class Vectors(keras.layers.Layer):
     """Turns codes into their frozen vectors."""
@@ -58,15 +60,29 @@ class PooledConvolution(keras.layers.Layer):
         n_windows = codes.shape[1] - self.width + 1
         rows = [codes[:, j : j + n_windows] * self.width + j for j in range(self.width)]
         scores = ops.stop_gradient(sum(ops.take(table, row, axis=0) for row in rows))
-        best = ops.max(scores, axis=1)
-        if training:
-            windows = ops.arange(n_windows, dtype=scores.dtype)[:, None]
-            winners = ops.cast(ops.max(ops.where(scores == best[:, None], windows, 0), axis=1), "int32")
-            cells = [
-                ops.take_along_axis(row, winners, axis=1) * self.filters + ops.arange(self.filters) for row in rows
-            ]
-            best = ops.sum(ops.take(ops.reshape(table, (-1,)), ops.stack(cells)), axis=0)
-        return best + self.bias
+        if not training:
+            return ops.max(scores, axis=1) + self.bias
+        # With the position as the last digit of a whole number, one maximum finds the winner and no score is stored.
+        levels = ops.clip(ops.cast(scores, "float32") / MAX_SCORE, -1, 1) * (2**30 // n_windows)
+        winners = ops.max(ops.cast(levels, "int32") * n_windows + ops.arange(n_windows)[:, None], axis=1) % n_windows
+        cells = [ops.take_along_axis(row, winners, axis=1) * self.filters + ops.arange(self.filters) for row in rows]
+        return ops.sum(ops.take(ops.reshape(table, (-1,)), ops.stack(cells)), axis=0) + self.bias
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return shape[0], self.filters
+
+
+class Average(keras.layers.Layer):
+    """Takes log probabilities[read, member, taxon] to the logarithm of the members' mean probability.
+
+    In training it gives the mean of the logarithms, so that the loss is the mean of the members' own. Under the loss
+    of the mean probability, members share the taxa out among themselves, and no confidence rises above a third.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(dtype="float32")
+
+    def call(self, members: Any, training: bool = False) -> Any:
+        if training:
+            return ops.mean(members, axis=1)
+        return ops.logsumexp(members, axis=1) - float(np.log(members.shape[1]))

@@ -1,5 +1,6 @@
 """The training loop, and prediction in batches of one size."""
 
+import contextlib
 import logging
 import math
 import time
@@ -7,7 +8,9 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 
+from q2_taxoclass.classifiers.neural.backend import quietly
 from q2_taxoclass.core.progress import progress
 
 logger = logging.getLogger(__name__)
@@ -23,9 +26,11 @@ def compile_network(network: keras.Model, settings: dict[str, Any], n_steps: int
             rate / 10, max(n_steps - warm_up, 1), warmup_target=rate, warmup_steps=warm_up
         )
     optimizer = keras.optimizers.get({"class_name": settings["optimizer"], "config": {}}).__class__(rate)
-    network.compile(
-        optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True), jit_compile=use_xla(settings)
-    )
+    network.compile(optimizer, _cross_entropy, jit_compile=use_xla(settings))
+
+
+def _cross_entropy(taxa: Any, log_probabilities: Any) -> Any:
+    return -ops.take_along_axis(log_probabilities, ops.cast(ops.reshape(taxa, (-1, 1)), "int32"), axis=1)[:, 0]
 
 
 def use_xla(settings: dict[str, Any]) -> bool | str:
@@ -46,12 +51,14 @@ def train(
     history: list[dict[str, float]] = []
     best_epoch, best_weights = 0, None
     for epoch in range(1, settings["epochs"] + 1):
-        start, losses = time.perf_counter(), []
+        start = time.perf_counter()
+        losses: list[float] = []
         with progress(f"Epoch {epoch}", "batches", n_batches) as advance:
             # A few sequences come twice, so that every batch has the same shape and nothing is compiled again.
             for batch in np.resize(rng.permutation(kept), (n_batches, size)):
                 network.reset_metrics()
-                losses.append(network.train_on_batch(codes[batch], taxa[batch], weights[batch].astype(np.float32)))
+                with contextlib.nullcontext() if losses else quietly():  # XLA announces its first compilation.
+                    losses.append(network.train_on_batch(codes[batch], taxa[batch], weights[batch].astype(np.float32)))
                 advance(1)
         row = {"epoch": epoch, "loss": float(np.mean(losses))}
         if not math.isfinite(row["loss"]):

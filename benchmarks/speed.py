@@ -1,0 +1,103 @@
+"""Whole processes through `qiime` and `taxoclass`, and calls of the Python API, on small and large inputs."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+import harness
+import peers
+from harness import Cost
+
+import q2_taxoclass
+from q2_taxoclass.estimators import ESTIMATORS
+
+METHODS = ("naive-bayes", "neighbors")
+MARKERS = {"16S V4": "gg97-v4", "16S whole": "genes", "ITS1": "unite-its1"}
+SIZES = (100, 100_000)
+IMPORT_TIME = """
+import time, q2_feature_classifier.plugin_setup
+start = time.perf_counter()
+import q2_taxoclass.plugin_setup
+open('seconds', 'w').write(str(time.perf_counter() - start))
+"""
+
+
+def prepare(options: argparse.Namespace, name: str) -> Path:
+    folder = options.work / f"speed-{name}"
+    if not folder.exists():
+        sequences, labels = harness.reference(options, name)
+        harness.as_artifact(harness.write_fasta(folder / "reference.fasta", sequences))
+        harness.as_artifact(harness.write_taxonomy(folder / "taxonomy.tsv", labels))
+        for size in *SIZES, 1000, 20_000:
+            harness.as_artifact(harness.write_fasta(folder / f"{size}.fasta", harness.mutants(sequences, size, 1)))
+    return folder
+
+
+def shell(folder: Path, command: str, **environment: str) -> Cost:
+    return harness.run(*command.split(), cwd=folder, **environment)
+
+
+def markers(options: argparse.Namespace) -> None:
+    harness.header("Marker", "Method", "Step", "qiime", "taxoclass", "Python")
+    for marker, name in MARKERS.items():
+        folder = prepare(options, name)
+        for method in METHODS:
+            with harness.watching(os.getpid()) as cost:
+                labels = harness.read_taxonomy(folder / "taxonomy.tsv")
+                fitted = ESTIMATORS[method](n_jobs=2).fit(harness.read_sequences(folder / "reference.fasta"), labels)
+            inputs = "--i-reference-reads reference.qza --i-reference-taxonomy taxonomy.qza --p-n-jobs 2"
+            qiime = shell(folder, f"qiime taxoclass fit-classifier-{method} {inputs} --o-classifier {method}.qza")
+            command = shell(folder, f"taxoclass fit {method} reference.fasta taxonomy.tsv -o {method}")
+            harness.row(marker, method, f"fit {len(labels):,}", qiime, command, f"{cost.seconds:.2f} s")
+            q2_taxoclass.classify(harness.read_sequences(folder / "100.fasta"), fitted)
+            for size in SIZES:
+                with harness.watching(os.getpid()) as cost:
+                    q2_taxoclass.classify(harness.read_sequences(folder / f"{size}.fasta"), fitted, n_jobs=2)
+                inputs = f"--i-reads {size}.qza --i-classifier {method}.qza --p-n-jobs 2"
+                qiime = shell(folder, f"qiime taxoclass classify {inputs} --o-classification calls.qza")
+                command = shell(folder, f"taxoclass classify {method} {size}.fasta -o calls.tsv")
+                harness.row(marker, method, f"classify {size:,}", qiime, command, f"{cost.seconds:.2f} s")
+
+
+def start_up(options: argparse.Namespace) -> None:
+    folder = prepare(options, "gg97-v4")
+    harness.header("Start-up, on 16S V4", "Cost")
+    harness.run("python", "-c", IMPORT_TIME, cwd=folder)
+    harness.row("our share of loading QIIME 2's plugins", f"{float((folder / 'seconds').read_text()):.2f} s")
+    harness.row("qiime tools validate, for comparison", shell(folder, "qiime tools validate 100.qza"))
+    for method in METHODS:
+        with tempfile.TemporaryDirectory() as cache:
+            cold = shell(folder, f"taxoclass fit {method} reference.fasta taxonomy.tsv -o m", NUMBA_CACHE_DIR=cache)
+        harness.row(f"{method}, first fit", cold)
+        with tempfile.TemporaryDirectory() as cache:
+            for state, size in ("first", 1000), ("warm", 1000), ("warm", 20_000):
+                cost = shell(folder, f"taxoclass classify m {size}.fasta -o calls.tsv", NUMBA_CACHE_DIR=cache)
+                harness.row(f"{method}, {state} classify of {size:,}", cost)
+    reads = harness.load(folder / f"{SIZES[-1]}.fasta")
+    cost = peers.classify("kraken2", options.work, *harness.reference(options, "gg97-v4"), reads)[1]
+    harness.row(f"Kraken 2, classify {len(reads):,}", cost)
+
+
+def other_actions(options: argparse.Namespace) -> None:
+    folder = prepare(options, "gg97-v4")
+    (folder / "table.qza").write_bytes((options.data / "samples/gut-table.qza").read_bytes())
+    reference = "--i-reference-reads reference.qza --i-reference-taxonomy taxonomy.qza --p-n-jobs 2"
+    shell(folder, f"qiime taxoclass fit-classifier-neighbors {reference} --o-classifier m.qza")
+    harness.header("qiime taxoclass, on 16S V4", "Cost")
+    for command in (
+        f"fit-classifier-perfect {reference} --o-classifier out",
+        "classify-partitioned --i-reads 100000.qza --i-classifier m.qza --p-n-jobs 2 --o-classification out",
+        "convert-classifier --i-classifier m.qza --o-converted-classifier out",
+        "summarize-classifier --i-classifier m.qza --o-visualization out",
+        "generate-class-weights --i-samples table.qza --i-classifier m.qza --p-n-jobs 2 --o-class-weight out",
+        "evaluate-classification --i-expected-taxonomy taxonomy.qza --i-observed-taxonomy taxonomy.qza "
+        "--o-visualization out",
+        f"cross-validate {reference} --i-samples table.qza --o-scores scores --o-report report",
+    ):
+        harness.row(command.split()[0], shell(folder, f"qiime taxoclass {command}"))
+
+
+if __name__ == "__main__":
+    parts = {"markers": markers, "start-up": start_up, "other-actions": other_actions}
+    harness.run_parts(harness.parser(__doc__, parts).parse_args(), parts)

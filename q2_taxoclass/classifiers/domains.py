@@ -1,0 +1,53 @@
+"""A second opinion on the first rank, for classifiers that have learnt nothing about reads far from the reference.
+
+A forest or a network splits a bacterium of an unknown phylum between Bacteria and Archaea. The pooled k-mers of each
+domain do not, so they decide wherever the classifier itself is unsure.
+"""
+
+import numpy as np
+
+from q2_taxoclass.classifiers.naive_bayes import ALPHA, KMER_SIZE, Likelihoods, check_counts, count_kmers
+from q2_taxoclass.core.arrays import Arrays
+from q2_taxoclass.core.posterior import Posterior
+from q2_taxoclass.core.reference import Reference
+from q2_taxoclass.core.scoring import Scorer
+from q2_taxoclass.core.sequences import Sequences, offsets_of
+from q2_taxoclass.core.taxonomy import Taxonomy
+
+SURE = 0.9
+
+
+def domains_of(taxonomy: Taxonomy) -> np.ndarray:
+    """Number the names of the first rank, and return each taxon's."""
+    return np.unique(taxonomy.cut(1), return_inverse=True)[1]
+
+
+def count_domains(reference: Reference, n_jobs: int | str) -> Arrays:
+    domains = domains_of(reference.taxonomy)
+    return count_kmers(reference.sequences, domains[reference.taxa], domains.max() + 1, KMER_SIZE, n_jobs)
+
+
+def check_domains(arrays: Arrays, taxonomy: Taxonomy) -> None:
+    check_counts(arrays, domains_of(taxonomy).max() + 1)
+
+
+class DomainScorer(Scorer):
+    """Multiplies a scorer's probabilities by each domain's naive Bayes likelihood, if no domain has SURE of them."""
+
+    def __init__(self, scorer: Scorer, arrays: Arrays, taxonomy: Taxonomy) -> None:
+        self.scorer, self.silence, self.refusal = scorer, scorer.silence, scorer.refusal
+        self.domains, self.likelihoods = domains_of(taxonomy), Likelihoods(arrays, ALPHA)
+
+    def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
+        from q2_taxoclass.core.kernels.hashing import hashed_kmers
+
+        posterior, n_domains = self.scorer.posterior(reads, log_prior), self.domains.max() + 1
+        pairs, pair_of = np.unique(posterior.reads * n_domains + self.domains[posterior.nodes], return_inverse=True)
+        owners, domains = np.divmod(pairs, n_domains)
+        unsure = ~np.isin(owners, owners[np.bincount(pair_of, posterior.mass) >= SURE])
+        rows, sizes = np.unique(owners[unsure], return_counts=True)
+        features = hashed_kmers(*reads.take(rows).arrays, KMER_SIZE)
+        opinions = np.zeros(len(pairs))
+        opinions[unsure] = self.likelihoods.of(features, offsets_of(sizes), domains[unsure].astype(np.int32))
+        scores = np.log(posterior.mass + np.finfo(float).tiny) + opinions[pair_of]
+        return Posterior.from_log_scores(posterior.offsets, posterior.nodes, scores)

@@ -1,0 +1,57 @@
+"""The manual's commands, tables and links."""
+
+import importlib.util
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import qiime2
+from helpers import run
+
+from q2_taxoclass import read_candidates
+from q2_taxoclass.classifiers import CLASSIFIERS
+from q2_taxoclass.core.parameters import parameters_of
+from q2_taxoclass.core.table import ClassifySettings
+from q2_taxoclass.evaluation.candidates import parse_candidates
+from q2_taxoclass.evaluation.settings import StudySettings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def code_of(page, language):
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("q2_taxa"), reason="q2-taxa 2024.5 does not load under rachis")
+def test_the_tutorial_runs_from_reference_to_bar_plot(tmp_path):
+    run("bash", "-euo", "pipefail", "-c", code_of("docs/tutorial.md", "sh"), cwd=tmp_path)
+    genera = qiime2.Artifact.load(tmp_path / "genera.qza").view(pd.DataFrame)
+    assert genera.columns.str.endswith("g__Bacteroides").any()
+    assert genera.sum().sum() == qiime2.Artifact.load(tmp_path / "table.qza").view(pd.DataFrame).sum().sum()
+    qiime2.Visualization.load(tmp_path / "barplot.qzv").export_data(tmp_path / "plot")
+    assert "g__Bacteroides" in (tmp_path / "plot/level-6.csv").read_text()
+
+
+def test_the_python_examples_run(tmp_path):
+    assert "k__Bacteria" in run("python", "-c", code_of("docs/reference.md", "python"), cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize("settings", [*CLASSIFIERS.values(), ClassifySettings, StudySettings])
+def test_the_reference_names_every_parameter(settings):
+    page = (ROOT / "docs/reference.md").read_text()
+    assert [name for name in parameters_of(settings) if f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("docs/candidates/*.tsv")), ids=lambda path: path.stem)
+def test_the_papers_grids_are_valid_candidates(path):
+    candidates = parse_candidates(qiime2.Metadata.load(str(path)).to_dataframe(), True)
+    assert candidates == parse_candidates(read_candidates(path), True)
+    assert len(candidates) > 10
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,141 @@
+import numpy as np
+import pytest
+from helpers import BASE_READS, BASE_REFERENCE, BASE_TAXONOMY, case_file, estimator, fitted, random_reads, run
+from pandas.testing import assert_frame_equal
+
+from q2_taxoclass import classify, load_model, save_model
+from q2_taxoclass.classifiers import CLASSIFIERS
+from q2_taxoclass.classifiers.neural import backend
+from q2_taxoclass.classifiers.neural.encoders import HASH_BUCKETS, Encoder
+from q2_taxoclass.core.sequences import Sequences, encode
+from q2_taxoclass.reports.classifier import classifier_page
+
+# Six unrelated taxa, short enough for a recurrent network to learn in seconds.
+TINY = random_reads(6, 48) * 4
+LABELS = [f"A;B{i // 2};c{i}" for i in range(6)] * 4
+QUICK = {"filters": 16, "kernel_size": 5, "epochs": 80, "learning_rate": 0.01}
+NETWORKS = [
+    (method, {"architecture": name}) for method in ("cnn", "recurrent") for name in CLASSIFIERS[method].architectures
+] + [("cnn", {"encoding": "hashed-kmer"}), ("cnn", {"architecture": "two-layer", "encoding": "word2vec"})]
+
+
+def tiny(method="cnn", **settings):
+    return estimator(method, **QUICK | ({"units": 16} if method == "recurrent" else {}) | settings)
+
+
+@pytest.mark.parametrize(("method", "settings"), NETWORKS, ids=["-".join(one.values()) for _, one in NETWORKS])
+def test_every_network_learns_and_survives_saving(method, settings, tmp_path):
+    network = tiny(method, **settings).fit(TINY, LABELS)
+    calls = classify(TINY, network, details=True)
+    assert calls["Taxon"].tolist() == LABELS
+    save_model(network, tmp_path / "model")
+    assert_frame_equal(classify(TINY, load_model(tmp_path / "model"), details=True), calls, check_exact=True)
+
+
+@pytest.mark.parametrize("hashed", [False, True])
+def test_look_ups_give_the_outputs_and_the_gradients_of_a_plain_convolution(hashed):
+    keras = backend.import_extra("keras")
+    from q2_taxoclass.classifiers.neural.layers import PooledConvolution, Vectors
+
+    rng = np.random.default_rng(0)
+    table = np.eye(HASH_BUCKETS + 1, dtype=np.float32)[:, 1:] if hashed else rng.standard_normal((99, 12), np.float32)
+    codes, targets = rng.integers(len(table), size=(8, 30), dtype=np.int32), rng.standard_normal((8, 5), np.float32)
+    layer = PooledConvolution(Vectors(None if hashed else table), 5, 3, keras.initializers.RandomNormal(0, 1, seed=0))
+    fast = keras.Sequential([keras.Input((30,), dtype="int32"), layer])
+    plain = keras.Sequential(
+        [keras.Input((30, table.shape[1])), keras.layers.Conv1D(5, 3), keras.layers.GlobalMaxPooling1D()]
+    )
+    plain.set_weights(fast.get_weights())
+    for network, inputs in (fast, codes), (plain, table[codes]):
+        network.compile(keras.optimizers.SGD(0.1), "mse")
+        network.train_on_batch(inputs, targets)
+    for mine, theirs in zip(fast.get_weights(), plain.get_weights(), strict=True):
+        np.testing.assert_allclose(mine, theirs, atol=1e-5)
+    layer.freeze()
+    np.testing.assert_allclose(fast.predict_on_batch(codes), plain.predict_on_batch(table[codes]), atol=1e-4)
+
+
+def test_one_hot_spreads_an_ambiguity_code_over_its_bases():
+    encoder = Encoder("one-hot", 7, 5, {})
+    vectors = encoder.table[encoder.encode(Sequences.pack([encode("ATRN")]))[0]]
+    assert vectors.tolist() == [[1, 0, 0, 0], [0, 0, 0, 1], [0.5, 0, 0.5, 0], [0.25] * 4, [0] * 4]
+
+
+@pytest.mark.parametrize("method", ["cnn", "recurrent"])
+def test_primers_and_longer_reads_do_not_shift_what_a_network_sees(method):
+    known = [read for name, read in BASE_READS.items() if name.startswith("known_")]
+    flanked = ["GTGCCAGCAGCCGCGGTAA" + read + "ATTAGATACCCTGGTAGTCC" for read in known]
+    assert (fitted(method).predict(flanked) == fitted(method).predict(known)).mean() > 0.95
+
+
+def test_reads_too_short_for_the_network_are_refused_with_the_cause():
+    reads = list(BASE_READS.values())
+    with pytest.raises(ValueError, match=r"too short for the network.*read_length"):
+        classify([read[:100] for read in reads], fitted("cnn"))
+    calls = classify([reads[0][:100], *reads], fitted("cnn"), details=True)
+    assert calls.loc[0, ["Taxon", "Reason"]].tolist() == ["Unassigned", "too short for the network"]
+
+
+def test_a_rank_is_trained_with_species_weights():
+    weights = dict.fromkeys(BASE_TAXONOMY.values(), 1)
+    network = tiny(rank="family", epochs=1, encoding="one-hot", class_weight=weights).fit(BASE_REFERENCE, BASE_TAXONOMY)
+    assert set(network.classes_) == {label.rsplit(";", 2)[0] for label in weights}
+    assert network.model.summary["repairs"] == []
+
+
+def test_weights_in_the_loss_decide_between_twins():
+    weights = dict.fromkeys(LABELS, 1) | {"A;twin": 9}
+    network = tiny(encoding="one-hot", weighting="training", class_weight=weights, sharpness=1, epochs=200)
+    network.fit(TINY + TINY[:1] * 4, LABELS + ["A;twin"] * 4)
+    assert network.predict_proba(TINY[:1])[0, [0, -1]] == pytest.approx([0.1, 0.9], abs=0.03)
+
+
+def test_training_stops_early_and_the_summary_shows_its_curves():
+    noise = np.random.default_rng(0).permutation(LABELS)
+    network = tiny(encoding="one-hot", validation_split=0.4, patience=2).fit(random_reads(24, 48), noise)
+    losses = [epoch["validation_loss"] for epoch in network.model.summary["history"]]
+    assert len(losses) == np.argmin(losses) + 3 < QUICK["epochs"]
+    assert f"{len(losses)} epochs took" in classifier_page(network)
+
+
+def test_devices_are_chosen_from_those_that_there_are():
+    assert backend.choose_device("auto", ["A100"]) == ("gpu:0", "mixed_float16", "the GPU (A100) with mixed precision")
+    assert backend.choose_device("auto", []) == backend.choose_device("cpu", ["A100"])
+    assert backend.choose_device("auto", []) == ("cpu:0", "float32", "the CPU")
+    with pytest.raises(ValueError, match="finds no GPU"):
+        backend.choose_device("gpu", [])
+
+
+def test_a_network_trained_in_mixed_precision_classifies_in_full_precision(monkeypatch, tmp_path):
+    monkeypatch.setattr(backend, "choose_device", lambda *_: ("cpu:0", "mixed_float16", "a stand-in for a GPU"))
+    save_model(tiny(encoding="one-hot").fit(TINY, LABELS), tmp_path / "model")
+    assert load_model(tmp_path / "model").predict(TINY).tolist() == LABELS
+
+
+def test_running_out_of_memory_names_the_batch_size():
+    tensorflow = backend.import_extra("tensorflow")
+    with pytest.raises(ValueError, match="batch size of 512"), backend.running_on("cpu:0", "float32", 512):
+        raise tensorflow.errors.ResourceExhaustedError(None, None, "OOM")
+
+
+def fit_command(tmp_path, **options):
+    reference = case_file("base", "reference.fasta"), case_file("base", "taxonomy.tsv")
+    settings = "--epochs=2", "--filters=8", "--vector-size=8"
+    return run("taxoclass", "fit", "cnn", *reference, *settings, "-o", tmp_path / "model", **options)
+
+
+def test_the_command_prints_progress_and_no_tensorflow_noise(tmp_path):
+    lines = [line for line in fit_command(tmp_path).stderr.splitlines() if not line.startswith("Compiling")]
+    assert [line.split(":")[0] for line in lines] == [
+        "Training on the CPU",
+        "Training Word2Vec",
+        "Epoch 1/2",
+        "Epoch 2/2",
+    ]
+
+
+def test_without_the_extra_the_command_says_what_to_install(tmp_path):
+    (tmp_path / "keras.py").write_text("raise ImportError('No module named keras')")
+    result = fit_command(tmp_path, check=False, env={"PYTHONPATH": str(tmp_path)})
+    assert result.returncode == 1
+    assert "pip install '.[neural]'" in result.stderr
