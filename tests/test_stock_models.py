@@ -74,9 +74,8 @@ def test_a_converted_model_is_small_and_keeps_strands_junk_and_swapping(trained,
 @pytest.mark.parametrize("path", sorted(STORED.glob("stock/*.qza")), ids=lambda path: path.stem)
 def test_models_that_each_stack_wrote(path):
     calls = classify(read_sequences(STORED / "reads.fasta"), load_model(path))
-    assert calls["Taxon"].tolist() == [
-        line.split("\t")[1] for line in path.with_suffix(".tsv").read_text().splitlines()[1:]
-    ]
+    expected = pd.read_csv(path.with_suffix(".tsv"), sep="\t", index_col=0)
+    assert_frame_equal(calls.loc[expected.index, expected.columns], expected, atol=1e-4)
 
 
 def test_spellings_of_one_label_in_an_object_array_are_merged(tmp_path):

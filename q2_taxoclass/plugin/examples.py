@@ -105,14 +105,11 @@ def summarize_classifier(use: Usage) -> None:
 
 
 def _samples(use: Usage) -> Any:
-    def simulate() -> qiime2.Artifact:
-        features = [key for key, _ in read_sequences(example_data.READS).items()]
-        rng = np.random.default_rng(0)
-        counts = rng.poisson(rng.lognormal(1, 2, (len(features), 1)) * rng.lognormal(0, 1, (len(features), 12)))
-        table = biom.Table(counts, features, [f"sample-{i}" for i in range(12)])
-        return qiime2.Artifact.import_data("FeatureTable[Frequency]", table)
+    def load() -> qiime2.Artifact:
+        counts = pd.read_csv(example_data.TABLE, sep="\t", index_col=0).rename(index=str)
+        return qiime2.Artifact.import_data("FeatureTable[Frequency]", counts.T)
 
-    return use.init_artifact("table", simulate)
+    return use.init_artifact("table", load)
 
 
 def generate_class_weights(use: Usage) -> None:

@@ -73,7 +73,7 @@ class Network(Discriminative):
         0.0, "Share of the sequences held out, to stop early and keep the best epoch.", low=0, high=0.5
     )
     patience: int = parameter(3, "Stop after this many epochs without a lower validation loss.", low=1)
-    sharpness: float = sharpness_parameter(2.0)
+    sharpness: float = sharpness_parameter(1.5)
     kmer_size: int = parameter(7, "Length of the k-mers of 'word2vec' and 'hashed-kmer'.", low=2, high=12)
     vector_size: int = parameter(300, "Dimensions of the Word2Vec vectors.", low=1, high=2048)
     window: int = parameter(5, "K-mers on each side that Word2Vec takes as context.", low=1, high=100)
