@@ -91,15 +91,16 @@ def test_rare_taxa_join_the_anchor_that_their_sequences_vote_for(plan):
         assert taxa[anchor] == (taxon if sizes[taxon] >= 5 else winner)
 
 
-def test_folds_test_everything_once_keep_depths_and_leak_nothing(plan):
+def test_folds_hold_everything_out_once_keep_depths_and_leak_nothing(plan):
     parts = [plan.fold(number) for number in range(5)]
-    assert sorted(np.concatenate([fold.test for fold in parts])) == list(range(len(REFERENCE)))
+    assert np.bincount(np.concatenate([fold.train for fold in parts])).tolist() == [4] * len(REFERENCE)
+    assert not any(np.isin(fold.test, fold.train).any() for fold in parts)
     depths = {
         name: depth for fold in parts for name, depth in zip(fold.sample_ids, fold.abundances.sum(axis=1), strict=True)
     }
     assert depths == SAMPLES.sum(axis=1).to_dict()
     first = parts[0]
-    assert set(plan.anchor_of[plan.reference.taxa[first.test]]) == set(plan.anchor_of)
+    assert set(plan.anchor_of[plan.reference.taxa[plan.fold_of_sequence == 0]]) == set(plan.anchor_of)
     assert list(first.weights) == plan.reference.subset(first.train).taxonomy.taxa
     assert sum(first.weights.values()) == pytest.approx(1)
     changed = SAMPLES.copy()

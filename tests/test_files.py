@@ -8,8 +8,9 @@ import biom
 import numpy as np
 import pytest
 
-from q2_taxoclass import read_class_weights, read_sequences, read_taxonomy
+from q2_taxoclass import read_candidates, read_class_weights, read_sequences, read_taxonomy
 from q2_taxoclass.core.sequences import decode, records
+from q2_taxoclass.evaluation.candidates import parse_candidates
 from q2_taxoclass.io.files import atomic_output
 
 
@@ -147,3 +148,18 @@ def test_an_interrupted_write_keeps_the_old_file(saved):
     with pytest.raises(KeyboardInterrupt):
         interrupted()
     assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])
+
+
+def test_a_line_break_inside_a_cell_is_refused(tmp_path):
+    (tmp_path / "table").write_text('id\tTaxon\na\t"A;\nx"\nb\tA;y\n')
+    with pytest.raises(ValueError, match=r"Line 2 .* opens a quote"):
+        read_taxonomy(tmp_path / "table")
+
+
+def test_candidates_may_have_remarks_and_any_order_of_columns_but_no_ambiguous_number(tmp_path):
+    (tmp_path / "table").write_text("Method,Notes,ID,n_estimators\nrandom-forest,slow,big,1000\n")
+    (candidate,) = parse_candidates(read_candidates(tmp_path / "table"), False)
+    assert (candidate.name, candidate.settings) == ("big", {"n_estimators": 1000})
+    (tmp_path / "table").write_text("id;method;n_estimators\nbig;random-forest;1.000\n")
+    with pytest.raises(ValueError, match=r"whole number .* not '1\.000'"):
+        parse_candidates(read_candidates(tmp_path / "table"), False)

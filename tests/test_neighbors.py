@@ -64,7 +64,7 @@ def test_the_index_finds_what_all_pairs_would():
     for read, call in zip(reads, calls.to_dict("records"), strict=True):
         distances = {name: slow_distance(read, bases) for name, bases in BASE_REFERENCE.items()}
         least = min(distances.values())
-        assert call["Identity"] == pytest.approx(1 - least / len(read), abs=5e-4)
+        assert round((1 - call["Identity"]) * len(read)) == least
         assert set(call["Nearest taxa"].split(" | ")) == {BASE_TAXONOMY[k] for k in distances if distances[k] == least}
 
 

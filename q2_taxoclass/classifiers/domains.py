@@ -14,7 +14,7 @@ from q2_taxoclass.core.scoring import Scorer
 from q2_taxoclass.core.sequences import Sequences, offsets_of
 from q2_taxoclass.core.taxonomy import Taxonomy
 
-SURE = 0.9
+SURE = 0.99
 
 
 def domains_of(taxonomy: Taxonomy) -> np.ndarray:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import inspect
 import math
+import re
 from numbers import Integral, Real
 from typing import Any
 
@@ -55,7 +56,7 @@ class Parameter:
                 value = _TRUTH.get(text, value)
             elif text == "none" and self.default is None:
                 value = None
-            else:
+            elif not (self.kind is int and re.fullmatch(r"\d+\.\d{3}", text)):  # 1.000 may be one or a thousand.
                 with contextlib.suppress(ValueError):
                     value = int(text) if text.isdigit() else float(text)
         return self.check(value)

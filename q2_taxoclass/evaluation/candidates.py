@@ -12,6 +12,7 @@ from q2_taxoclass.core.table import ClassifySettings
 WEIGHTED = Parameter("weighted", False, "", bool)
 RULE = parameters_of(ClassifySettings)["confidence_rule"]
 STUDY_WIDE = ("read_length", "ignore_unlabelled", "n_jobs")
+REMARKS = ["description", "notes", "comment", "comments", "remarks"]  # columns for people
 DEFAULTS: dict[str, dict[str, Any]] = {
     "naive-bayes": {"method": "naive-bayes"},
     "neighbors": {"method": "neighbors"},
@@ -39,7 +40,7 @@ def parse_candidates(table: pd.DataFrame | None, has_weights: bool) -> list[Cand
         kinds = {"uniform": False, "weighted": True} if has_weights else {"uniform": False}
         rows = [(f"{name}-{kind}", row | {"weighted": kinds[kind]}) for name, row in DEFAULTS.items() for kind in kinds]
     else:
-        table = table.rename(columns=lambda name: _spelled(name, "_"))
+        table = table.rename(columns=lambda name: _spelled(name, "_")).drop(columns=REMARKS, errors="ignore")
         for what, names in ("row", table.index.astype(str)), ("column", table.columns):
             if names.has_duplicates:
                 raise ValueError(

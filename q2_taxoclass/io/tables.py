@@ -46,8 +46,19 @@ def read_sheet(file: IO[bytes], path: FilePath, is_header: Callable[[list[str]],
         if is_header([column_key(cell) for cell in _split(line, separator)]):
             titles, head = _split(line, separator), head[position + 1 :]
             break
-    rows = (Row(n, _split(line, separator)) for n, line in chain(head, lines) if not line.startswith(("#", '"#')))
-    return Sheet(titles, [column_key(title) for title in titles], rows, separator)
+    return Sheet(titles, [column_key(title) for title in titles], _rows(chain(head, lines), separator, path), separator)
+
+
+def _rows(lines: Iterable[tuple[int, str]], separator: str | None, path: FilePath) -> Iterator[Row]:
+    for number, line in lines:
+        if not line.startswith(("#", '"#')):
+            cells = _split(line, separator)
+            if line.count('"') % 2 and any(cell.startswith('"') for cell in cells):
+                raise ValueError(
+                    f"Line {number:,} of {path} opens a quote and does not close it: {line.strip()!r:.150}. Remove the "
+                    "line break from that cell, or the quote."
+                )
+            yield Row(number, cells)
 
 
 def _separator(lines: list[str]) -> str | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import logging
 import os
 import sys
 import tempfile
@@ -22,6 +23,7 @@ def import_extra(name: str) -> Any:
         return importlib.import_module(name)
     for variable, value in ENVIRONMENT.items():
         os.environ.setdefault(variable, value)
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)  # It warns whenever a few networks follow each other.
     try:
         with quietly():
             return importlib.import_module(name)
