@@ -37,7 +37,9 @@ def other_data(options: argparse.Namespace) -> None:
     amplicons, labels = harness.reference(options, "gg97-v4")
     classifiers = fit_both(amplicons, labels)
     for mock in sorted(options.data.glob("mocks/mock-*")):
-        reads, expected = harness.load(mock / "rep_seqs.qza"), harness.read_taxonomy(mock / "expected.tsv")
+        rows = pd.read_csv(mock / "expected.tsv", sep="\t").groupby("id")["taxonomy"]
+        expected = rows.first().where(rows.nunique() == 1, "other")  # A read with two labels is left out.
+        reads = harness.load(mock / "rep_seqs.qza")
         compare(mock.name, classifiers, reads, expected, q2_taxoclass.read_samples(mock / "feature_table.qza"))
 
     reads = harness.hold_out(amplicons, 10)[1]
@@ -53,7 +55,7 @@ def missing_clades(options: argparse.Namespace) -> None:
     harness.header("Held out", "Reads", *(f"{name}, {kind}" for kind in ("any call", "a name") for name in KINDS))
     for title, rank in ("genera", 5), ("families", 4):
         clades = ranks.loc[:, :rank].agg(";".join, axis=1)[ranks[rank].str.len() > 3]
-        siblings = clades.groupby(clades.str.rpartition(";")[0]).transform("nunique")
+        siblings = clades.groupby(clades.str.rsplit(";", n=1).str[0]).transform("nunique")
         eligible = np.unique(clades[siblings > 1])
         held = clades[clades.isin(np.random.default_rng(SEED).choice(eligible, len(eligible) // 10, replace=False))]
         reads = [sequences[key] for key in held.groupby(held).head(20).index]

@@ -15,8 +15,10 @@ BUDGET = 48  # entries of the index read for each base of a read, for each 100,0
 N_BY_VOTES = 48
 N_BY_FAVOUR = 48
 MAX_TIED = 4096
-MISMATCH_COST = 4  # bases of overlap, in choosing the hit whose overlap is the standard
-UNSEEN_COST = 0.03  # edits for each base of that standard which a shorter reference does not reach
+MISMATCH_COST = 2  # bases of overlap, in choosing the hit whose overlap is the standard
+# A base of that standard which a reference does not reach costs these edits, plus a multiple of the standard's own
+# rate. Otherwise a chance match at a read's end would beat a distant relative that covers all of it.
+UNSEEN_COST, UNSEEN_FACTOR = 0.03, 1.5
 
 
 class Index(NamedTuple):
@@ -182,14 +184,15 @@ def pool_hits(
     overlaps, distances = np.empty(longest(ends)), np.empty(longest(ends))
     n_found = 0
     for i in range(len(lengths)):
-        own, best = hits[ends[i] : ends[i + 1]], -np.inf
+        own, best, rate = hits[ends[i] : ends[i + 1]], -np.inf, 0.0
         for j in range(len(own)):
             reference, distance, diagonal = own[j, 0], own[j, 1], own[j, 2]
             overlaps[j] = max(min(lengths[i], reference_lengths[reference] - diagonal) - max(0, -diagonal), 1)
             if overlaps[j] - MISMATCH_COST * distance > best:
-                best, spans[i] = overlaps[j] - MISMATCH_COST * distance, overlaps[j]
+                best, spans[i], rate = overlaps[j] - MISMATCH_COST * distance, overlaps[j], distance / overlaps[j]
         for j in range(len(own)):
-            distances[j] = own[j, 1] * max(spans[i] / overlaps[j], 1) + UNSEEN_COST * max(spans[i] - overlaps[j], 0)
+            unseen_rate = UNSEEN_COST + max(own[j, 1] / overlaps[j], UNSEEN_FACTOR * rate)
+            distances[j] = own[j, 1] + unseen_rate * max(spans[i] - overlaps[j], 0)
         first = 0
         for last in range(len(own)):
             taxon = taxa[own[last, 0]]
