@@ -4,7 +4,7 @@ DOWNSTREAM_PACKAGES := q2-taxa q2-feature-table q2-quality-control q2templates
 COMPILE := uv pip compile --quiet --no-header --no-annotate --extra neural --extra dev pyproject.toml
 SOURCES := $(shell find q2_taxoclass -name '*.py' -o -name '*.bib')
 
-.PHONY: env demo test test-rachis lint lock clean
+.PHONY: env demo test test-rachis test-packages lint lock clean
 
 env: .venv/.registered
 
@@ -34,6 +34,9 @@ test: lint
 
 test-rachis: .venv-rachis/.registered
 	.venv-rachis/bin/pytest -n 2 $(PYTEST_FLAGS)
+
+test-packages:
+	ci/check-packages
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml or ci/stacks/*.in.
 lock:
