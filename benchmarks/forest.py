@@ -11,7 +11,8 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from q2_taxoclass import classify, load_model
 
-GRID = [(100, 16, "sqrt"), (100, 64, "sqrt"), (100, None, "sqrt"), (10, None, "sqrt"), (10, None, "all")]
+GRID = [(100, 16, "sqrt"), (100, 64, "sqrt"), (100, None, "sqrt"), (10, None, "sqrt"), (1000, None, "sqrt")]
+GRID += [(10, None, "all"), (100, None, "all")]
 FOLD = 2
 
 

@@ -72,7 +72,7 @@ def main() -> None:
     protocols = {"150 nt": Protocol(options, 150), "V4": Protocol(options, None)}
     for name in options.only:
         for protocol in protocols.values():
-            if protocol.length or not (name in TRAINED or name == "cnn"):
+            if protocol.length or name not in TRAINED:
                 for number in FOLDS if name in QUICK else FOLDS[:1]:
                     protocol.run(name, number, **(QUICK | SLOW | TRAINED)[name])
 
