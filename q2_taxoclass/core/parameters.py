@@ -41,7 +41,7 @@ class Parameter:
             return bool(value)
         if self.kind in (int, float) and isinstance(value, Real) and math.isfinite(value):
             whole = isinstance(value, Integral) or float(value).is_integer()
-            number: float = math.floor(value) if self.kind is int else float(value)
+            number = int(float(value)) if self.kind is int else float(value)
             if (whole or self.kind is float) and self.low <= number and (self.high is None or number <= self.high):
                 return number
         raise ValueError(f"{self.name} must be {self.allowed}, not {value!r}.")
