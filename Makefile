@@ -9,11 +9,12 @@ SOURCES := $(shell find q2_taxoclass -name '*.py' -o -name '*.bib')
 env: .venv/.registered
 
 .venv/.built: ci/build-env ci/stacks/2024.5.lock pyproject.toml
-	ci/build-env .venv 3.11 ci/stacks/2024.5.lock qiime $(QIIME_PACKAGES) $(DOWNSTREAM_PACKAGES)
+	ci/build-env .venv '>=3.11,<3.12' ci/stacks/2024.5.lock qiime $(QIIME_PACKAGES) $(DOWNSTREAM_PACKAGES)
 	touch $@
 
+# Before Python 3.12.3, rachis cannot unlock its cache at exit, and the next process waits three minutes.
 .venv-rachis/.built: ci/build-env ci/qiime2_as_rachis.py ci/stacks/rachis.lock pyproject.toml
-	ci/build-env .venv-rachis 3.12 ci/stacks/rachis.lock $(QIIME_PACKAGES)
+	ci/build-env .venv-rachis '>=3.12.3,<3.13' ci/stacks/rachis.lock $(QIIME_PACKAGES)
 	touch $@
 
 %/.registered: %/.built $(SOURCES)
@@ -44,4 +45,4 @@ lock:
 	$(COMPILE) ci/stacks/rachis.in --python-version 3.12 --output-file ci/stacks/rachis.lock
 
 clean:
-	rm -rf .venv .venv-rachis demo-output build dist *.egg-info
+	rm -rf .venv* demo-output build dist *.egg-info

@@ -13,7 +13,10 @@ class Alias:
         return None
 
     def exec_module(self, module):
-        sys.modules[module.__name__] = importlib.import_module("rachis" + module.__name__.removeprefix("qiime2"))
+        real = importlib.import_module("rachis" + module.__name__.removeprefix("qiime2"))
+        if module.__name__ == "qiime2.sdk.parallel_config":
+            real.get_config_from_file = real.load_config_from_file  # 2024.5's q2cli knows it by its old name.
+        sys.modules[module.__name__] = real
 
 
 sys.meta_path.insert(0, Alias())

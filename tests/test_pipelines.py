@@ -21,7 +21,7 @@ strategy = "None"
 class = "HighThroughputExecutor"
 label = "default"
 address = "127.0.0.1"
-max_workers = 2
+max_workers_per_node = 2
 [parsl.executors.provider]
 class = "LocalProvider"
 """
@@ -54,7 +54,7 @@ def assert_scores_are_pythons(folder):
 
 
 def test_a_parallel_study_gives_the_serial_scores(folder):
-    result = run("qiime", *STUDY.split(), "--parallel-config", "workers.toml", cwd=folder, timeout=300)
+    result = run("qiime", *STUDY.split(), "--parallel-config", "workers.toml", cwd=folder, timeout=120)
     assert "Fold 1 of 3" not in result.stderr  # The jobs ran, and logged, in other processes.
     assert_scores_are_pythons(folder)
 
@@ -62,11 +62,14 @@ def test_a_parallel_study_gives_the_serial_scores(folder):
 def test_a_killed_study_resumes_where_it_stopped(folder):
     qiime2.Cache(str(folder / "cache"))
     command = [*STUDY.split(), "--use-cache", "cache"]
-    with subprocess.Popen([BIN / "qiime", *command], cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+    # A process that is killed while it holds a cache's lock makes the next wait minutes, so it gets caches of its own.
+    options = {"cwd": folder, "env": os.environ | {"TMPDIR": str(folder)}, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([BIN / "qiime", *command], **options) as process:
         next(line for line in process.stderr if line.startswith("Fold 2 of 3, p"))
         os.kill(process.pid, signal.SIGKILL)
+    (folder / "cache/LOCK").unlink(missing_ok=True)
     assert not (folder / "scores.qza").exists()
-    log = run("qiime", *command, cwd=folder, timeout=300).stderr
+    log = run("qiime", *command, cwd=folder, timeout=120).stderr
     assert "Fold 1 of 3" not in log
     assert "Fold 2 of 3, nb" not in log
     assert "Fold 3 of 3, p" in log
@@ -80,7 +83,7 @@ def test_partitions_on_worker_processes_give_exactly_classifys_table(folder):
         "taxoclass classify-partitioned --i-reads reads.qza --i-classifier classifier.qza --p-num-partitions 11 "
         "--p-details --p-confidence 0.9 --parallel-config workers.toml --o-classification parts.qza"
     )
-    run("qiime", *command.split(), cwd=folder, timeout=300)
+    run("qiime", *command.split(), cwd=folder, timeout=120)
     qiime2.Artifact.load(folder / "parts.qza").export_data(folder / "parts")
     ours["classify"](artifacts.sequences(READS), classifier, confidence=0.9, details=True)[0].export_data(
         folder / "whole"
