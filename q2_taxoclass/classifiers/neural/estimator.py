@@ -226,14 +226,14 @@ class Recurrent(Network):
 
     method = "recurrent"
     citations = ("hochreiter1997long",)
-    example_settings = {
+    example_settings = {  # noqa: RUF012
         "architecture": "cnn-lstm",
         "filters": 32,
         "kernel_size": 11,
         "units": 64,
         "epochs": 60,
         "learning_rate": 0.01,
-    }  # noqa: RUF012
+    }
     architectures = dict.fromkeys(
         ["hybrid", "lstm", "bilstm", "cnn-lstm", "ensemble-1", "ensemble-2", "ensemble-3"],
         _defaults("one-hot", 128, 5, 20, 64, 0.003),
