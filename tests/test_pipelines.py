@@ -14,6 +14,7 @@ from pandas.testing import assert_frame_equal
 
 from q2_taxoclass import cross_validate, read_candidates
 
+# In Parsl 2024.3 a block of workers now and then misses its own connection and gives up. One of four is enough.
 WORKERS = """
 [parsl]
 strategy = "None"
@@ -21,9 +22,11 @@ strategy = "None"
 class = "HighThroughputExecutor"
 label = "default"
 address = "127.0.0.1"
-max_workers_per_node = 2
+max_workers_per_node = 1
 [parsl.executors.provider]
 class = "LocalProvider"
+init_blocks = 4
+max_blocks = 4
 """
 STUDY = (
     "taxoclass cross-validate --i-reference-reads reference.qza --i-reference-taxonomy taxonomy.qza --i-samples "
