@@ -6,8 +6,9 @@ import harness
 import numpy as np
 
 from q2_taxoclass import NaiveBayesClassifier, NeighborsClassifier, RecurrentClassifier
+from q2_taxoclass.core.taxonomy import NAMED_RANKS
 
-RANKS = {"family": 5, "genus": 6, "species": 7}
+RANKS = {name: NAMED_RANKS[name] for name in ("family", "genus", "species")}
 
 
 def main() -> None:

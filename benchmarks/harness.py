@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import psutil
 
+from q2_taxoclass.core.taxonomy import UNASSIGNED
 from q2_taxoclass.io.sequences import read_sequences
 from q2_taxoclass.io.taxonomy import read_taxonomy
 
@@ -93,6 +95,12 @@ def write_taxonomy(path: Path, labels: Mapping[str, str]) -> Path:
 
 def size_of(path: Path) -> str:
     return f"{path.stat().st_size / 1e6:,.0f} MB"
+
+
+def agreement(theirs: pd.Series, ours: pd.Series) -> str:
+    """Count the identical calls among the reads that both assign."""
+    both = (theirs != UNASSIGNED) & (ours != UNASSIGNED)
+    return f"{(theirs == ours)[both].sum():,} of {both.sum():,}"
 
 
 def as_artifact(path: Path) -> Path:

@@ -17,7 +17,7 @@ from q2_taxoclass.core.sequences import decode
 from q2_taxoclass.evaluation.candidates import Candidate
 from q2_taxoclass.evaluation.plan import Plan, plan_study
 from q2_taxoclass.evaluation.settings import StudySettings
-from q2_taxoclass.evaluation.study import Study, collate, fit_candidate, score_calls, score_fold
+from q2_taxoclass.evaluation.study import TABLES, Study, collate, fit_candidate, score_calls, score_fold
 
 HABITATS = ("gut", "soil")
 CONFIDENCES = (0.5, 0.7)
@@ -48,7 +48,7 @@ class Protocol:
             with path.open("w") as file:
                 study.write(file)
 
-    def results(self, habitat: str, folds: list[int], names: str = "*") -> Study:
+    def results(self, habitat: str, folds: list[int], names: str) -> Study:
         """Return the candidates that have been scored on all of these folds."""
         parts = []
         for first in sorted(self.folder.glob(f"{names}.{folds[0]}.json")):
@@ -56,9 +56,8 @@ class Protocol:
             for path in paths if all(path.exists() for path in paths) else []:
                 with path.open() as file:
                     parts.append(Study.read(file))
-        tables = vars(collate(parts)).copy()
-        del tables["notes"]
-        return Study(**{key: _of_habitat(table, habitat) for key, table in tables.items()}, notes=[])
+        study = collate(parts)
+        return Study(**{name: _of_habitat(getattr(study, name), habitat) for name in TABLES}, notes=[])
 
     def _ours(self, name: str, number: int, method: str, settings: dict[str, Any]) -> Iterator[Study]:
         rule = "bottom-up" if method == "perfect" else "top-down"

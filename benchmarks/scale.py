@@ -83,8 +83,7 @@ def stock_model(options: argparse.Namespace) -> None:
     harness.run("taxoclass", "convert", model, "-o", converted := work / "converted.taxoclass")
     harness.row(f"taxoclass, converted to {harness.size_of(converted)}", classify(converted, reads, options))
     theirs, ours = (pd.Series(harness.read_taxonomy(work / name)) for name in ("theirs.qza", "ours.qza"))
-    both = (theirs != "Unassigned") & (ours != "Unassigned")
-    harness.row("identical calls", f"{(theirs == ours)[both].sum():,} of {both.sum():,}")
+    harness.row("identical calls", harness.agreement(theirs, ours))
 
 
 if __name__ == "__main__":

@@ -71,8 +71,7 @@ def main() -> None:
             ratios = costs[0].seconds / costs[-1].seconds, costs[0].megabytes / costs[-1].megabytes
             harness.row(name, f"{step} {size}", *costs, *(f"{ratio:.0f}x" for ratio in ratios))
         stock, ours = (pd.read_csv(folder / f"{plugin}.tsv", sep="\t")["Taxon"] for plugin in ACTIONS)
-        both = (stock != "Unassigned") & (ours != "Unassigned")
-        harness.row(name, "identical calls", "", f"{(stock == ours)[both].sum():,} of {both.sum():,}", "", "")
+        harness.row(name, "identical calls", "", harness.agreement(stock, ours), "", "")
 
 
 if __name__ == "__main__":

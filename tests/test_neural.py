@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
-from helpers import BASE_READS, BASE_REFERENCE, BASE_TAXONOMY, case_file, estimator, fitted, random_reads, run
+from helpers import BASE_READS, BASE_REFERENCE, BASE_TAXONOMY, case_file, estimator, fitted, pack, random_reads, run
 from pandas.testing import assert_frame_equal
 
 from q2_taxoclass import classify, load_model, save_model
 from q2_taxoclass.classifiers import CLASSIFIERS
 from q2_taxoclass.classifiers.neural import backend
 from q2_taxoclass.classifiers.neural.encoders import HASH_BUCKETS, Encoder
-from q2_taxoclass.core.sequences import Sequences, encode
 from q2_taxoclass.reports.classifier import classifier_page
 
 # Six unrelated taxa, short enough for a recurrent network to learn in seconds.
@@ -57,7 +56,7 @@ def test_look_ups_give_the_outputs_and_the_gradients_of_a_plain_convolution(hash
 
 def test_one_hot_spreads_an_ambiguity_code_over_its_bases():
     encoder = Encoder("one-hot", 7, 5, {})
-    vectors = encoder.table[encoder.encode(Sequences.pack([encode("ATRN")]))[0]]
+    vectors = encoder.table[encoder.encode(pack(["ATRN"]))[0]]
     assert vectors.tolist() == [[1, 0, 0, 0], [0, 0, 0, 1], [0.5, 0, 0.5, 0], [0.25] * 4, [0] * 4]
 
 

@@ -52,6 +52,7 @@ def calibrate(reference: Reference, seed: int, n_jobs: int | str) -> Coefficient
     reads, truth = _as_reads(reference.sequences.take(held), rng), reference.taxa[held]
     log_prior = np.log(rates * sizes)
     lineages = taxonomy.lineages[: len(taxonomy)]
+    sequence_lineages = lineages[reference.taxa]
 
     def search(trials: np.ndarray, hidden: np.ndarray) -> Evidence:
         tasks = np.array_split(np.arange(len(trials)), 1 + len(trials) // TRIALS_PER_TASK)
@@ -62,9 +63,10 @@ def calibrate(reference: Reference, seed: int, n_jobs: int | str) -> Coefficient
 
     with progress("Calibrating", "ranks", taxonomy.n_ranks) as advance:
         plain = search(np.arange(len(held)), np.zeros((len(held), 2), np.int64))
-        right = plain.taxa == truth[plain.reads]
-        usable = np.isin(plain.reads, plain.reads[right])
-        offsets = offsets_of(np.unique(plain.reads[usable], return_counts=True)[1])
+        owners = plain.reads
+        right = plain.taxa == truth[owners]
+        usable = np.isin(owners, owners[right])
+        offsets = offsets_of(np.unique(owners[usable], return_counts=True)[1])
         terms, base = model.choice_terms(plain), log_prior[plain.taxa[usable]]
         choice = fit_logit(offsets, terms[usable], base, right[usable].astype(float), DEFAULT_CHOICE)
         advance(1)
@@ -79,9 +81,9 @@ def calibrate(reference: Reference, seed: int, n_jobs: int | str) -> Coefficient
             in_clade, in_parent = visible[clades + 1] * (clades >= 0), visible[parents + 1] * (clades >= 0)
             trials = _spread_over(clades, in_parent > in_clade, rng)
             hidden = describe(search(trials, _ranges_of(lineages[:, rank], clades[trials])))[1]
-            present = plain_terms[in_clade[plain.reads[leaders]] > 0]
+            present = plain_terms[in_clade[owners[leaders]] > 0]
             gates[rank - 1] = _fit_gate(present, hidden, gates[rank - 1])
-            missing[rank - 1] = _odds_of_being_alone(lineages[reference.taxa], rank)
+            missing[rank - 1] = _odds_of_being_alone(sequence_lineages, rank)
             advance(1)
     return Coefficients(choice, gates, missing)
 

@@ -89,9 +89,8 @@ class Network(Discriminative):
         defaults = self.architectures[settings["architecture"]]
         return settings | {name: defaults[name] for name in defaults.keys() - SCHEDULE if settings[name] is None}
 
-    def _schedule(self, n_sequences: int) -> dict[str, Any]:
+    def _schedule(self, settings: dict[str, Any], n_sequences: int) -> dict[str, Any]:
         """Choose the batch size and epochs that were not given, so that a small reference still gets enough steps."""
-        settings = self.checked_settings()
         defaults = self.architectures[settings["architecture"]]
         size = settings["batch_size"] or min(defaults["batch_size"], max(n_sequences // MIN_BATCHES, MIN_BATCH_SIZE))
         epochs = settings["epochs"] or max(defaults["epochs"], MIN_STEPS // math.ceil(n_sequences / size))
@@ -105,7 +104,8 @@ class Network(Discriminative):
         return super().fit_reference(reference)
 
     def _learn(self, reference: Reference, weights: np.ndarray, summary: dict[str, Any]) -> Arrays:
-        settings, length = self.checked_settings() | self._schedule(len(reference.taxa)), reference.screen.usual_length
+        settings, length = self.checked_settings(), reference.screen.usual_length
+        settings |= self._schedule(settings, len(reference.taxa))
         shortest = settings["kmer_size"] + 4 * settings["kernel_size"]
         if not shortest <= length <= MAX_FRAME:
             raise ValueError(

@@ -57,7 +57,7 @@ def train(
             # A few sequences come twice, so that every batch has the same shape and nothing is compiled again.
             for batch in np.resize(rng.permutation(kept), (n_batches, size)):
                 network.reset_metrics()
-                with contextlib.nullcontext() if losses else quietly():  # XLA announces its first compilation.
+                with contextlib.nullcontext() if history or losses else quietly():  # XLA announces its compilation.
                     losses.append(network.train_on_batch(codes[batch], taxa[batch], weights[batch].astype(np.float32)))
                 advance(1)
         row = {"epoch": epoch, "loss": float(np.mean(losses))}
