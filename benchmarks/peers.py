@@ -1,23 +1,33 @@
-"""Kraken 2, SINTAX and mothur, each behind the same function: build from a reference, then classify reads.
+"""Kraken 2, SINTAX, mothur, DADA2 and the top hit, each behind the same function: build from a reference, then classify reads.
 
-Every node of the taxonomy is called by its number, which spares the three tools' rules for names.
+Every node of the taxonomy is called by its number, which spares the tools' rules for names.
 """
 
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import harness
 import numpy as np
 from harness import Cost, Fasta
 
+from q2_taxoclass.core.posterior import Support
 from q2_taxoclass.core.taxonomy import Taxonomy
 
 CONFIDENCE = 0.7
 
 Lineages = dict[str, list[int]]
-Result = tuple[dict[str, int], Cost]  # the node of each read that has one, and the cost of classifying
+Call = list[tuple[int, float]]  # the node at each rank from the first, and its confidence
+Result = tuple[dict[str, Call], Cost]  # the call of each read that has one, and the cost of classifying
+
+DADA2 = """
+reads <- dada2::getSequences("reads.fasta")
+set.seed(1)
+found <- dada2::assignTaxonomy(reads, "reference.fasta", 0, outputBootstraps = TRUE, multithread = 2)
+calls <- matrix(paste0(found$tax, "(", found$boot, ")"), length(reads))
+writeLines(paste(names(reads), apply(calls, 1, paste, collapse = ";"), sep = "\\t"), "calls")
+"""
 
 
 def kraken(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
@@ -36,15 +46,16 @@ def kraken(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
     harness.run("kraken2-build", "--db", "db", "--build", "--threads", 2, cwd=folder)
     cost = harness.run("kraken2", "--db", "db", "--threads", 2, "--output", "calls", "reads.fasta", cwd=folder)
     rows = (line.split("\t") for line in (folder / "calls").read_text().splitlines())
-    return {name: int(taxon) - 2 for status, name, taxon, *_ in rows if status == "C"}, cost
+    paths = {nodes[rank]: nodes[: rank + 1] for nodes in lineages.values() for rank in range(len(nodes))}
+    return {name: [(node, 1.0) for node in paths.get(int(taxon) - 2, [])] for _, name, taxon, *_ in rows}, cost
 
 
 def sintax(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
     tags = {key: ",".join(map("{}:n{}".format, "dpcofgs", nodes)) for key, nodes in lineages.items()}
     harness.write_fasta(folder / "reference.fasta", {f"{key};tax={tags[key]};": sequences[key] for key in sequences})
-    command = f"--sintax reads.fasta --db reference.fasta --sintax_cutoff {CONFIDENCE} --tabbedout calls --threads 2"
+    command = "--sintax reads.fasta --db reference.fasta --tabbedout calls --threads 2"
     cost = harness.run("vsearch", *command.split(), "--randseed", 1, cwd=folder)
-    return _deepest(folder / "calls"), cost
+    return _calls(folder / "calls", 1), cost
 
 
 def mothur(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
@@ -54,22 +65,57 @@ def mothur(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
     (folder / "reference.tax").write_text("".join(rows))
     options = f"reference=reference.fasta, taxonomy=reference.tax, cutoff={CONFIDENCE * 100:.0f}, processors=2"
     cost = harness.run("mothur", f"#set.seed(seed=1);classify.seqs(fasta=reads.fasta, {options})", cwd=folder)
-    return _deepest(folder / "reads.reference.wang.taxonomy"), cost
+    return _calls(folder / "reads.reference.wang.taxonomy", 100), cost
 
 
-def _deepest(calls: Path) -> dict[str, int]:
-    rows = (line.split("\t") for line in calls.read_text().splitlines())
-    return {row[0]: int(nodes[-1]) for row in rows if (nodes := re.findall(r"n(\d+)", row[-1]))}
+def dada2(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
+    """`assignTaxonomy`, trained to the last rank. The cost includes its training."""
+    records = (f">{''.join(f'n{node};' for node in lineages[key])}\n{bases}\n" for key, bases in sequences.items())
+    (folder / "reference.fasta").write_text("".join(records))
+    (folder / "assign.R").write_text(DADA2)
+    cost = harness.run("Rscript", "assign.R", cwd=folder)
+    return _calls(folder / "calls", 100), cost
 
 
-PEERS: dict[str, Callable[[Path, Fasta, Lineages], Result]] = {"kraken2": kraken, "sintax": sintax, "mothur": mothur}
+def top_hit(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
+    """The whole lineage of vsearch's best hit, with its identity for a confidence."""
+    harness.write_fasta(folder / "reference.fasta", sequences)
+    command = "--usearch_global reads.fasta --db reference.fasta --id 0.5 --maxaccepts 10 --maxhits 1 --threads 2"
+    cost = harness.run("vsearch", *command.split(), "--blast6out", "calls", cwd=folder)
+    rows = (line.split("\t") for line in (folder / "calls").read_text().splitlines())
+    return {name: [(node, float(percent) / 100) for node in lineages[hit]] for name, hit, percent, *_ in rows}, cost
 
 
-def classify(peer: str, work: Path, sequences: Fasta, labels: dict[str, str], reads: Fasta) -> tuple[np.ndarray, Cost]:
-    """Return a peer's label for each read, and what classifying cost."""
+def _calls(path: Path, certain: float) -> dict[str, Call]:
+    """Read lines that have an ID and then entries such as 'n12(97)', where `certain` is the greatest confidence."""
+    rows = (line.split("\t") for line in path.read_text().splitlines())
+    return {
+        name: [(int(node), float(support) / certain) for node, support in re.findall(r"n(\d+)\(([\d.]+)\)", call)]
+        for name, call, *_ in rows
+    }
+
+
+PEERS: dict[str, Callable[[Path, Fasta, Lineages], Result]] = {
+    "kraken2": kraken,
+    "sintax": sintax,
+    "mothur": mothur,
+    "dada2": dada2,
+    "top-hit": top_hit,
+}
+
+
+def classify(
+    peer: str, work: Path, sequences: Fasta, labels: dict[str, str], reads: Fasta
+) -> tuple[Taxonomy, Support, Cost]:
+    """Return the reference's taxonomy, a peer's nodes and confidences for each read, and what classifying cost."""
     shutil.rmtree(folder := work / peer, ignore_errors=True)
     harness.write_fasta(folder / "reads.fasta", reads)
     taxonomy, taxa = Taxonomy.from_labels([labels[key] for key in sequences])
     lineages = {key: row[row >= 0].tolist() for key, row in zip(sequences, taxonomy.lineages[taxa], strict=True)}
-    nodes, cost = PEERS[peer](folder, sequences, lineages)
-    return taxonomy.labels[[nodes.get(name, -1) for name in reads]], cost
+    calls, cost = PEERS[peer](folder, sequences, lineages)
+    return taxonomy, _support([calls.get(name, []) for name in reads], taxonomy.n_ranks), cost
+
+
+def _support(calls: Iterable[Call], n_ranks: int) -> Support:
+    table = np.array([call + [(-1, 0)] * (n_ranks - len(call)) for call in calls])
+    return Support(table[..., 0].astype(int), table[..., 1])

@@ -84,7 +84,8 @@ class Protocol:
             for part in (train, test)
         )
         labels = dict(zip(sequences, reference.taxonomy.labels[reference.taxa[train]], strict=True))
-        calls, cost = peers.classify(name, self.options.work, sequences, labels, reads)
+        taxonomy, support, cost = peers.classify(name, self.options.work, sequences, labels, reads)
+        calls = taxonomy.labels[support.cut(peers.CONFIDENCE)[0]]
         for habitat, fold in folds.items():
             observed = {peers.CONFIDENCE: calls[np.searchsorted(test, fold.test)]}
             study = score_calls(fold.expected, observed, fold.abundances, fold.sample_ids, reference.taxonomy.n_ranks)

@@ -75,7 +75,7 @@ def start_up(options: argparse.Namespace) -> None:
                 cost = shell(folder, f"taxoclass classify m {size}.fasta -o calls.tsv", NUMBA_CACHE_DIR=cache)
                 harness.row(f"{method}, {state} classify of {size:,}", cost)
     reads = harness.load(folder / f"{SIZES[-1]}.fasta")
-    cost = peers.classify("kraken2", options.work, *harness.reference(options, "gg97-v4"), reads)[1]
+    cost = peers.classify("kraken2", options.work, *harness.reference(options, "gg97-v4"), reads)[2]
     harness.row(f"Kraken 2, classify {len(reads):,}", cost)
 
 

@@ -14,7 +14,8 @@ from q2_taxoclass.evaluation.study import Study
 from q2_taxoclass.reports.charts import COLOURS
 
 FOLDS = [2, 3, 4, 5]
-SLOW = {name: {"method": name} for name in ["random-forest", *peers.PEERS, "cnn"]}  # on the first of FOLDS alone
+# These run on the first of FOLDS alone.
+SLOW = {name: {"method": name} for name in ["random-forest", "kraken2", "sintax", "mothur", "cnn"]}
 TRAINED = {f"{name}-in-training": {"method": name, "weighting": "training"} for name in ("random-forest", "cnn")}
 BASELINE = "naive-bayes, weighted"
 PLOTTED = ["naive-bayes, uniform", BASELINE, "neighbors, uniform", "neighbors, weighted", "perfect-copies, weighted"]

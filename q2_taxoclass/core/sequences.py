@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 LETTERS = b" ACMGRSVTWYHKDBN"
+ANY_BASE = LETTERS.index(b"N")
 MAX_LENGTH = 50_000
 N_BUCKETS = 8192  # hashed k-mer features, as in q2-feature-classifier
 MIN_BASES = 30  # Fewer unambiguous bases than this tell no taxon from another, in a read or in a reference.
@@ -71,6 +72,17 @@ class Sequences:
     def digests(self) -> np.ndarray:
         """Return a uint64 for each sequence, equal only for equal sequences."""
         return np.frombuffer(b"".join(blake2b(codes, digest_size=8).digest() for codes in self), "<u8")
+
+    def canonical_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return an order that depends on the bases alone, and in that order a number that equal sequences share.
+
+        Sequences that begin alike come together, as relatives then do.
+        """
+        from q2_taxoclass.core.kernels.sequences import sort_keys
+
+        beginnings, digests = sort_keys(*self.arrays)
+        order = np.lexsort([digests, beginnings])
+        return order, np.append(0, np.cumsum(np.diff(digests[order]) != 0))
 
     def long_enough(self) -> np.ndarray:
         """Mark the sequences that have at least MIN_BASES unambiguous bases."""

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from q2_taxoclass.core.names import is_real_name
+
 UNASSIGNED = "Unassigned"
 NAMED_RANKS = {"phylum": 2, "class": 3, "order": 4, "family": 5, "genus": 6, "species": 7}
 MAX_RANKS = 64
@@ -120,3 +122,14 @@ class Taxonomy:
             lineages[nodes, :rank] = lineages[parents[nodes], :rank]
             lineages[nodes, rank] = nodes
         return lineages
+
+    @cached_property
+    def depths(self) -> np.ndarray:
+        """The number of ranks in each node's label."""
+        return (self.lineages >= 0).sum(axis=1)
+
+    @cached_property
+    def named_depths(self) -> np.ndarray:
+        """The number of ranks in each node's label, down to the last that has a real name."""
+        is_named = np.array([is_real_name(label.rpartition(self.separator)[2]) for label in self._tree[0]] + [False])
+        return (is_named[self.lineages] * np.arange(1, self.n_ranks + 1)).max(axis=1)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from q2_taxoclass.core.names import is_real_name
 from q2_taxoclass.core.taxonomy import UNASSIGNED, split_ranks
 from q2_taxoclass.evaluation.samples import sum_columns
 
@@ -46,6 +47,27 @@ def _outcomes(expected: np.ndarray, observed: np.ndarray) -> np.ndarray:
             for e, o in zip(expected, observed, strict=True)
         ]
     )
+
+
+def name_outcomes(expected: np.ndarray, observed: np.ndarray, rank: int) -> np.ndarray:
+    """Return bool[n, 3] for the real names at one rank: right, wrong, and whether the right name could be given.
+
+    A sequence is judged unless its expected name is a placeholder. A call that gives no real name is neither right
+    nor wrong. An expected label that stops above the rank stands for a clade that the reference lacks, so that any
+    name is wrong.
+    """
+    outcomes = np.zeros((len(expected), 3), bool)
+    for row, wanted, called in zip(outcomes, map(split_ranks, expected), map(split_ranks, observed), strict=True):
+        is_known = len(wanted) >= rank
+        if not is_known or is_real_name(wanted[rank - 1]):
+            is_named = len(called) >= rank and is_real_name(called[rank - 1])
+            is_right = is_named and called[:rank] == wanted[:rank]
+            row[:] = is_right, is_named and not is_right, is_known
+    return outcomes
+
+
+def name_f_measure(right: np.ndarray, wrong: np.ndarray, nameable: np.ndarray) -> np.ndarray:
+    return _ratio(2 * right, right + wrong + nameable)
 
 
 def _shares(counts: sparse.csr_array, expected: np.ndarray, observed: np.ndarray) -> list[sparse.csr_array]:

@@ -32,3 +32,12 @@ class _CompilationNotice(event.Listener):
 
 
 event.register("numba:compile", _CompilationNotice())
+
+
+def inner_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call, and that makes no arrays.
+
+    It needs no wrapper for Python, which halves its time to compile, and counts no references to its arguments, which
+    would cost a short function more than its work.
+    """
+    return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)(function)

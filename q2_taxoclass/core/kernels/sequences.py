@@ -64,6 +64,24 @@ def write_kmers(sequence: np.ndarray, k: int, kmers: np.ndarray) -> int:
 
 
 @kernel
+def sort_keys(bases: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return two uint64 for each sequence: its first 32 bases, and a hash of all of them."""
+    beginnings, digests = np.zeros(len(offsets) - 1, np.uint64), np.zeros(len(offsets) - 1, np.uint64)
+    for i in range(len(digests)):
+        sequence = bases[offsets[i] : offsets[i + 1]]
+        beginning, digest = np.uint64(0), np.uint64(len(sequence))
+        for j in range(min(len(sequence), 32)):
+            beginning |= np.uint64(TWO_BIT[sequence[j]] & 3) << np.uint64(62 - 2 * j)
+        for start in range(0, len(sequence), 16):
+            for j in range(start, min(start + 16, len(sequence))):
+                digest ^= np.uint64(sequence[j]) << np.uint64(4 * (j - start))
+            for multiplier in (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)):  # as in SplitMix64
+                digest = (digest ^ digest >> np.uint64(30)) * multiplier
+        beginnings[i], digests[i] = beginning, digest
+    return beginnings, digests
+
+
+@kernel
 def longest(offsets: np.ndarray) -> int:
     length = 0
     for i in range(len(offsets) - 1):

@@ -1,0 +1,1 @@
+"""Reads against reference sequences. Nothing here knows of taxa."""

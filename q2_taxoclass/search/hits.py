@@ -1,0 +1,47 @@
+"""What a search finds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+BLOCK = 32  # Edits are also counted for each block of so many bases of the read.
+MAX_BLOCK_EDITS = 14  # Blocks that are further apart than this are unrelated, and the exact count means nothing.
+
+HIT = np.dtype(
+    [
+        ("reference", np.int32),  # its number in the index
+        ("votes", np.int32),  # seeds that it shares with the read
+        ("diagonal", np.int32),  # where the read's first base falls on the reference
+        ("last_diagonal", np.int32),  # the same, after the alignment's gaps
+        ("read_start", np.int32),  # The alignment is of read[read_start:read_end] ...
+        ("read_end", np.int32),
+        ("reference_start", np.int32),  # ... and reference[reference_start:reference_end].
+        ("reference_end", np.int32),
+        ("edits", np.int32),  # mismatches, and inserted and deleted bases
+        ("distance", np.int32),  # edits, of which each block counts at most MAX_BLOCK_EDITS
+        ("gaps", np.int32),
+        ("gap_bases", np.int32),
+    ]
+)
+
+
+class Hits(NamedTuple):
+    """The references that were aligned to read i are table[offsets[i]:offsets[i + 1]], in the order of the index."""
+
+    offsets: np.ndarray  # int64
+    table: np.ndarray  # HIT
+    stretches: np.ndarray  # int32[n_reads, 2]: the start and end of the part of each read that was aligned
+    n_blocks: np.ndarray  # int32: how many blocks that part has
+    block_offsets: np.ndarray  # int64: where each read's uint8[hit, block] starts in `block_edits`
+    block_edits: np.ndarray
+
+    @property
+    def identity(self) -> np.ndarray:
+        """The share of each alignment's columns that match."""
+        table = self.table
+        bases = table["read_end"] - table["read_start"] + table["reference_end"] - table["reference_start"]
+        return 1 - table["edits"] / np.maximum((bases + table["gap_bases"]) / 2, np.maximum(table["edits"], 1))
+
+    def coverage(self, read_lengths: np.ndarray) -> np.ndarray:
+        """Return the share of its read that each alignment holds."""
+        return (self.table["read_end"] - self.table["read_start"]) / read_lengths.repeat(np.diff(self.offsets))
