@@ -8,7 +8,7 @@ import biom
 import numpy as np
 import pytest
 
-from q2_taxoclass import read_candidates, read_class_weights, read_sequences, read_taxonomy
+from q2_taxoclass import read_candidates, read_class_weights, read_samples, read_sequences, read_taxonomy
 from q2_taxoclass.core.sequences import decode, records
 from q2_taxoclass.evaluation.candidates import parse_candidates
 from q2_taxoclass.io.files import atomic_output
@@ -36,9 +36,10 @@ FASTA = ">007\nACGTAC\n>NA\nGGTT\n"
         "# exported\n>007 Quercus × rosacea\nacg\nuac\n\n> NA\tsize=3\n..GG--TT \n",  # noqa: RUF001
         "@007 1:N:0\nACGTAC\n+\nIIIIII\n@NA\nGGTT\n+\n@III\n",
         "\ufeff@007\r\nACGTAC\r\n+\r\nIIIIII\r\n@NA\r\nGGTT\r\n+\r\nIIII\r\n\r\n",
+        "@007 Müller \rACGTAC \r+ \rIIIIII \r\r@NA\rGGTT\r+NA\r+III",
         *(module.compress(FASTA.encode()) for module in (gzip, bz2, lzma)),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_sequence_files(saved, content):
     found = [(name, decode(codes)) for name, codes in records(read_sequences(saved(content)))]
@@ -49,12 +50,16 @@ def test_sequence_files(saved, content):
     ("content", "message"),
     [
         ("Feature ID\tTaxon\n", "not FASTA or FASTQ: it starts with 'Feature ID"),
+        ("Run 7\n>a\n" + ("ACGT" * 15 + "\n") * 4, "remove any text above"),
         (">a\nACGT\n>\nACGT\n", "number 2 .* has no ID"),
         ("@a\nACGT\n+\nII\n", "cannot be read"),
         (gzip.compress(FASTA.encode())[:-9], "truncated or damaged"),
         (FASTA.encode("utf-16"), "not UTF-8"),
+        ("@a\nAC\nGT\n+\nII\nII\n", "not four lines"),
+        (gzip.compress(b"X\n\0\0\0\3\0\4\2\2"), "write.csv"),
+        (biom.Table(np.ones((1, 1)), ["otu1"], ["s1"]).to_json("a test"), "'otu1', are not sequences"),
     ],
-    ids=range(5),
+    ids=range(9),
 )
 def test_bad_sequence_files(saved, content, message):
     with pytest.raises(ValueError, match=message):
@@ -127,10 +132,11 @@ def test_weight_files(saved, content):
         ("A;b\t1,234\n", "Line 1 .* thousands"),
         ("A;b\t1\nA;c\tlots\n", "Line 2"),
         ("A;b\t1\t2\n", "one weight"),
+        ("A;b\t1\nA;c\t\n", "Line 2 .* 'A;c' no weight"),
         ("A;b\t1\nA;b\t2\n", "second weight"),
         (biom.Table(np.ones((1, 2)), ["A"], ["s1", "s2"]).to_json("a test"), "2 samples"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_weight_files(saved, content, message):
     with pytest.raises(ValueError, match=message):
@@ -163,3 +169,36 @@ def test_candidates_may_have_remarks_and_any_order_of_columns_but_no_ambiguous_n
     (tmp_path / "table").write_text("id;method;n_estimators\nbig;random-forest;1.000\n")
     with pytest.raises(ValueError, match=r"whole number .* not '1\.000'"):
         parse_candidates(read_candidates(tmp_path / "table"), False)
+
+
+def test_fastq_gives_its_qualities_and_fasta_has_none(saved):
+    fastq = read_sequences(saved("@a x\nACG\n+\n@I#\n@empty\n\n+\n\n@b\nT\n+\n5\n"))
+    assert list(fastq.with_qualities()) == [("a", "ACG", "@I#"), ("empty", "", ""), ("b", "T", "5")]
+    assert next(read_sequences(saved(FASTA)).with_qualities()) == ("007", "ACGTAC", None)
+
+
+ONE, TWO = "ACGT" * 10, "GGTCA" * 9
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f'"","{ONE}","{TWO}"\n"s1",5,0\n"s2",1e+05,7\n',
+        f'"{ONE}" "{TWO}"\n"s1" 5 0\n"s2" 1e+05 7\n',
+        f"{ONE}\t{TWO}\ns1\t5\t0\ns2\t100000\t7\n",
+        f"\ufeffMy run\r\nSample;{ONE};{TWO}\r\ns1;5;0\r\n;;\r\ns2;100000;7\r\n",
+        f"s1\ts2\n{ONE}\t5\t100000\n{TWO}\t0\t7\n",
+        f"# Constructed from biom file\n#OTU ID\ts1\ts2\ttaxonomy\n{ONE}\t5.0\t100000.0\tA; b\n{TWO}\t0.0\t7.0\t\n",
+        biom.Table(np.array([[5, 1e5], [0, 7]]), [ONE, TWO], ["s1", "s2"]).to_json("a test"),
+    ],
+    ids=range(7),
+)
+def test_tables_whose_features_are_sequences(saved, content):
+    assert list(read_sequences(saved(content)).items()) == [(ONE, ONE), (TWO, TWO)]
+    assert read_samples(saved(content)) == biom.Table(np.array([[5, 1e5], [0, 7]]), [ONE, TWO], ["s1", "s2"])
+
+
+@pytest.mark.parametrize("count", ["1.234", "1,234", "NA", "-1", "", "1\t2"])
+def test_a_count_that_is_not_plain_is_refused(saved, count):
+    with pytest.raises(ValueError, match=r"Line 3 .* plain count"):
+        read_samples(saved(f"id\ts1\na\t1\nb\t{count}\n"))

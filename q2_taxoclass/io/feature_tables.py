@@ -1,21 +1,67 @@
-"""Reading BIOM tables."""
+"""Reading feature tables: BIOM, or text with the features as rows or, as DADA2 has them, as columns."""
 
 import io
 import json
+import re
 from typing import TYPE_CHECKING
 
+from q2_taxoclass.core.sequences import MIN_BASES
 from q2_taxoclass.io.files import FilePath, open_input
+from q2_taxoclass.io.tables import LABEL_COLUMNS, Row, read_sheet
 
 if TYPE_CHECKING:
     import biom
 
+FEATURE_TABLES = ("FeatureTable[Frequency]", "FeatureTable[RelativeFrequency]", "FeatureTable[PresenceAbsence]")
+SEQUENCE = re.compile(r"[ACGTURYKMSWBDHVN ]+", re.IGNORECASE)
+SEQUENCE_COLUMNS = ("sequence", "sequences", "seq")
+R_DATA = (b"X\n\0\0\0", b"RDX2\n", b"RDX3\n")  # how the files of saveRDS() and save() start, once decompressed
+
 
 def read_samples(path: FilePath) -> "biom.Table":
-    """Return the feature table in a BIOM file or a FeatureTable .qza."""
-    with open_input(path, "FeatureTable[Frequency]", "FeatureTable[RelativeFrequency]") as file:
-        if (table := parse_biom(file, path)) is None:
-            raise ValueError(f"{path} is not a BIOM table. Convert it with `biom convert`, or give a DataFrame.")
-        return table
+    """Return the feature table in a BIOM file, a FeatureTable .qza or a text table.
+
+    A text table has a row for each feature and a column for each sample. If its columns are named by sequences, as in
+    DADA2's sequence table, its rows are the samples.
+    """
+    import biom
+    import numpy as np
+
+    with open_input(path, *FEATURE_TABLES[:2]) as file:
+        if (table := parse_biom(file, path)) is not None:
+            return table
+        titles, rows = _text_table(file, path)
+    if not rows:
+        raise ValueError(f"{path} has no counts. Give BIOM, or a table with a header and a row for each feature.")
+    columns = [i for i, title in enumerate(titles) if i and title.lower() not in (*LABEL_COLUMNS, *SEQUENCE_COLUMNS)]
+    counts = np.array([[_count(row, column, titles, path) for column in columns] for row in rows])
+    ids = [row.cells[0] for row in rows], [titles[column] for column in columns]
+    for names in ids:
+        if len(set(names)) < len(names):
+            twice = next(name for i, name in enumerate(names) if name in names[:i])
+            raise ValueError(f"{path} has two rows or columns called {twice!r:.60}. Give each its own name.")
+    table = biom.Table(counts, *ids)
+    return table.transpose() if _mostly_sequences(ids[1]) else table
+
+
+def sequences_of_table(file: io.BufferedReader, path: FilePath) -> list[str]:
+    """Return the sequences that name the columns or the rows of a table, or nothing if it is no such table."""
+    if (table := parse_biom(file, path)) is not None:
+        features = table.ids("observation").tolist()
+        if features and not _mostly_sequences(features):
+            raise ValueError(
+                f"The feature IDs of the table, such as {features[0]!r:.60}, are not sequences. Give the "
+                "representative sequences that were made with it."
+            )
+        return features
+    titles, rows = _text_table(file, path)
+    first_cells = [*titles[:1], *(row.cells[0] for row in rows)]
+    if any(cell.startswith((">", "@")) for cell in first_cells):  # FASTA or FASTQ, below some other text
+        return []
+    for names in titles, first_cells:
+        if _mostly_sequences(names):
+            return [name for i, name in enumerate(names) if i or _is_sequence(name)]  # The first may be a title.
+    return []
 
 
 def parse_biom(file: io.BufferedReader, path: FilePath) -> "biom.Table | None":
@@ -34,3 +80,35 @@ def parse_biom(file: io.BufferedReader, path: FilePath) -> "biom.Table | None":
             return biom.Table.from_hdf5(hdf5)
     except (OSError, KeyError, TypeError, ValueError, biom.exception.TableException) as error:
         raise ValueError(f"{path} is not a valid BIOM table ({error}). Copy or export it again.") from None
+
+
+def _text_table(file: io.BufferedReader, path: FilePath) -> tuple[list[str], list[Row]]:
+    """Return the title of each column, that of the rows' names first, and the rows."""
+    if file.peek(5).startswith(R_DATA):
+        raise ValueError(f'{path} is in R\'s own format. Save the table as text: write.csv(seqtab, "seqtab.csv").')
+    sheet = read_sheet(file, path, lambda names: len(names) > 1)
+    rows = list(sheet.rows)
+    if not sheet.titles:
+        return rows[0].cells if rows else [], rows[1:]
+    # R's write.table() leaves the column of row names out of the header.
+    untitled = bool(rows) and all(len(row.cells) == len(sheet.titles) + 1 for row in rows)
+    return [""] * untitled + sheet.titles, rows
+
+
+def _count(row: Row, column: int, titles: list[str], path: FilePath) -> float:
+    text = "".join(row.cells[column : column + 1])
+    # 1.234 may be a thousand and more, as some spreadsheets write it.
+    if len(row.cells) > len(titles) or not re.fullmatch(r"(?![1-9]\d{0,2}\.\d{3}$)\d+(\.\d*)?([eE][+-]?\d+)?", text):
+        raise ValueError(
+            f"Line {row.line:,} of {path} has {len(row.cells)} cells for {len(titles)} columns, and {text!r:.40} in "
+            f"the column {titles[column]!r:.40}. Give every cell a plain count, such as 0 or 1234."
+        )
+    return float(text)
+
+
+def _is_sequence(name: str) -> bool:
+    return len(name) >= MIN_BASES and bool(SEQUENCE.fullmatch(name))
+
+
+def _mostly_sequences(names: list[str]) -> bool:
+    return 2 * sum(map(_is_sequence, names)) >= max(len(names), 1)

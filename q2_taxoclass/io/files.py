@@ -47,12 +47,11 @@ def _artifact_data(path: FilePath, semantic_types: tuple[str, ...], stack: conte
     if not metadata:
         return None
     with archive.open(metadata[0]) as file:
-        found = re.search(r"^type: (.*)$", file.read(4096).decode(), re.MULTILINE)
-    if not found or not found[1].startswith(semantic_types):
-        raise ValueError(
-            f"{path} is a {found[1] if found else 'file of no type'}, where a {semantic_types[0]} is needed. "
-            "Check the order of the files."
-        )
+        # Properties, as in FeatureData[Sequence % Properties('dna')], say nothing about the format.
+        found = re.search(r"^type: ['\"]?(\w+)(\[\w+)?", file.read(4096).decode(), re.MULTILINE)
+    kind = found[1] + (f"{found[2]}]" if found[2] else "") if found else "file of no type"
+    if kind not in semantic_types:
+        raise ValueError(f"{path} is a {kind}, where a {semantic_types[0]} is needed. Check the order of the files.")
     members = [member for member in archive.infolist() if re.fullmatch(r"[^/]+/data/.+", member.filename)]
     if not members:
         raise zipfile.BadZipFile("it holds no data")

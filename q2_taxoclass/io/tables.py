@@ -13,6 +13,7 @@ from q2_taxoclass.io.files import FilePath
 
 HEAD_LINES = 50  # The separator and the header are looked for in so many lines.
 ROWS_PER_WRITE = 10_000
+LABEL_COLUMNS = ("taxon", "taxonomy", "lineage", "consensuslineage", "label", "classification")
 
 
 class Row(NamedTuple):
@@ -70,7 +71,8 @@ def _separator(lines: list[str]) -> str | None:
         pattern = re.compile(rf'(\s*"(?:[^"]|"")*" *|{first_cell}){re.escape(separator)}')
         if 2 * sum(bool(pattern.match(line)) for line in lines) > len(lines):
             return separator
-    return None
+    # R's write.table() puts spaces between quoted cells.
+    return " " if lines and all(re.match(r'"[^"]*" \S', line) for line in lines) else None
 
 
 def _split(line: str, separator: str | None) -> list[str]:

@@ -4,9 +4,8 @@ import sys
 
 from q2_taxoclass.core.taxonomy import label_key
 from q2_taxoclass.io.files import FilePath, open_input
-from q2_taxoclass.io.tables import find_column, read_sheet
+from q2_taxoclass.io.tables import LABEL_COLUMNS, find_column, read_sheet
 
-LABEL_COLUMNS = ("taxon", "taxonomy", "lineage", "consensuslineage", "label", "classification")
 ID_COLUMNS = ("featureid", "id", "otuid", "asvid", "seqid", "sequenceid", "accession", "otu", "asv")
 RANK_COLUMNS = {"domain", "superkingdom", "kingdom", "supergroup", "division", "subdivision", "phylum", "subphylum"}
 RANK_COLUMNS |= {"class", "subclass", "order", "suborder", "family", "subfamily", "genus", "species", "subspecies"}

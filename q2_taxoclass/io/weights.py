@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from q2_taxoclass.io.feature_tables import parse_biom
 from q2_taxoclass.io.files import FilePath, open_input
-from q2_taxoclass.io.tables import find_column, read_sheet
-from q2_taxoclass.io.taxonomy import LABEL_COLUMNS
+from q2_taxoclass.io.tables import LABEL_COLUMNS, find_column, read_sheet
 
 WEIGHT_COLUMNS = ("weight", "weights", "classweight", "relativefrequency", "relativeabundance", "abundance")
 TOTAL_ROWS = ("total", "sum", "grand total")
@@ -45,10 +44,12 @@ def _text_rows(file: io.BufferedReader, path: FilePath) -> Iterator[tuple[int, s
     in_title = not header
     for line, cells in rows:
         label, text = (cells[column] if column < len(cells) else "" for column in (label_column, weight_column))
-        weight = _number(text or "0")
-        in_title &= ";" not in label and (weight is None or not text)
+        weight = _number(text)
+        in_title &= ";" not in label and weight is None
         if in_title or label.lower() in TOTAL_ROWS:
             continue
+        if not text:
+            raise ValueError(f"Line {line:,} of {path} gives {label!r} no weight. Write a number, or remove the row.")
         if len(cells) > n_columns or weight is None:
             raise ValueError(
                 f"Line {line:,} of {path} is not a taxon label and one weight: {cells!r:.200}. Use two columns "
