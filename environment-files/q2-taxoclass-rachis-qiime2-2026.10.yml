@@ -1,6 +1,8 @@
-# Set QIIME2_CHANNEL to the address of the 2026.10 distribution's released channel, from QIIME 2's installation guide.
-# Then, from the root of this repository:
-#   conda env create -n q2-taxoclass -f environment-files/q2-taxoclass-rachis-qiime2-2026.10.yml
+# This file needs no clone of the repository, so conda can read it from its URL. Set two variables first:
+#   QIIME2_CHANNEL  the address of the 2026.10 distribution's released channel, from QIIME 2's installation guide
+#   TAXOCLASS_REPO  the address of this repository, as you would give it to `git clone`
+# Then:
+#   conda env create -n q2-taxoclass -f URL_OF_THIS_FILE
 channels:
   - ${QIIME2_CHANNEL}
   - conda-forge
@@ -9,4 +11,4 @@ dependencies:
   - rachis-qiime2
   - pip
   - pip:
-      - ..  # conda runs pip in this file's folder
+      - q2-taxoclass @ git+${TAXOCLASS_REPO}

@@ -2,7 +2,6 @@
 
 import inspect
 
-from q2_types import feature_data
 from q2_types.feature_data import FeatureData, Sequence, Taxonomy
 from q2_types.feature_table import FeatureTable, Frequency, RelativeFrequency
 from qiime2.plugin import Citations, Collection, Float, Int, List, Metadata, Plugin, Range, Str, Threads, Visualization
@@ -12,11 +11,24 @@ from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.core.table import ClassifySettings
 from q2_taxoclass.evaluation.settings import StudySettings, WeightSettings
+from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.plugin import actions, evaluation, examples, formats, partitions
-from q2_taxoclass.plugin.signatures import describe
-from q2_taxoclass.plugin.stock_types import TaxonomicClassifier
+from q2_taxoclass.plugin.signatures import describe, register
+from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, READS, LinkedSequence, TaxonomicClassifier
 
 citations = Citations.load("citations.bib", package="q2_taxoclass.plugin")
+
+DESCRIPTION = (
+    "Fits taxonomic classifiers, classifies amplicon reads with them on a laptop, and measures which one suits a "
+    "habitat. Its classifiers also work in q2-feature-classifier's classify-sklearn."
+)
+WITHOUT_STOCK_PLUGIN = (
+    "The actions that fit or use a classifier are missing, because they need the type TaxonomicClassifier from "
+    "q2-feature-classifier, which is not installed here. Install that plugin, or use the taxoclass command, which "
+    "does the same work and reads .qza files."
+)
+# q2cli keeps one pool for each pipeline, and the first run to finish deletes it.
+ONE_POOL = " To run this action twice at the same time, give each run --no-recycle, or its own --recycle-pool."
 
 plugin = Plugin(
     name="taxoclass",
@@ -24,10 +36,7 @@ plugin = Plugin(
     website="https://qiime2.org",
     package="q2_taxoclass",
     short_description="Fast, accurate taxonomic classification of amplicon reads.",
-    description=(
-        "Fits taxonomic classifiers, classifies amplicon reads with them on a laptop, and measures which one suits a "
-        "habitat. Its classifiers also work in q2-feature-classifier's classify-sklearn."
-    ),
+    description=DESCRIPTION if HAS_STOCK_PLUGIN else WITHOUT_STOCK_PLUGIN,
     citations=[citations["ziemski2021beating"]],
 )
 
@@ -43,18 +52,19 @@ plugin.register_artifact_class(
     formats.TaxoclassScores, formats.TaxoclassScoresDirectoryFormat, "Scores of classifiers."
 )
 plugin.register_artifact_class(formats.TaxoclassStep, formats.TaxoclassStepDirectoryFormat, "A step of cross-validate.")
-plugin.register_views(Classifier)
+plugin.register_views(Classifier, SequenceFile)
 for transformer in formats.TRANSFORMERS:
     plugin.register_transformer(transformer)
 
-# Unmerged read pairs have a type of their own in recent distributions.
-READS = FeatureData[Sequence | feature_data.LinkedSequence if hasattr(feature_data, "LinkedSequence") else Sequence]
 REFERENCE = {
     "reference_reads": (FeatureData[Sequence], "Reference sequences, on either strand."),
     "reference_taxonomy": (FeatureData[Taxonomy], "The lineage of each reference sequence."),
 }
 CLASSIFY_INPUTS = {
-    "reads": (READS, "The sequences to classify."),
+    "reads": (
+        READS | FeatureTable[Frequency],
+        "The sequences to classify, or a table whose feature IDs are sequences.",
+    ),
     "classifier": (TaxonomicClassifier, "One of ours, or a naive Bayes classifier of q2-feature-classifier."),
     "class_weight": (FeatureTable[RelativeFrequency], SWAPPED_WEIGHT_HELP),
 }
@@ -63,7 +73,8 @@ CLASSIFICATION = {"classification": (FeatureData[Taxonomy], "The taxon, confiden
 
 for classifier in CLASSIFIERS.values():
     title, description = inspect.cleandoc(classifier.__doc__ or "").split("\n\n", 1)
-    plugin.methods.register_function(
+    register(
+        plugin.methods,
         **describe(
             actions.fit_action(classifier),
             inputs=REFERENCE | {"class_weight": (FeatureTable[RelativeFrequency], CLASS_WEIGHT_HELP)},
@@ -76,7 +87,8 @@ for classifier in CLASSIFIERS.values():
         examples={"fit": examples.fit_example(classifier)},
     )
 
-plugin.methods.register_function(
+register(
+    plugin.methods,
     **describe(actions.classify, inputs=CLASSIFY_INPUTS, settings=ClassifySettings, outputs=CLASSIFICATION),
     name="Classify reads by taxon",
     description=(
@@ -88,18 +100,20 @@ plugin.methods.register_function(
 )
 
 PARTITIONS = {"num_partitions": (Int % Range(1, None), "Number of parts. Each loads the classifier for itself.")}
-plugin.pipelines.register_function(
+register(
+    plugin.pipelines,
     **describe(partitions.classify_partitioned, CLASSIFY_INPUTS, ClassifySettings, CLASSIFICATION, PARTITIONS),
     name="Classify reads on several machines",
     description=(
         "Split the reads into parts, which --parallel sends to Parsl's workers. The result is exactly that of "
-        "classify, which is quicker on one machine."
+        "classify, which is quicker on one machine." + ONE_POOL
     ),
     examples={"classify_partitioned": examples.classify_partitioned},
 )
 
 FITTED = {"classifier": CLASSIFY_INPUTS["classifier"]}
-plugin.methods.register_function(
+register(
+    plugin.methods,
     **describe(actions.convert_classifier, FITTED, outputs={"converted_classifier": CLASSIFIER["classifier"]}),
     name="Convert a classifier for this installation",
     description=(
@@ -109,17 +123,17 @@ plugin.methods.register_function(
     examples={"convert_classifier": examples.convert_classifier},
 )
 
-plugin.visualizers.register_function(
+register(
+    plugin.visualizers,
     **describe(actions.summarize_classifier, FITTED),
     name="Summarize a classifier",
     description="Show a classifier's settings, the repairs to its reference, its weights, and any training curves.",
     examples={"summarize_classifier": examples.summarize_classifier},
 )
 
-SAMPLE_READS = {
-    "sample_reads": (FeatureData[Sequence], "The sequences of the table's features, unless its IDs are the sequences.")
-}
-plugin.methods.register_function(
+SAMPLE_READS = {"sample_reads": (READS, "The sequences of the table's features, unless its IDs are the sequences.")}
+register(
+    plugin.methods,
     **describe(
         evaluation.generate_class_weights,
         inputs={
@@ -139,7 +153,8 @@ plugin.methods.register_function(
     examples={"generate_class_weights": examples.generate_class_weights},
 )
 
-plugin.visualizers.register_function(
+register(
+    plugin.visualizers,
     **describe(
         evaluation.evaluate_classification,
         inputs={
@@ -181,7 +196,8 @@ CONFIDENCES = {
     "confidences": (List[Float % Range(0, 1, inclusive_end=True)], "Thresholds at which every candidate is scored.")
 }
 SCORES = {"scores": (formats.TaxoclassScores, "Every metric for each candidate, confidence, sample and rank.")}
-plugin.pipelines.register_function(
+register(
+    plugin.pipelines,
     **describe(
         evaluation.cross_validate,
         inputs=STUDY_INPUTS,
@@ -192,7 +208,7 @@ plugin.pipelines.register_function(
     name="Cross-validate classifiers for a habitat",
     description=(
         "Find the classifier and confidence that suit your reference and habitat, by the protocol of Ziemski et al. "
-        "Held-out reference sequences are mixed into samples like yours, classified and scored."
+        "Held-out reference sequences are mixed into samples like yours, classified and scored." + ONE_POOL
     ),
     citations=[citations["kaehler2019species"]],
     examples={"cross_validate": examples.cross_validate},
@@ -206,9 +222,9 @@ JOB = {
     "n_jobs": (Threads, "Number of threads."),
 }
 JOB_RESULT = {"part": (formats.TaxoclassStep, "The scores of one candidate in one fold.")}
-PARTS = {"partitions": (Collection[FeatureData[Sequence]], "The reads, in consecutive parts.")}
+PARTS = {"partitions": (Collection[FeatureData[LinkedSequence]], "The reads, in consecutive parts.")}
 CLASSIFIED_PARTS = {"classifications": (List[FeatureData[Taxonomy]], "The classification of each part.")}
-for register, step in [
+for kind, step in [
     (
         plugin.methods,
         describe(partitions._partition_reads, {"reads": CLASSIFY_INPUTS["reads"]}, None, PARTS, PARTITIONS),
@@ -219,4 +235,4 @@ for register, step in [
     (plugin.methods, describe(evaluation._collate_scores, RESULTS, outputs=SCORES)),
     (plugin.visualizers, describe(evaluation._report_study, RESULTS)),
 ]:
-    register.register_function(**step, name=step["function"].__doc__, description="A step of a pipeline.")
+    register(kind, **step, name=step["function"].__doc__, description="A step of a pipeline.")

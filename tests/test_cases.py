@@ -20,7 +20,7 @@ REFUSED = {
 REPORTED = {
     "short-reference": "fewer than 30 unambiguous bases (first: 'stub')",
     "reversed-references": "on the other strand",
-    "weights-renamed": "Ignored 1 weight labels",
+    "weights-renamed": "Matched 1 weight labels by their last two names",
     "weights-subset": "45 of 61 taxa that have no weight",
     "weights-zero": "1 of 61 taxa that have no weight",
     "wrong-region": "Most reads (35 of 35) are unlike the reference",

@@ -1,3 +1,6 @@
+import bz2
+import gzip
+import lzma
 import os
 import resource
 import shutil
@@ -92,19 +95,50 @@ def test_a_full_disk_keeps_the_old_file(model, tmp_path):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"calls": "old"}
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_run_leaves_nothing(model, tmp_path, stop):
     with subprocess.Popen(
         [BIN / "taxoclass", "classify", model, "-", "-o", tmp_path / "calls"],
         stdin=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),
     ) as process:
         process.stdin.write(READS.read_bytes() * 20)  # More than a pipe holds, so this waits until it is reading.
         process.send_signal(stop)
         while process.poll() is None:
             time.sleep(0.01)
-    assert process.returncode != 0
+    assert process.returncode == 128 + stop
     assert not list(tmp_path.iterdir())
+
+
+def test_a_closed_terminal_does_not_stop_a_run_under_nohup(model, tmp_path):
+    command = ["nohup", BIN / "taxoclass", "classify", model, "-", "-o", tmp_path / "calls"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        process.stdin.write(READS.read_bytes() + b"\n" * 1_000_000)
+        process.send_signal(signal.SIGHUP)
+    assert len((tmp_path / "calls").read_text().splitlines()) == 1 + len(BASE_READS)
+
+
+@pytest.mark.parametrize("ending", [".gz", ".bz2", ".xz"])
+def test_outputs_are_compressed_as_their_names_say(model, tmp_path, ending):
+    assert taxoclass("convert", model, "-o", tmp_path / f"model{ending}").exit_code == 0
+    assert taxoclass("classify", tmp_path / f"model{ending}", READS, "-o", tmp_path / f"calls{ending}").exit_code == 0
+    module = {".gz": gzip, ".bz2": bz2, ".xz": lzma}[ending]
+    assert module.decompress((tmp_path / f"model{ending}").read_bytes()) == model.read_bytes()
+    assert (
+        module.decompress((tmp_path / f"calls{ending}").read_bytes())
+        == taxoclass("classify", model, READS).stdout_bytes
+    )
+
+
+def test_a_full_disk_under_the_compiled_code_stops_nothing(tmp_path):
+    code = "from q2_taxoclass.core.sequences import Sequences; print(Sequences.pack([bytes([1] * 40)]).long_enough())"
+    result = run(
+        *("python", "-B", "-c", code),
+        env={"NUMBA_CACHE_DIR": str(tmp_path)},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000)),  # room for the index alone
+    )
+    assert result.stdout == "[ True]\n"
+    assert not list(tmp_path.rglob("*.nb[ic]"))
 
 
 def test_the_first_run_announces_compiling_and_needs_no_writable_folder(model, tmp_path):

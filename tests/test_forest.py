@@ -29,7 +29,7 @@ def test_every_split_is_as_good_as_scikit_learns_best(seed):
     order, rows = sorted_rows(pack(sequences))
     taxa, weights = rng.integers(6, size=80), rng.integers(0, 3, 80) * rng.lognormal(size=80)
     X = features_of([sequences[i] for i in order]).toarray()
-    features, thresholds, links, *_ = grow_tree(rows, taxa, weights, 6, 8192, 5, seed)
+    features, thresholds, links, *_ = grow_tree(rows, taxa, weights, 6, 8192, 5, seed, np.zeros(1, bool))
 
     def check(link, samples):
         if (split := links[link]) < 0:

@@ -43,6 +43,8 @@ def test_every_kind_has_a_stored_model(method):
 def test_models_of_earlier_releases_give_the_same_calls(path):
     calls = classify(read_sequences(STORED / "reads.fasta"), load_model(path))
     expected = pd.read_csv(path.with_suffix(".tsv"), sep="\t", index_col=0)
+    if "converted" in path.stem:  # Its first screen refused real reads that the stock action names.
+        calls, expected = (table[expected["Strand"] != "unknown"] for table in (calls, expected))
     pd.testing.assert_frame_equal(calls, expected, atol=1e-4)
 
 

@@ -12,14 +12,18 @@ import pandas as pd
 import pytest
 import qiime2
 from artifacts import ours, stock, table
-from helpers import READS, REFERENCE, TAXONOMY, WEIGHTS, random_reads, reverse_complement, run
+from helpers import READS, REFERENCE, TAXONOMY, WEIGHTS, case_file, mutate, pack, random_reads, reverse_complement, run
 from pandas.testing import assert_frame_equal
+from scipy.stats import binom
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 from q2_taxoclass import NaiveBayesClassifier, classify, load_model, read_sequences
+from q2_taxoclass.core.kernels.pooled_screen import best_ratios, presence_table
+from q2_taxoclass.core.pooled_screen import PooledScreen
+from q2_taxoclass.core.sequences import offsets_of
 
 STORED = Path(__file__).parent / "stored_models"
 FEATURES = {"analyzer": "char_wb", "ngram_range": (7, 7), "n_features": 8192, "alternate_sign": False}
@@ -74,6 +78,7 @@ def test_a_converted_model_is_small_and_keeps_strands_junk_and_swapping(trained,
 @pytest.mark.parametrize("path", sorted(STORED.glob("stock/*.qza")), ids=lambda path: path.stem)
 def test_models_that_each_stack_wrote(path):
     calls = classify(read_sequences(STORED / "reads.fasta"), load_model(path))
+    assert load_model(path).model.summary["origin"].endswith(path.stem.replace("learn-", "learn "))
     expected = pd.read_csv(path.with_suffix(".tsv"), sep="\t", index_col=0)
     assert_frame_equal(calls.loc[expected.index, expected.columns], expected, atol=1e-4)
 
@@ -119,3 +124,39 @@ def test_a_truncated_stock_model_is_refused(trained, tmp_path):
     os.truncate(tmp_path / "model/sklearn_pipeline.tar", 3_000_000)
     with pytest.raises(ValueError, match="truncated"):
         load_model(tmp_path / "model/sklearn_pipeline.tar")
+
+
+@pytest.mark.parametrize(
+    "path", [STORED / "format-1/naive-bayes-converted.taxoclass", *sorted(STORED.glob("stock/*.qza"))]
+)
+def test_stored_stock_models_refuse_junk(path):
+    other_region = dict(read_sequences(case_file("wrong-region", "reads.fasta")).items()).values()
+    junk = [*other_region, *random_reads(100, 250), *random_reads(50, 200, letters="AATTGC")]
+    assert (classify(junk, load_model(path))["Strand"] == "unknown").mean() >= 0.99
+
+
+def test_a_stock_model_of_a_variable_marker_keeps_relatives_and_refuses_junk():
+    rng, genera = np.random.default_rng(0), random_reads(600, 200, seed=1)  # No two genera are alike, as with ITS.
+    model = NaiveBayesClassifier().fit([*genera, *random_reads(1, 1500, seed=2)], [f"A;{i}" for i in range(601)]).model
+    screen = PooledScreen.fit(7, *(model.arrays[name] for name in ("starts", "buckets", "counts")))
+    turn, evidence = screen.inspect(pack([reverse_complement(mutate(read, 20, rng)) for read in genera]))
+    assert (turn & (evidence > 0)).all()
+    assert (screen.inspect(pack(genera), "reverse-complement")[1] > 0).mean() < 0.01
+    of_the_outsized = random_reads(1, 1500, seed=2)[0][:200]
+    assert (screen.inspect(pack([of_the_outsized, *random_reads(50, 200, seed=3)]))[1] < 0).all()
+
+
+def test_the_best_ratio_is_that_of_plain_sets():
+    rng = np.random.default_rng(0)
+    taxa = [np.sort(rng.choice(8192, rng.integers(1, 900), replace=False)).astype(np.uint16) for _ in range(600)]
+    reads = [
+        np.append(rng.choice(taxa[i], n), rng.integers(8192, size=50)).astype(np.uint16)
+        for i, n in [(0, 0), (7, 40), (599, 2000)]
+    ]
+    starts, firsts = (offsets_of([len(row) for row in rows]) for rows in (taxa, reads))
+    table = presence_table(starts, np.concatenate(taxa), np.full(8192, 1 / 8192))
+    for read, found in zip(reads, best_ratios(np.concatenate(reads), firsts, *table, np.full(3, np.inf)), strict=True):
+        n, chance = len(set(read)), np.array([len(taxon) / 8192 for taxon in taxa])
+        hits = np.array([np.isin(taxon, read).sum() for taxon in taxa])
+        ratios = binom.logpmf(hits, n, hits / n) - binom.logpmf(hits, n, chance)
+        assert found == pytest.approx(ratios[hits > n * chance].max())

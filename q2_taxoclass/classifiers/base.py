@@ -103,6 +103,7 @@ class Classifier(ABC):
             "n_sequences": len(reference.sequences),
             "sequence_lengths": np.percentile(reference.sequences.lengths, [0, 50, 100]).astype(int).tolist(),
             "repairs": list(reference.repairs),
+            **reference.summary,
         }
         weights = None
         if self.class_weight is not None:
@@ -119,6 +120,8 @@ class Classifier(ABC):
         classifier = cls(**model.settings)
         classifier.checked_settings()
         classifier._check(model)
+        if isinstance(model.screen, PooledScreen):
+            model.screen.counts = {name: model.arrays[name] for name in ("starts", "buckets", "counts")}
         if model.weights is not None:
             classifier.class_weight = dict(zip(model.taxonomy.taxa, model.weights.tolist(), strict=True))
         classifier.model_ = model

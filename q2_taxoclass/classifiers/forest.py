@@ -65,16 +65,17 @@ class RandomForest(Discriminative):
             settings["max_features"], settings["max_features"]
         )
         limits = len(reference.taxonomy), n_tried, settings["max_depth"] or len(taxa)
+        cancelled = np.zeros(1, bool)
 
         def grow(seed: np.random.SeedSequence) -> tuple[np.ndarray, ...]:
             rng = np.random.default_rng(seed)
             copies = np.bincount(rng.integers(len(taxa), size=len(taxa)), minlength=len(taxa))
-            return grow_tree(rows, taxa, copies * weight, *limits, rng.integers(2**62))
+            return grow_tree(rows, taxa, copies * weight, *limits, rng.integers(2**62), cancelled)
 
         trees = []
         seeds = np.random.SeedSequence(settings["random_state"]).spawn(settings["n_estimators"])
         with progress("Growing trees", "trees", len(seeds)) as advance:
-            for tree in thread_map(grow, seeds, self.n_jobs):
+            for tree in thread_map(grow, seeds, self.n_jobs, cancel=lambda: cancelled.fill(True)):
                 trees.append(tree)
                 advance(1)
         return join_trees(trees, len(reference.taxonomy))

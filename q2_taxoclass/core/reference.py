@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from q2_taxoclass.core.screen import Screen, fit_screen
 from q2_taxoclass.core.sequences import MIN_BASES, Sequences, has_ids, records
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, label_key
+from q2_taxoclass.core.weights import spelling_of
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Reference:
     taxonomy: Taxonomy
     screen: Screen
     repairs: list[str]
+    summary: dict[str, Any] = field(default_factory=dict)  # what the model records about its reference
 
     @classmethod
     def build(
@@ -66,7 +68,7 @@ class Reference:
             sequences = sequences.take(np.arange(len(ids)), turn, read_length)
         if read_length:
             screen, _ = fit_screen(sequences)
-        return cls(ids, sequences, taxa, tree, screen, repairs)
+        return cls(ids, sequences, taxa, tree, screen, repairs, {"spelling": spelling_of(labels, tree)})
 
     def subset(self, indices: np.ndarray) -> "Reference":
         """Return a reference that knows nothing of the other sequences."""

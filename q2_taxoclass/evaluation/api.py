@@ -9,6 +9,7 @@ from scipy import sparse
 
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.taxonomy import split_ranks
+from q2_taxoclass.core.weights import as_spelled
 from q2_taxoclass.evaluation.plan import plan_study
 from q2_taxoclass.evaluation.samples import Samples, habitat_weights
 from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings, WeightSettings
@@ -31,7 +32,8 @@ def generate_class_weights(
     **settings
         `unobserved_weight`, `normalise` and `n_jobs`.
     """
-    return habitat_weights(Samples.of(samples), classifier.scoring(), sample_reads, WeightSettings(**settings))
+    weights = habitat_weights(Samples.of(samples), classifier.scoring(), sample_reads, WeightSettings(**settings))
+    return weights.rename(lambda taxon: as_spelled(taxon, classifier.model.summary.get("spelling")))
 
 
 def cross_validate(

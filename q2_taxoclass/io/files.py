@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 import shutil
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -16,6 +17,10 @@ from typing import IO, Any
 from xopen import xopen
 
 FilePath = str | os.PathLike[str]
+
+COMPRESSED = (".gz", ".bz2", ".xz")
+
+partial_outputs: set[Path] = set()  # A process that ends without unwinding must remove these first.
 
 
 @contextlib.contextmanager
@@ -60,13 +65,27 @@ def _artifact_data(path: FilePath, semantic_types: tuple[str, ...], stack: conte
 
 @contextlib.contextmanager
 def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
-    """Give a file that takes the place of `path` only once it is complete."""
+    """Give a file that takes the place of `path` only once it is complete, and is compressed if its name says so."""
+    with _replacing(path) as file:
+        if (suffix := Path(path).suffix) not in COMPRESSED:
+            yield file
+            return
+        with tempfile.TemporaryFile() as plain:  # Some writers seek, which a compressor does not allow.
+            yield plain
+            plain.seek(0)
+            with xopen(file, "wb", format=suffix[1:], threads=0) as compressed:
+                shutil.copyfileobj(plain, compressed)
+
+
+@contextlib.contextmanager
+def _replacing(path: FilePath) -> Iterator[IO[bytes]]:
     if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
         with open(path, "wb") as file:
             yield file
         return
     target = Path(path).resolve()
     partial = target.with_name(f".{secrets.token_hex(4)}.partial")
+    partial_outputs.add(partial)
     try:
         with open(partial, "xb") as file:
             yield file
@@ -79,3 +98,4 @@ def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+        partial_outputs.discard(partial)

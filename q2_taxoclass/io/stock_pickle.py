@@ -13,6 +13,7 @@ from q2_taxoclass.classifiers.naive_bayes import NaiveBayes
 from q2_taxoclass.core.pooled_screen import PooledScreen
 from q2_taxoclass.core.sequences import N_BUCKETS
 from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.core.weights import spelling_of
 from q2_taxoclass.io import inert_pickle
 from q2_taxoclass.io.inert_pickle import ForeignPickle, SparseRows
 from q2_taxoclass.io.model_file import read_model
@@ -32,9 +33,11 @@ FEATURES = {"analyzer": "char_wb", "alternate_sign": False, "binary": False, "lo
 def read_pickle(file: IO[bytes], name: object) -> Classifier:
     """Return the classifier in a pickled Pipeline. `name` is what to call the file in a message."""
     try:
-        steps = [step for _, step in inert_pickle.load(file, ALLOWED).state["steps"]]
+        pipeline = inert_pickle.load(file, ALLOWED).state
+        steps = [step for _, step in pipeline["steps"]]
         if len(steps) == 2 and steps[0].name in VECTORIZERS and steps[1].name in MODELS:
-            return _convert(steps[0].state, steps[1].state)
+            # scikit-learn records its version only in its own classes, and the steps may be subclasses.
+            return _convert(steps[0].state, steps[1].state, pipeline.get("_sklearn_version", "of unknown version"))
         if [step.name for step in steps] != [ENVELOPE]:
             raise ForeignPickle(f"a pipeline of {' and '.join(step.name for step in steps)}")
         model = io.BytesIO(*steps[0].arguments)
@@ -56,7 +59,7 @@ def read_pickle(file: IO[bytes], name: object) -> Classifier:
     return read_model(model, name)
 
 
-def _convert(vectorizer: dict[str, Any], fitted: dict[str, Any]) -> Classifier:
+def _convert(vectorizer: dict[str, Any], fitted: dict[str, Any], version: str) -> Classifier:
     k = vectorizer["ngram_range"][0]
     found = vectorizer | {"ngram_range": tuple(vectorizer["ngram_range"])}
     for setting, usual in (FEATURES | {"ngram_range": (k, k)}).items():
@@ -80,8 +83,9 @@ def _convert(vectorizer: dict[str, Any], fitted: dict[str, Any]) -> Classifier:
     del settings["n_jobs"]
     summary = {
         "n_sequences": int(sum(fitted["class_count_"].state)),
-        "origin": f"q2-feature-classifier with scikit-learn {fitted.get('_sklearn_version', 'of unknown version')}",
+        "origin": f"q2-feature-classifier with scikit-learn {version}",
         "repairs": repairs,
+        "spelling": spelling_of(labels, taxonomy),
     }
     arrays = dict(zip(("starts", "buckets", "counts"), counts, strict=True))
     return NaiveBayes.from_model(Model(settings, taxonomy, PooledScreen.fit(k, *counts), weights, arrays, summary))

@@ -53,13 +53,12 @@ def read_sheet(file: IO[bytes], path: FilePath, is_header: Callable[[list[str]],
 def _rows(lines: Iterable[tuple[int, str]], separator: str | None, path: FilePath) -> Iterator[Row]:
     for number, line in lines:
         if not line.startswith(("#", '"#')):
-            cells = _split(line, separator)
-            if line.count('"') % 2 and any(cell.startswith('"') for cell in cells):
+            if line.count('"') % 2 and re.search(rf'(^|{re.escape(separator or " ")}) *"([^"]|"")*$', line):
                 raise ValueError(
                     f"Line {number:,} of {path} opens a quote and does not close it: {line.strip()!r:.150}. Remove the "
                     "line break from that cell, or the quote."
                 )
-            yield Row(number, cells)
+            yield Row(number, _split(line, separator))
 
 
 def _separator(lines: list[str]) -> str | None:
@@ -91,14 +90,19 @@ def find_column(header: list[str], names: Iterable[str]) -> int | None:
     return next((header.index(name) for name in names if name in header), None)
 
 
-def write_table(table: Table, file: IO[bytes]) -> None:
-    """Write tab-separated text, with IDs and labels exactly as they were given."""
+def write_table(table: Table, file: IO[bytes], quoted: bool = False) -> None:
+    """Write tab-separated text, with IDs and labels exactly as they were given.
+
+    QIIME 2 takes a quote at the start of a cell for CSV quoting. With `quoted`, it reads such a cell back as given.
+    """
     file.write("\t".join([ID_COLUMN, *table.columns]).encode() + b"\n")
     for start in range(0, len(table.ids), ROWS_PER_WRITE):
         part = slice(start, start + ROWS_PER_WRITE)
         columns = [map(_cell, values[table.rows[part]].tolist()) for values in table.columns.values()]
-        lines = map("\t".join, zip(map(str, table.ids[part]), *columns, strict=True))
-        file.write(("\n".join(lines) + "\n").encode())
+        text = "\n".join(map("\t".join, zip(map(str, table.ids[part]), *columns, strict=True))) + "\n"
+        if quoted and '"' in text:
+            text = re.sub(r'(?<![^\t\n])"[^\t\n]*', lambda cell: '"' + cell[0].replace('"', '""') + '"', text)
+        file.write(text.encode())
 
 
 def _cell(value: Any) -> str:

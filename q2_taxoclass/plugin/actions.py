@@ -4,14 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from q2_types.feature_data import DNAFASTAFormat, TSVTaxonomyFormat
+from q2_types.feature_data import TSVTaxonomyFormat
 from q2_types.feature_table import BIOMV210Format
 from sklearn.pipeline import Pipeline
 
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.progress import reporting
 from q2_taxoclass.core.table import ClassifySettings, classify_reads
-from q2_taxoclass.io.sequences import read_sequences
+from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.io.tables import write_table
 from q2_taxoclass.io.taxonomy import read_taxonomy
 from q2_taxoclass.io.weights import read_class_weights
@@ -24,14 +24,14 @@ def action_id(classifier: type[Classifier]) -> str:
 
 def fit_action(classifier: type[Classifier]) -> Callable[..., Pipeline]:
     def fit(
-        reference_reads: DNAFASTAFormat,
+        reference_reads: SequenceFile,
         reference_taxonomy: TSVTaxonomyFormat,
         class_weight: BIOMV210Format = None,
         **settings: Any,
     ) -> Pipeline:
         with reporting():
             unfitted = classifier(class_weight=weights_of(class_weight), **settings)
-            fitted = unfitted.fit(read_sequences(str(reference_reads)), read_taxonomy(str(reference_taxonomy)))
+            fitted = unfitted.fit(reference_reads, read_taxonomy(str(reference_taxonomy)))
         return as_stock_pipeline(fitted)
 
     fit.__name__ = fit.__qualname__ = action_id(classifier)
@@ -39,14 +39,14 @@ def fit_action(classifier: type[Classifier]) -> Callable[..., Pipeline]:
 
 
 def classify(
-    reads: DNAFASTAFormat, classifier: Classifier, class_weight: BIOMV210Format = None, **settings: Any
+    reads: SequenceFile, classifier: Classifier, class_weight: BIOMV210Format = None, **settings: Any
 ) -> TSVTaxonomyFormat:
     with reporting():
         scoring = classifier.scoring(weights_of(class_weight))
-        table = classify_reads(read_sequences(str(reads)), scoring, ClassifySettings(**settings))
+        table = classify_reads(reads, scoring, ClassifySettings(**settings))
     classification = TSVTaxonomyFormat()
     with open(str(classification), "wb") as file:
-        write_table(table, file)
+        write_table(table, file, quoted=True)
     return classification
 
 

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import biom
 import qiime2
-from q2_types.feature_data import DNAFASTAFormat, TSVTaxonomyFormat
+from q2_types.feature_data import TSVTaxonomyFormat
 from q2_types.feature_table import BIOMV210Format
 
 import q2_taxoclass
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.progress import reporting
 from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings
-from q2_taxoclass.io.sequences import SequenceFile, read_sequences
+from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.io.taxonomy import read_taxonomy
 from q2_taxoclass.plugin.actions import weights_of, write_page
 from q2_taxoclass.plugin.formats import TaxoclassScoresFormat, TaxoclassStepFormat
@@ -21,12 +21,14 @@ from q2_taxoclass.plugin.jobs import own_action
 if TYPE_CHECKING:
     from q2_taxoclass.evaluation.study import Study
 
+OptionalSequences: Any = SequenceFile  # A view type must be a class, so it cannot be written `SequenceFile | None`.
+
 
 def generate_class_weights(
-    samples: biom.Table, classifier: Classifier, sample_reads: DNAFASTAFormat = None, **settings: Any
+    samples: biom.Table, classifier: Classifier, sample_reads: OptionalSequences = None, **settings: Any
 ) -> biom.Table:
     with reporting():
-        weights = q2_taxoclass.generate_class_weights(samples, classifier, _sequences_of(sample_reads), **settings)
+        weights = q2_taxoclass.generate_class_weights(samples, classifier, sample_reads, **settings)
     return biom.Table(weights.to_numpy()[:, None], weights.index, [weights.name])
 
 
@@ -69,10 +71,10 @@ def cross_validate(  # type: ignore[no-untyped-def]
 
 
 def _plan_study(
-    reference_reads: DNAFASTAFormat,
+    reference_reads: SequenceFile,
     reference_taxonomy: TSVTaxonomyFormat,
     samples: biom.Table = None,
-    sample_reads: DNAFASTAFormat = None,
+    sample_reads: OptionalSequences = None,
     class_weight: BIOMV210Format = None,
     candidates: qiime2.Metadata = None,
     **settings: Any,
@@ -80,8 +82,8 @@ def _plan_study(
     """Draw the folds"""
     from q2_taxoclass.evaluation.plan import plan_study
 
-    reference = read_sequences(str(reference_reads)), read_taxonomy(str(reference_taxonomy))
-    habitat = samples, _sequences_of(sample_reads), weights_of(class_weight)
+    reference = reference_reads, read_taxonomy(str(reference_taxonomy))
+    habitat = samples, sample_reads, weights_of(class_weight)
     plan = TaxoclassStepFormat()
     with reporting(), open(str(plan), "wb") as file:
         plan_study(*reference, *habitat, _frame_of(candidates), StudySettings(**settings)).write(file)
@@ -124,10 +126,6 @@ def _study_of(results: Iterable[TaxoclassStepFormat]) -> "Study":
         with open(str(result)) as file:
             parts.append(Study.read(file))
     return collate(parts)
-
-
-def _sequences_of(fasta: DNAFASTAFormat | None) -> SequenceFile | None:
-    return None if fasta is None else read_sequences(str(fasta))
 
 
 def _frame_of(candidates: qiime2.Metadata | None) -> Any:

@@ -28,9 +28,10 @@ def _sequences(use: Usage, name: str, path: Path) -> Any:
     return use.init_artifact(name, load)
 
 
-def _taxonomy(use: Usage, name: str, path: Path) -> Any:
+def _taxonomy(use: Usage, name: str, path: Path, n_ranks: int | None = None) -> Any:
     def load() -> qiime2.Artifact:
         labels = pd.Series(read_taxonomy(path), name="Taxon").rename_axis("Feature ID")
+        labels = labels.str.split(";").str[:n_ranks].str.join(";")
         return qiime2.Artifact.import_data("FeatureData[Taxonomy]", labels)
 
     return use.init_artifact(name, load)
@@ -120,7 +121,7 @@ def generate_class_weights(use: Usage) -> None:
 
 def evaluate_classification(use: Usage) -> None:
     inputs = {"expected_taxonomy": _taxonomy(use, "expected", example_data.EXPECTED), "samples": _samples(use)}
-    observed = _classify(use, "classify")
+    observed = _taxonomy(use, "observed", example_data.EXPECTED, n_ranks=6)  # calls that stop at the genus
     _run(use, "evaluate_classification", {"visualization": "Visualization"}, observed_taxonomy=observed, **inputs)
 
 

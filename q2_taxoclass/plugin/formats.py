@@ -1,15 +1,20 @@
 """Our file formats in QIIME 2, and the transformers to and from them."""
 
 import zipfile
+from collections.abc import Callable
+from typing import Any
 
 import pandas as pd
 import qiime2
+from q2_types.feature_data import DNAFASTAFormat
+from q2_types.feature_table import BIOMV210Format
 from qiime2.plugin import SemanticType, ValidationError, model, util
 
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.io.model_file import HEADER, write_model
 from q2_taxoclass.io.models import read_classifier
-from q2_taxoclass.plugin.stock_types import ClassifierDirectory
+from q2_taxoclass.io.sequences import SequenceFile
+from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, ClassifierDirectory, LinkedFormat
 from q2_taxoclass.stock_action import as_stock_pipeline
 
 
@@ -70,10 +75,14 @@ def model_file_to_artifact(model_file: TaxoclassModelFormat) -> ClassifierDirect
     return util.transform(as_stock_pipeline(read_classifier(str(model_file))), to_type=ClassifierDirectory)
 
 
-TRANSFORMERS = [
-    artifact_to_classifier,
-    artifact_to_model_file,
-    model_file_to_artifact,
-    scores_to_frame,
-    scores_to_metadata,
-]
+def to_sequence_file(file_format: Any) -> Callable[[Any], SequenceFile]:
+    def open_sequences(file: file_format) -> SequenceFile:
+        return SequenceFile(str(file))
+
+    return open_sequences
+
+
+TRANSFORMERS: list[Callable[..., Any]] = [scores_to_frame, scores_to_metadata]
+TRANSFORMERS += map(to_sequence_file, {DNAFASTAFormat, LinkedFormat, BIOMV210Format})
+if HAS_STOCK_PLUGIN:
+    TRANSFORMERS += [artifact_to_classifier, artifact_to_model_file, model_file_to_artifact]

@@ -3,10 +3,11 @@
 import shutil
 from itertools import islice
 
-from q2_types.feature_data import DNAFASTAFormat, TSVTaxonomyFormat
+from q2_types.feature_data import TSVTaxonomyFormat
 
-from q2_taxoclass.io.sequences import read_sequences
+from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.plugin.jobs import own_action
+from q2_taxoclass.plugin.stock_types import LinkedFormat
 
 
 def classify_partitioned(ctx, reads, classifier, class_weight=None, num_partitions=4, **settings):  # type: ignore[no-untyped-def]
@@ -16,14 +17,13 @@ def classify_partitioned(ctx, reads, classifier, class_weight=None, num_partitio
     return own_action(ctx, "_collate_classifications")(parts)[0]
 
 
-def _partition_reads(reads: DNAFASTAFormat, num_partitions: int) -> DNAFASTAFormat:
+def _partition_reads(reads: SequenceFile, num_partitions: int) -> LinkedFormat:
     """Split reads into consecutive parts"""
-    source = read_sequences(str(reads))
-    n_reads = sum(1 for _ in source.items())
-    records, partitions = source.items(), {}
+    n_reads = sum(1 for _ in reads.items())
+    records, partitions = reads.items(), {}
     n_parts = max(min(num_partitions, n_reads), 1)
     for part in range(n_parts):
-        partitions[str(part)] = DNAFASTAFormat()
+        partitions[str(part)] = LinkedFormat()
         with partitions[str(part)].open() as file:
             file.writelines(
                 f">{name}\n{bases}\n" for name, bases in islice(records, len(range(part, n_reads, n_parts)))

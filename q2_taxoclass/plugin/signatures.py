@@ -8,6 +8,7 @@ from decorator import FunctionMaker
 from qiime2.plugin import Bool, Choices, Float, Int, Range, Str, Threads
 
 from q2_taxoclass.core.parameters import Parameter, parameters_of
+from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, TaxonomicClassifier
 
 Described = dict[str, tuple[Any, str]]  # name -> (QIIME 2 type, help)
 
@@ -29,6 +30,13 @@ def describe(
             arguments[f"{group}s"] = list(types.items()) if group == "output" else types
             arguments[f"{group}_descriptions"] = {name: help for name, (_, help) in described.items()}
     return arguments
+
+
+def register(actions: Any, **arguments: Any) -> None:
+    """Register a method, pipeline or visualizer, unless it takes or gives a type that this distribution lacks."""
+    types = [*arguments["inputs"].values(), *dict(arguments.get("outputs", [])).values()]
+    if HAS_STOCK_PLUGIN or TaxonomicClassifier not in types:
+        actions.register_function(**arguments)
 
 
 def _qiime_type(declared: Parameter) -> Any:
@@ -59,4 +67,7 @@ def _with_parameters(function: Any, declared: dict[str, Parameter]) -> Callable[
     )
     if annotations := {name: view for name, view in spec.annotations.items() if name != spec.varkw}:  # Not a pipeline.
         action.__annotations__ = annotations | {name: one.kind for name, one in declared.items()}
+    # `Action.source` shows the function that does the work.
+    place = {name: getattr(function.__code__, name) for name in ("co_filename", "co_firstlineno")}
+    action.__code__ = action.__code__.replace(**place)
     return action

@@ -19,7 +19,7 @@ def classifier_page(classifier: Classifier) -> str:
         f"{'without' if model.weights is None else 'with'} class weights."
     ]
     if "origin" in summary:
-        verdict.append(f"It was trained by {summary['origin']}, so it screens off-target reads only roughly.")
+        verdict.append(f"It was trained by {summary['origin']}.")
     settings = {name: "none" if value is None else str(value) for name, value in model.settings.items()}
     reference = [f"{summary['n_sequences']:,} sequences."]
     if "sequence_lengths" in summary:

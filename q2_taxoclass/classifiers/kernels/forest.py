@@ -95,9 +95,19 @@ def sort_entries(owners: np.ndarray, values: np.ndarray) -> None:
 
 @kernel
 def grow_tree(
-    rows: Rows, taxa: np.ndarray, weights: np.ndarray, n_taxa: int, n_tried: int, max_depth: int, seed: int
+    rows: Rows,
+    taxa: np.ndarray,
+    weights: np.ndarray,
+    n_taxa: int,
+    n_tried: int,
+    max_depth: int,
+    seed: int,
+    cancelled: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
-    """Return the arrays that forest.TREE_ARRAYS names, with a link to the root in front of `children`."""
+    """Return the arrays that forest.TREE_ARRAYS names, with a link to the root in front of `children`.
+
+    Another thread may set cancelled[0]. The tree is then left unfinished, and must be thrown away.
+    """
     samples = np.flatnonzero(weights).astype(np.uint32)
     n = len(samples)
     features, thresholds, links = np.empty(n, np.uint16), np.empty(n, np.float32), np.empty(2 * n, np.int32)
@@ -113,7 +123,7 @@ def grow_tree(
     shrinkage = max(np.sqrt(N_BUCKETS / n_tried), 2)
 
     pending = [(0, n, 0, 0, 0)]
-    while pending:
+    while pending and not cancelled[0]:
         start, end, depth, frame, node = pending.pop()  # A node's number is the place of its link.
         members = samples[start:end]
         total = total_squares = 0.0
@@ -134,7 +144,7 @@ def grow_tree(
                 frame += 1
                 make_frame(rows, members, frames[frame], frame_owners, frame_values)
             for i in range(N_BUCKETS):
-                if i >= n_tried and best_feature >= 0:
+                if (i >= n_tried and best_feature >= 0) or cancelled[0]:
                     break
                 state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
                 j = i + np.int64((state >> np.uint64(32)) * np.uint64(N_BUCKETS - i) >> np.uint64(32))

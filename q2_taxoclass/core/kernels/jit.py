@@ -2,21 +2,35 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Callable
 from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 logger = logging.getLogger(__name__)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, release the GIL, and keep the machine code wherever numba finds a writable folder."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError):  # No such folder: each process compiles for itself.
-        compiled.enable_caching()
+        compiled._cache = _OptionalCache(function)  # what enable_caching() does, with numba's own class
     return compiled
+
+
+class _OptionalCache(FunctionCache):
+    """Machine code that cannot be saved, as on a full disk, is compiled again by the next run."""
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError:
+            # The index is written first, so it may now name the code that an earlier release left in that file.
+            with contextlib.suppress(OSError):
+                os.remove(self._cache_file._index_path)
 
 
 class _CompilationNotice(event.Listener):

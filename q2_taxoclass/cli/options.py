@@ -1,0 +1,46 @@
+"""Turning our declared parameters into the options of a command."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from q2_taxoclass.core.parameters import Parameter, parameters_of
+
+INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
+OUTPUT = click.Path(dir_okay=False, writable=True, allow_dash=True)
+
+
+class _Value(click.ParamType):
+    def __init__(self, declared: Parameter) -> None:
+        self.declared = declared
+        number = {int: ["INTEGER"], float: ["NUMBER"]}.get(declared.kind, [])
+        self.name = "|".join([*number, *declared.words])
+
+    def get_metavar(self, *arguments: Any, **keywords: Any) -> str:
+        return self.name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self.declared.parse(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def options_of(settings: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command one option for each parameter of a dataclass."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for name, declared in reversed(parameters_of(settings).items()):
+            flag = name.replace("_", "-")
+            shared: dict[str, Any] = {
+                "default": "auto" if name == "n_jobs" else declared.default,
+                "help": declared.help,
+            }
+            if declared.kind is bool:
+                command = click.option(f"--{flag}/--no-{flag}", show_default=True, **shared)(command)
+            else:
+                command = click.option(f"--{flag}", type=_Value(declared), show_default=True, **shared)(command)
+        return command
+
+    return decorate

@@ -1,0 +1,83 @@
+"""What every command does around its work: open the output, report progress, and end cleanly."""
+
+import contextlib
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from typing import IO
+
+import click
+
+from q2_taxoclass.core.progress import reporting
+from q2_taxoclass.io.files import atomic_output, partial_outputs
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+@contextlib.contextmanager
+def running(output: str, *inputs: str | None) -> Iterator[IO[bytes]]:
+    """Open the output before the work starts, and turn what can go wrong into one message."""
+    quiet = click.get_current_context().find_root().params["quiet"]
+    try:
+        with _stopping_at_once(), reporting(logging.WARNING if quiet else logging.INFO):  # noqa: SIM117
+            with open_output(output, *inputs) as file:
+                yield file
+    except BrokenPipeError:
+        raise  # click exits quietly, as `| head` expects.
+    except (ImportError, OSError, ValueError) as error:
+        raise click.ClickException(str(error)) from None
+    except MemoryError as error:
+        raise click.ClickException(f"Out of memory ({error}). Use fewer jobs, or a machine with more.") from None
+
+
+@contextlib.contextmanager
+def open_output(output: str, *inputs: str | None) -> Iterator[IO[bytes]]:
+    """Open a file that appears only when it is complete, or standard output for '-'."""
+    if output.endswith((".qza", ".qzv")):
+        raise click.UsageError(
+            f"The output is a plain file, so {output} would be misnamed. Choose another ending; "
+            "`qiime tools import` makes a .qza from the result."
+        )
+    if any(
+        path and os.path.isfile(path) and os.path.isfile(output) and os.path.samefile(path, output) for path in inputs
+    ):
+        raise click.UsageError(f"The output {output} is also an input, which would be lost. Choose another name.")
+    with contextlib.nullcontext(sys.stdout.buffer) if output == "-" else atomic_output(output) as file:
+        yield file
+        file.flush()
+
+
+@contextlib.contextmanager
+def _stopping_at_once() -> Iterator[None]:
+    """On Ctrl-C, `kill` or a closed terminal, remove the partial outputs and exit, whichever step is running.
+
+    Python runs a signal's handler only once the main thread is back from its kernel, so another thread does this.
+    """
+    wanted = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
+    receiver, sender = socket.socketpair()
+
+    def watch() -> None:
+        while received := receiver.recv(1):
+            if received[0] in wanted:
+                for path in list(partial_outputs):
+                    path.unlink(missing_ok=True)
+                os._exit(128 + received[0])
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    sender.setblocking(False)
+    earlier_wakeup = signal.set_wakeup_fd(sender.fileno())
+    earlier = {number: signal.signal(number, lambda *_: watcher.join()) for number in wanted}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(earlier_wakeup)
+        sender.close()
+        watcher.join()
+        receiver.close()
