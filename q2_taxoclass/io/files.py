@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 import shutil
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -16,6 +17,10 @@ from typing import IO, Any
 from xopen import xopen
 
 FilePath = str | os.PathLike[str]
+
+COMPRESSED = (".gz", ".bz2", ".xz")
+
+partial_outputs: set[Path] = set()  # A process that ends without unwinding must remove these first.
 
 
 @contextlib.contextmanager
@@ -47,12 +52,11 @@ def _artifact_data(path: FilePath, semantic_types: tuple[str, ...], stack: conte
     if not metadata:
         return None
     with archive.open(metadata[0]) as file:
-        found = re.search(r"^type: (.*)$", file.read(4096).decode(), re.MULTILINE)
-    if not found or not found[1].startswith(semantic_types):
-        raise ValueError(
-            f"{path} is a {found[1] if found else 'file of no type'}, where a {semantic_types[0]} is needed. "
-            "Check the order of the files."
-        )
+        # Properties, as in FeatureData[Sequence % Properties('dna')], say nothing about the format.
+        found = re.search(r"^type: ['\"]?(\w+)(\[\w+)?", file.read(4096).decode(), re.MULTILINE)
+    kind = found[1] + (f"{found[2]}]" if found[2] else "") if found else "file of no type"
+    if kind not in semantic_types:
+        raise ValueError(f"{path} is a {kind}, where a {semantic_types[0]} is needed. Check the order of the files.")
     members = [member for member in archive.infolist() if re.fullmatch(r"[^/]+/data/.+", member.filename)]
     if not members:
         raise zipfile.BadZipFile("it holds no data")
@@ -61,13 +65,27 @@ def _artifact_data(path: FilePath, semantic_types: tuple[str, ...], stack: conte
 
 @contextlib.contextmanager
 def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
-    """Give a file that takes the place of `path` only once it is complete."""
+    """Give a file that takes the place of `path` only once it is complete, and is compressed if its name says so."""
+    with _replacing(path) as file:
+        if (suffix := Path(path).suffix) not in COMPRESSED:
+            yield file
+            return
+        with tempfile.TemporaryFile() as plain:  # Some writers seek, which a compressor does not allow.
+            yield plain
+            plain.seek(0)
+            with xopen(file, "wb", format=suffix[1:], threads=0) as compressed:
+                shutil.copyfileobj(plain, compressed)
+
+
+@contextlib.contextmanager
+def _replacing(path: FilePath) -> Iterator[IO[bytes]]:
     if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
         with open(path, "wb") as file:
             yield file
         return
     target = Path(path).resolve()
     partial = target.with_name(f".{secrets.token_hex(4)}.partial")
+    partial_outputs.add(partial)
     try:
         with open(partial, "xb") as file:
             yield file
@@ -80,3 +98,4 @@ def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+        partial_outputs.discard(partial)
