@@ -23,6 +23,7 @@ Result = tuple[dict[str, Call], Cost]  # the call of each read that has one, and
 
 DADA2 = """
 reads <- dada2::getSequences("reads.fasta")
+reads <- reads[nchar(reads) >= 50]
 set.seed(1)
 found <- dada2::assignTaxonomy(reads, "reference.fasta", 0, outputBootstraps = TRUE, multithread = 2)
 calls <- matrix(paste0(found$tax, "(", found$boot, ")"), length(reads))
@@ -70,7 +71,8 @@ def mothur(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
 
 def dada2(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
     """`assignTaxonomy`, trained to the last rank. The cost includes its training."""
-    records = (f">{''.join(f'n{node};' for node in lineages[key])}\n{bases}\n" for key, bases in sequences.items())
+    usable = {key: bases for key, bases in sequences.items() if len(bases) >= 50}  # It fails on stubs.
+    records = (f">{''.join(f'n{node};' for node in lineages[key])}\n{bases}\n" for key, bases in usable.items())
     (folder / "reference.fasta").write_text("".join(records))
     (folder / "assign.R").write_text(DADA2)
     cost = harness.run("Rscript", "assign.R", cwd=folder)

@@ -6,7 +6,7 @@ Names are imported on first use, because QIIME 2 imports every plugin at every s
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "estimators": [

@@ -24,19 +24,19 @@ class Estimator(ClassifierMixin, BaseEstimator, Classifier):
         return np.array(self.model.taxonomy.taxa, object)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the most probable lineage of each read, whatever its confidence, or 'Unassigned' for junk."""
+        """Return the best whole lineage of each read, whatever its confidence, or 'Unassigned' for junk."""
         return self.scoring().best_labels(encoded(X), self.n_jobs)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of `classes_` for each read.
 
-        What a row lacks of 1 is the probability of none of them; the row of a junk read is all zeros.
+        A row sums to 1: it takes the read to be of a known taxon. The row of a junk read is all zeros.
         """
         reads = list(encoded(X))
         probabilities = np.zeros((len(reads), len(self.model.taxonomy)))
         for rows, posterior in self.scoring().posteriors(reads, self.n_jobs):
-            known = posterior.nodes < probabilities.shape[1]
-            probabilities[rows][posterior.reads[known], posterior.nodes[known]] = posterior.mass[known]
+            known = posterior.among_taxa(self.model.taxonomy)
+            np.add.at(probabilities[rows], (known.reads, known.nodes), known.mass)
         return probabilities
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

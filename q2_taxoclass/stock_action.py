@@ -13,8 +13,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.pipeline import Pipeline
 
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.core.posterior import ROUNDING
+from q2_taxoclass.core.posterior import ROUNDING, Posterior
 from q2_taxoclass.core.sequences import encoded
+from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.io.model_file import read_model, write_model
 
 # The stock action sums the wrong columns if one label is another's ancestor. Such a node's mass therefore goes to two
@@ -81,12 +82,30 @@ class StockAdapter(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         labels, columns = self._layout
+        taxonomy = self._classifier.model.taxonomy
         probabilities = np.zeros((len(X), len(labels)))
         for reads, posterior in self._classifier.scoring().posteriors(encoded(X), n_jobs=1):
-            rows = probabilities[reads]
-            rows[np.diff(posterior.offsets) == 0, columns[-1, 0]] = 1
-            mass = posterior.mass * (1 + ROUNDING)
-            half = np.minimum(mass, 0.5)
-            rows[posterior.reads, columns[posterior.nodes, 0]] = half
-            rows[posterior.reads, columns[posterior.nodes, 1]] += mass - half
+            rows, owners = probabilities[reads], posterior.reads
+            nodes = _gathered(posterior, taxonomy) if posterior.follows_majority else posterior.nodes
+            keys, groups = np.unique(owners * len(columns) + nodes, return_inverse=True)
+            mass = np.bincount(groups, posterior.mass) * (1 + ROUNDING)
+            (owners, nodes), half = np.divmod(keys, len(columns)), np.minimum(mass, 0.5)
+            rows[:, columns[-1, 0]] = (1 - np.bincount(owners, mass, len(rows))).clip(min=0)
+            rows[owners, columns[nodes, 0]] = half
+            rows[owners, columns[nodes, 1]] += mass - half
         return probabilities
+
+
+def _gathered(posterior: Posterior, taxonomy: Taxonomy) -> np.ndarray:
+    """Return the node of each entry, or its ancestor if that is the deepest clade with most of the read's mass.
+
+    The stock action follows the heaviest column, which is then in that clade. At any confidence above a half it thus
+    reaches our call. Reads whose best taxon is the heaviest entry anyway keep their entries.
+    """
+    support, reads = posterior.support(taxonomy), posterior.reads
+    clades, best = support.cut(0.5 + 10 * ROUNDING)[0][reads], support.cut(0)[0][reads]
+    heaviest = np.zeros(len(posterior.offsets))
+    np.maximum.at(heaviest, reads, posterior.mass)
+    leads = np.isin(reads, reads[(posterior.nodes == best) & (posterior.mass == heaviest[reads])])
+    is_within = (clades >= 0) & (taxonomy.lineages[posterior.nodes, taxonomy.depths[clades] - 1] == clades)
+    return np.where(is_within & ~leads, clades, posterior.nodes)

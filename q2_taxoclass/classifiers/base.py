@@ -9,11 +9,11 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from q2_taxoclass.core.arrays import Arrays
+from q2_taxoclass.core.locate import AnyScreen
 from q2_taxoclass.core.parameters import checked_values, n_jobs_parameter, parameter
 from q2_taxoclass.core.pooled_screen import PooledScreen
 from q2_taxoclass.core.reference import Reference
 from q2_taxoclass.core.scoring import Scorer, Scoring
-from q2_taxoclass.core.screen import Screen
 from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.core.weights import match_weights
@@ -45,7 +45,7 @@ class Model:
 
     settings: dict[str, Any]
     taxonomy: Taxonomy
-    screen: Screen | PooledScreen
+    screen: AnyScreen
     weights: np.ndarray | None
     arrays: Arrays
     summary: dict[str, Any]  # for people: the size of the reference, repairs, training curves
@@ -154,7 +154,8 @@ class Classifier(ABC):
             weights, repairs, _ = match_weights(class_weight, model.taxonomy)
             for repair in repairs:
                 logger.warning(repair)
-        return Scoring(model.taxonomy, model.screen, self.scorer, self._log_prior(weights))
+        return Scoring(model.taxonomy, model.screen, self.scorer, self._prior(weights))
 
-    def _log_prior(self, weights: np.ndarray | None) -> np.ndarray:
+    def _prior(self, weights: np.ndarray | None) -> Any:
+        """Return what the scorer's `posterior` needs to know of the class weights."""
         return np.zeros(len(self.model.taxonomy)) if weights is None else np.log(weights / weights.max())

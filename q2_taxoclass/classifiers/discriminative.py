@@ -67,7 +67,7 @@ class Discriminative(Classifier):
             )
         return super().scoring(class_weight)
 
-    def _log_prior(self, weights: np.ndarray | None) -> np.ndarray:
+    def _prior(self, weights: np.ndarray | None) -> np.ndarray:
         if weights is None or self._has_trained_weights:
-            return super()._log_prior(None)
-        return super()._log_prior(weights / self.model.arrays["sizes"])
+            return super()._prior(None)
+        return super()._prior(weights / self.model.arrays["sizes"])

@@ -4,10 +4,13 @@ A forest or a network splits a bacterium of an unknown phylum between Bacteria a
 domain do not, so they decide wherever the classifier itself is unsure.
 """
 
+from typing import Any
+
 import numpy as np
 
 from q2_taxoclass.classifiers.naive_bayes import ALPHA, KMER_SIZE, Likelihoods, check_counts, count_kmers
 from q2_taxoclass.core.arrays import Arrays
+from q2_taxoclass.core.locate import Located
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.reference import Reference
 from q2_taxoclass.core.scoring import Scorer
@@ -35,13 +38,17 @@ class DomainScorer(Scorer):
     """Multiplies a scorer's probabilities by each domain's naive Bayes likelihood, if no domain has SURE of them."""
 
     def __init__(self, scorer: Scorer, arrays: Arrays, taxonomy: Taxonomy) -> None:
-        self.scorer, self.silence, self.refusal = scorer, scorer.silence, scorer.refusal
+        self.scorer, self.empty_reason, self.refusal = scorer, scorer.empty_reason, scorer.refusal
         self.domains, self.likelihoods = domains_of(taxonomy), Likelihoods(arrays, ALPHA)
 
-    def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
+    def evidence(self, reads: Located) -> tuple[Sequences, Any]:
+        return reads.stretches, self.scorer.evidence(reads)
+
+    def posterior(self, evidence: tuple[Sequences, Any], log_prior: np.ndarray) -> Posterior:
         from q2_taxoclass.core.kernels.hashing import hashed_kmers
 
-        posterior, n_domains = self.scorer.posterior(reads, log_prior), self.domains.max() + 1
+        reads, own_evidence = evidence
+        posterior, n_domains = self.scorer.posterior(own_evidence, log_prior), self.domains.max() + 1
         pairs, pair_of = np.unique(posterior.reads * n_domains + self.domains[posterior.nodes], return_inverse=True)
         owners, domains = np.divmod(pairs, n_domains)
         unsure = ~np.isin(owners, owners[np.bincount(pair_of, posterior.mass) >= SURE])

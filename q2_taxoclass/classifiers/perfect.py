@@ -54,7 +54,7 @@ class Perfect(Classifier):
 class PerfectScorer(Scorer):
     """One entry for each distinct sequence and taxon that has it, sorted by the sequence's digest."""
 
-    silence = "no exact match"
+    empty_reason = "no exact match"
 
     digests: np.ndarray
     taxa: np.ndarray

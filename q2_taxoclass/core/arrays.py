@@ -1,5 +1,7 @@
 """A model's plain arrays, and the checks that make them safe to hand to kernels, which check no bounds."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -23,6 +25,11 @@ def check_array(
     require(array.dtype == dtype and array.ndim == 1 and length in (None, len(array)), name)
     require(not len(array) or (array.min() >= low and array.max() < below), name)
     return array
+
+
+def check_constants(arrays: Arrays, name: str, kind: Any) -> Any:
+    """Return a named tuple of floats from the array of its values."""
+    return kind(*check_array(arrays, name, np.float64, len(kind._fields), -1e6, 1e6).tolist())
 
 
 def check_offsets(arrays: Arrays, name: str, n_rows: int | None, n_entries: int) -> np.ndarray:

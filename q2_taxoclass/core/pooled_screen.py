@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.core.arrays import Arrays, check_array
+from q2_taxoclass.core.landmarks import Landmarks
 from q2_taxoclass.core.screen import choose_strand
-from q2_taxoclass.core.sequences import N_BUCKETS, Sequences, offsets_of, ranges
+from q2_taxoclass.core.sequences import N_BUCKETS, OUTSIZED, Sequences, offsets_of, ranges
 
 SCALE = 1 << 16  # Log odds are integers, so that a sum does not depend on the rest of the batch.
 STRETCH = 150  # windows
 MAX_REPETITION = 4
-OUTSIZED = 1.5  # times the usual length; a longer reference holds other regions of the gene too
 
 # A read's log likelihood ratio must be above both. benchmarks/screen.py measures what passes.
 MIN_RATIO = 18  # 99% of random reads of any length stay below this, against thousands of taxa.
@@ -62,7 +62,6 @@ class PooledScreen:
         return cls(kmer_size, check_array(arrays, "log_odds", np.int32, N_BUCKETS, -np.inf), {})
 
     def inspect(self, reads: Sequences, orientation: str = "auto") -> tuple[np.ndarray, np.ndarray]:
-        """Return which reads to turn, and each one's evidence once turned: positive if it is like the reference."""
         every = np.arange(len(reads))
         forward, backward = (self._typicality(reads.take(every, np.full(len(reads), turn))) for turn in (False, True))
         turn, typicality = choose_strand(backward > forward, np.column_stack([forward, backward]), orientation)
@@ -75,8 +74,21 @@ class PooledScreen:
             evidence[failed] = np.maximum(evidence[failed], other)
         return turn, evidence
 
-    def trim(self, reads: Sequences) -> Sequences:
-        return reads
+    @cached_property
+    def landmarks(self) -> Landmarks:
+        return Landmarks.none()  # Hashed counts do not say where a k-mer lies.
+
+    @property
+    def usual_length(self) -> int:
+        return round(self._presence.usual_length)
+
+    def middles(self, reads: Sequences) -> np.ndarray:
+        from q2_taxoclass.core.kernels.hashing import hashed_kmers
+
+        buckets, starts, _ = hashed_kmers(*reads.arrays, self.kmer_size)
+        sums, width = np.append(0, np.cumsum(self.log_odds[buckets[: starts[-1]]], dtype=np.int64)), self.usual_length
+        windows = (sums[start + width : end + 1] - sums[start : end + 1 - width] for start, end in pairwise(starts))
+        return np.array([window.argmax() if len(window) else 0 for window in windows]) + width // 2
 
     @cached_property
     def _presence(self) -> Presence:

@@ -17,12 +17,15 @@ class Posterior(NamedTuple):
     """Read i has probability mass[j] of being nodes[j], for j in range(offsets[i], offsets[i + 1]).
 
     Mass on a node above the taxa means a taxon under that node which the reference lacks. A read without entries
-    is Unassigned; the entries of any other read sum to 1.
+    is Unassigned. Any other read has at least one taxon, and its entries sum to 1 unless it may be of no domain.
     """
 
     offsets: np.ndarray  # int64
     nodes: np.ndarray  # int32
     mass: np.ndarray  # float64
+    # Whether the best taxon is sought only in the deepest clade that has most of the mass. The stock action does not
+    # do that, so naive Bayes does not, although it can then stop above a clade that reaches the confidence.
+    follows_majority: bool = False
 
     @classmethod
     def from_dense(cls, probabilities: np.ndarray) -> "Posterior":
@@ -50,16 +53,14 @@ class Posterior(NamedTuple):
         """The read of each entry."""
         return owners_of(self.offsets)
 
-    def best(self, below: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
-        """Return each read's most probable node among those numbered below a limit, or -1, and its mass."""
-        n_reads, reads = len(self.offsets) - 1, self.reads
-        mass = np.where(self.nodes < below, self.mass, -1)
-        nodes, top = np.full(n_reads, -1), np.zeros(n_reads)
-        np.maximum.at(top, reads, mass)
-        tied = np.flatnonzero(mass == top[reads])
-        found, first = np.unique(reads[tied], return_index=True)
-        nodes[found] = self.nodes[tied[first]]
-        return nodes, top
+    def best(self, taxonomy: Taxonomy) -> np.ndarray:
+        """Return each read's best taxon, or -1."""
+        return self.support(taxonomy).cut(0)[0]
+
+    def among_taxa(self, taxonomy: Taxonomy) -> "Posterior":
+        """Return the probabilities of the taxa, given that the read is of one of them."""
+        known = self.nodes < len(taxonomy)
+        return self.from_entries(len(self.offsets) - 1, self.reads[known], self.nodes[known], self.mass[known])
 
     def spread(self, present: np.ndarray) -> "Posterior":
         """Return a posterior with these rows where `present` is true, and empty rows elsewhere."""
@@ -70,13 +71,13 @@ class Posterior(NamedTuple):
     def support(self, taxonomy: Taxonomy, rule: str = "top-down") -> "Support":
         from q2_taxoclass.core.kernels.posterior import rank_support
 
-        return Support(*rank_support(*self, taxonomy.lineages, rule == "bottom-up"))
+        return Support(*rank_support(*self, taxonomy.lineages, len(taxonomy), rule == "bottom-up"))
 
 
 class Support(NamedTuple):
     """For each read and rank, the node that a rule would report there (or -1), and the mass at or below that node.
 
-    Top-down, these are the ancestors of the most probable taxon. Bottom-up, they are the heaviest node of each rank.
+    Top-down, these are the ancestors of the best taxon. Bottom-up, they are the heaviest node of each rank.
     """
 
     nodes: np.ndarray

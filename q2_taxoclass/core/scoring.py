@@ -1,16 +1,15 @@
-"""The path from reads to posteriors that all classifiers share: batch, screen, turn, score."""
+"""The path from reads to posteriors that all classifiers share: batch, locate, find the evidence, apply the prior."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from q2_taxoclass.core.pooled_screen import PooledScreen
+from q2_taxoclass.core.locate import AnyScreen, Located, locate
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.progress import progress
-from q2_taxoclass.core.screen import Screen
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.core.threads import thread_map
@@ -22,28 +21,36 @@ Result = TypeVar("Result")
 
 
 class Scorer(Protocol):
-    """The one step that belongs to a classifier. Threads share a scorer, so its methods change nothing."""
+    """The steps that belong to a classifier. Threads share a scorer, so its methods change nothing.
 
-    silence: str = "no match"  # why a read may get an empty row
+    Whatever they return for a read must depend on that read alone.
+    """
+
+    empty_reason: str = "no match"  # why a read may get an empty row
     refusal: str = ""  # If set, it is an error for most reads to get one, and this is the advice.
 
-    def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
-        """Score screened reads, which are on the reference's strand. A row must depend on its own read alone."""
+    def evidence(self, reads: Located) -> Any:
+        """Return what the other methods need to know of the reads that are on target. It cannot see the prior."""
+        return reads.stretches
 
-    def details(self, reads: Sequences) -> dict[str, list]:
+    def posterior(self, evidence: Any, prior: Any) -> Posterior:
+        """Apply the prior, which is the logarithm of each taxon's weight unless the classifier makes its own."""
+
+    def details(self, evidence: Any) -> dict[str, list]:
         """Return further columns of the result table, with one value per read."""
         return {}
+
+    def reads_per_batch(self, n_taxa: int) -> int:
+        return CELLS_PER_BATCH // n_taxa
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Some reads and what became of them. `scored` holds those that passed the screen, on the reference's strand."""
+    """Some reads and what became of them. `evidence` is of those on target, and `posterior` has a row for all."""
 
+    located: Located
+    evidence: Any
     posterior: Posterior
-    long_enough: np.ndarray
-    on_target: np.ndarray
-    turned: np.ndarray
-    scored: Sequences
 
 
 @dataclass(frozen=True)
@@ -51,17 +58,14 @@ class Scoring:
     """A fitted classifier with its prior chosen, ready to score reads."""
 
     taxonomy: Taxonomy
-    screen: Screen | PooledScreen
+    screen: AnyScreen
     scorer: Scorer
-    log_prior: np.ndarray
+    prior: Any
 
     def score(self, reads: Sequences, orientation: str = "auto") -> Batch:
-        long_enough = reads.long_enough()
-        turned, evidence = self.screen.inspect(reads, orientation)
-        on_target = long_enough & (evidence > 0)
-        scored = self.screen.trim(reads.take(np.flatnonzero(on_target), turned[on_target]))
-        posterior = self.scorer.posterior(scored, self.log_prior).spread(on_target)
-        return Batch(posterior, long_enough, on_target, turned, scored)
+        located = locate(reads, self.screen, orientation)
+        evidence = self.scorer.evidence(located)
+        return Batch(located, evidence, self.scorer.posterior(evidence, self.prior).spread(located.on_target))
 
     def map(
         self, reduce: Callable[[Batch], Result], reads: Iterable[bytes], n_jobs: int | str, orientation: str = "auto"
@@ -71,7 +75,7 @@ class Scoring:
         def work(batch: Sequences) -> tuple[int, Result]:
             return len(batch), reduce(self.score(batch, orientation))
 
-        batches = _batches(iter(reads), min(READS_PER_BATCH, CELLS_PER_BATCH // len(self.taxonomy)))
+        batches = _batches(iter(reads), min(READS_PER_BATCH, self.scorer.reads_per_batch(len(self.taxonomy))))
         with progress("Classifying", "distinct reads") as advance:
             for n_reads, result in thread_map(work, batches, n_jobs):
                 advance(n_reads)
@@ -85,8 +89,8 @@ class Scoring:
             yield slice(start, end), posterior
 
     def best_labels(self, reads: Iterable[bytes], n_jobs: int | str) -> np.ndarray:
-        """Return the most probable lineage of each read."""
-        best = self.map(lambda batch: batch.posterior.best()[0], reads, n_jobs)
+        """Return the best whole lineage of each read."""
+        best = self.map(lambda batch: batch.posterior.best(self.taxonomy), reads, n_jobs)
         return self.taxonomy.labels[np.concatenate([np.empty(0, int), *best])]
 
 

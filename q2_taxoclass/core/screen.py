@@ -4,22 +4,35 @@ It holds a set of long k-mers, just large enough to recognise every part of ever
 short words, which settle the doubtful cases. docs/algorithms.md gives the test that it makes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.arrays import Arrays, check_array, require
-from q2_taxoclass.core.sequences import MAX_LENGTH, Sequences
+from q2_taxoclass.core.arrays import Arrays, check_array, check_constants, require
+from q2_taxoclass.core.landmarks import SAMPLED_BASES, Landmarks
+from q2_taxoclass.core.sequences import MAX_LENGTH, OUTSIZED, Sequences, owners_of
 
 KMER_SIZES = range(12, 16)
 MAX_CHANCE = 1 / 96  # The k-mers grow longer until a random one is in the set at most this often.
-KIN_RATES = (0.04, 0.85)  # how often, in a related read, a hit follows a miss, and a hit follows a hit
-CHANCE_EXTENSION = 0.3  # how often a chance hit goes on for another base
 WORD_SIZE = 7
-WORD_PSEUDOCOUNT = 12
-WORD_LENIENCY = 0.4
-TRIMMED_WIDTH = 1.1  # times the usual length of a reference
+
+
+class ScreenConstants(NamedTuple):
+    """The model stores these. They were chosen on Greengenes and UNITE with benchmarks/screen.py."""
+
+    hit_after_miss: float = 0.04  # how often, in a related read, a known k-mer follows an unknown one
+    hit_after_hit: float = 0.85
+    chance_extension: float = 0.3  # how often a chance hit goes on for another base
+    word_pseudocount: float = 12
+    word_leniency: float = 0.4
+    # Where the evidence from k-mers is between these, the read's short words have a say, within the same bounds.
+    least_doubtful: float = -5
+    most_doubtful: float = 7
+    word_weight: float = 0.25
+    significance: float = 1  # nats that a read needs to pass
+
 
 # Learning a reference. Evidence is in nats.
 SURE_OF_STRAND = 12
@@ -29,6 +42,7 @@ GLANCE = 300  # bases that usually suffice to tell the strand
 PIECE_SPACING = 40
 BATCH_SIZE = 512
 WORD_SAMPLE = 10_000  # sequences
+MIN_FLANK = 12  # bases beyond the usual ends. A primer has more.
 
 
 @dataclass
@@ -37,45 +51,40 @@ class Screen:
     kmers: np.ndarray
     word_counts: np.ndarray
     usual_length: int  # the 95th percentile of the references' lengths
-    longest: int
+    landmarks: Landmarks = field(default_factory=Landmarks.none)
+    constants: ScreenConstants = field(default_factory=lambda: ScreenConstants(*map(float, ScreenConstants())))
 
     @property
     def arrays(self) -> Arrays:
-        sizes = np.array([self.kmer_size, self.usual_length, self.longest], np.int64)
-        return {"sizes": sizes, "kmers": self.kmers, "word_counts": self.word_counts}
+        sizes, constants = np.array([self.kmer_size, self.usual_length], np.int64), np.array(self.constants)
+        arrays = {"sizes": sizes, "kmers": self.kmers, "word_counts": self.word_counts, "constants": constants}
+        return arrays | self.landmarks.arrays
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Screen":
-        kmer_size, *lengths = check_array(arrays, "sizes", np.int64, 3, 1, MAX_LENGTH + 1).tolist()
+        kmer_size, usual_length = check_array(arrays, "sizes", np.int64, 2, 1, MAX_LENGTH + 1).tolist()
         require(kmer_size in KMER_SIZES, "sizes")
         kmers = check_array(arrays, "kmers", np.uint32, below=4**kmer_size)
-        return cls(kmer_size, kmers, check_array(arrays, "word_counts", np.uint32, 4**WORD_SIZE), *lengths)
+        words = check_array(arrays, "word_counts", np.uint32, 4**WORD_SIZE)
+        constants = check_constants(arrays, "constants", ScreenConstants)
+        return cls(kmer_size, kmers, words, usual_length, Landmarks.from_arrays(arrays), constants)
 
     def inspect(self, reads: Sequences, orientation: str = "auto") -> tuple[np.ndarray, np.ndarray]:
-        """Return which reads to turn, and each one's evidence once turned: positive if it is like the reference."""
         turn, evidence, _ = self._strands(reads)
         return choose_strand(turn, evidence, orientation)
 
-    def trim(self, reads: Sequences) -> Sequences:
-        """Cut reads that are far longer than the references, such as whole genes, down to the part that matches."""
-        overlong = np.flatnonzero(reads.lengths > max(2 * self.usual_length, self.longest))
-        if not len(overlong):
-            return reads
-        width = int(TRIMMED_WIDTH * self.usual_length)
-        middles = self._strands(reads.take(overlong))[2][:, 0] + self.kmer_size // 2
-        pieces = list(reads)
-        for i, start in zip(overlong, np.maximum(middles - width // 2, 0), strict=True):
-            pieces[i] = pieces[i][start : start + width]
-        return Sequences.pack(pieces)
+    def middles(self, reads: Sequences) -> np.ndarray:
+        return self._strands(reads)[2][:, 0] + self.kmer_size // 2
 
     def _strands(self, reads: Sequences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         from q2_taxoclass.core.kernels.screen import strand_evidence
 
         # Biased composition makes chance hits likelier than the size of a small set suggests.
-        chance = max(self._chance, MAX_CHANCE / 4)
-        kin, junk = np.array(KIN_RATES), np.array([chance, CHANCE_EXTENSION + chance]).clip(max=0.9)
+        constants, chance = self.constants, max(self._chance, MAX_CHANCE / 4)
+        kin = np.array([constants.hit_after_miss, constants.hit_after_hit])
+        junk = np.array([chance, constants.chance_extension + chance]).clip(max=0.9)
         gains = (1000 * np.log(np.stack([(1 - kin) / (1 - junk), kin / junk], axis=1))).astype(np.int64).ravel()
-        return strand_evidence(*reads.arrays, self.kmer_size, self._members, gains, self._log_next_base)
+        return strand_evidence(*reads.arrays, self.kmer_size, self._members, gains, self._log_next_base, constants)
 
     @property
     def _chance(self) -> float:
@@ -93,11 +102,11 @@ class Screen:
         probability = np.full((1, 4), 0.25)
         for size in range(1, WORD_SIZE + 1):
             counts = self.word_counts.reshape(-1, 4 ** (size - 1), 4).sum(axis=0, dtype=float)
-            counts += WORD_PSEUDOCOUNT * np.resize(probability, counts.shape)
+            counts += self.constants.word_pseudocount * np.resize(probability, counts.shape)
             probability = counts / counts.sum(axis=1, keepdims=True)
         # A distant relative scores between a close one and a random read, so the zero moves toward the random read.
         log_probability = np.log(probability).ravel()
-        return log_probability - WORD_LENIENCY * (log_probability.mean() + np.log(4))
+        return log_probability - self.constants.word_leniency * (log_probability.mean() + np.log(4))
 
     def _learn(self, sequences: Sequences, known_share: np.ndarray) -> None:
         from q2_taxoclass.core.kernels.screen import learn
@@ -115,51 +124,81 @@ def choose_strand(turn: np.ndarray, evidence: np.ndarray, orientation: str) -> t
 
 
 def fit_screen(references: Sequences) -> tuple[Screen, np.ndarray]:
-    """Return the screen of a reference, and which of its sequences must be turned to lie on the majority's strand."""
+    """Return the screen of a reference, and which of its sequences must be turned to lie on the majority's strand.
+
+    The order of the sequences changes neither.
+    """
     from q2_taxoclass.core.kernels.screen import count_words
 
-    usual_length, longest = np.percentile(references.lengths, [95, 100]).astype(int).tolist()
+    usual_length, order = int(np.percentile(references.lengths, 95)), references.canonical_order()[0]
     word_counts = np.zeros(4**WORD_SIZE, np.uint32)
     for kmer_size in KMER_SIZES:
-        screen = Screen(kmer_size, np.empty(0, np.uint32), word_counts, usual_length, longest)
-        turn = _grow(screen, references, MAX_CHANCE if kmer_size < KMER_SIZES[-1] else 1)
+        screen = Screen(kmer_size, np.empty(0, np.uint32), word_counts, usual_length)
+        turn = _grow(screen, references, order, MAX_CHANCE if kmer_size < KMER_SIZES[-1] else 1)
         if turn is not None:
             break
     assert turn is not None
     kmers = screen.kmers
     if turn.mean() > 0.5:
         kmers, turn = _reverse_complements(kmers, kmer_size), ~turn
-    sample = np.arange(0, len(references), 1 + len(references) // WORD_SAMPLE)
+    sample = order[:: 1 + len(order) // WORD_SAMPLE]
     count_words(*references.take(sample, turn[sample], usual_length).arrays, WORD_SIZE, word_counts)
-    return Screen(kmer_size, np.sort(kmers), word_counts, usual_length, longest), turn
+
+    max_length = int(OUTSIZED * usual_length)
+    ordinary = order[references.lengths[order] <= max_length]
+    sample = ordinary[:: 1 + len(ordinary) * usual_length // SAMPLED_BASES]
+    sampled = references.take(sample, turn[sample])
+    landmarks = Landmarks.fit(sampled, max_length)
+    # If only some references keep their primers, a primer dimer must not pass for one of them.
+    kmers = np.setdiff1d(kmers, _flank_kmers(sampled, landmarks.overhangs(sampled, max_length), kmer_size), True)
+    return Screen(kmer_size, np.sort(kmers), word_counts, usual_length, landmarks), turn
 
 
-def _grow(screen: Screen, references: Sequences, max_chance: float) -> np.ndarray | None:
+def _flank_kmers(references: Sequences, overhangs: np.ndarray, k: int) -> np.ndarray:
+    """Return the k-mers that occur mostly beyond the usual ends of the references."""
+    from q2_taxoclass.core.kernels.sequences import write_kmers
+
+    kmers, owners = np.full(len(references.bases), -1), owners_of(references.offsets)
+    write_kmers(references.bases, k, kmers)
+    before, after = np.where(overhangs >= MIN_FLANK, overhangs, -k).T
+    positions = np.arange(len(kmers))
+    is_flank = (positions < (references.offsets[:-1] + before)[owners]) | (
+        positions + k > (references.offsets[1:] - after)[owners]
+    )
+    flanks, counts = np.unique(kmers[is_flank], return_counts=True)
+    totals = np.unique(kmers[np.isin(kmers, flanks)], return_counts=True)[1]
+    return flanks[(2 * counts > totals) & (flanks >= 0)].astype(np.uint32)
+
+
+def _grow(screen: Screen, references: Sequences, order: np.ndarray, max_chance: float) -> np.ndarray | None:
     """Teach an empty screen the references, each on the strand that fits those before it. None if it gets too full."""
     lengths = references.lengths
     # An outsized amplicon holds other regions, whose reads would all be drawn to its one taxon.
-    outsized = lengths > 1.5 * screen.usual_length
+    outsized = lengths > OUTSIZED * screen.usual_length
     turn = np.zeros(len(references), bool)
-    pending = np.argsort(abs(lengths - np.median(lengths)), kind="stable")
+    pending = np.random.default_rng(0).permutation(order)  # Each batch then has relatives in the earlier ones.
+    pending = pending[np.argsort(abs(lengths - np.median(lengths))[pending], kind="stable")]
     screen._learn(references.take(pending[:1]), np.ones(1))
-    # Strangers wait for the last sweep: one that got in on the wrong strand would turn its relatives with it.
+    # References that match none of the earlier ones are oriented last: one added on the wrong strand would flip its
+    # relatives.
     for cut, last_sweep in (GLANCE, False), (None, False), (None, True):
-        strangers = [pending[:0]]
+        unmatched = [pending[:0]]
         mostly_turned = turn.sum() > (len(references) - len(pending)) / 2
         for batch in np.array_split(pending, 1 + len(pending) // BATCH_SIZE):
             backward, evidence = screen.inspect(references.take(batch, cut=cut))
             known = evidence > SURE_OF_STRAND
             turn[batch] = np.where(known, backward, last_sweep and mostly_turned)
-            strangers.append(batch[~known])
-            taught = (known | last_sweep) & ~outsized[batch]
-            lessons = references.take(batch[taught], turn[batch[taught]])
-            screen._learn(lessons, np.where(evidence[taught] > WELL_KNOWN, KNOWN_SHARE, 1))
+            unmatched.append(batch[~known])
+            added = (known | last_sweep) & ~outsized[batch]
+            oriented = references.take(batch[added], turn[batch[added]])
+            screen._learn(oriented, np.where(evidence[added] > WELL_KNOWN, KNOWN_SHARE, 1))
             if screen._chance > max_chance:
                 return None
-        pending = np.concatenate(strangers)
-    # Of an outsized stranger only scattered pieces are learnt: enough to know near copies, and no more.
-    oddities = pending[outsized[pending]]
-    pieces = references.take(oddities, turn[oddities])
+        pending = np.concatenate(unmatched)
+    # An outsized reference without relatives adds a few k-mers in every PIECE_SPACING bases. That lets its near copies
+    # pass, and not reads that are merely related to its other regions.
+    isolated = pending[outsized[pending]]
+    pieces = references.take(isolated, turn[isolated])
     pieces.bases[np.arange(len(pieces.bases)) % PIECE_SPACING > screen.kmer_size + 2] = 0
     screen._learn(pieces, np.ones(len(pieces)))
     return turn

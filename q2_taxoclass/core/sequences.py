@@ -5,6 +5,7 @@ between the two halves of an unmerged read pair.
 """
 
 import os
+import re
 from array import array
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -19,12 +20,16 @@ ANY_BASE = LETTERS.index(b"N")
 MAX_LENGTH = 50_000
 N_BUCKETS = 8192  # hashed k-mer features, as in q2-feature-classifier
 MIN_BASES = 30  # Fewer unambiguous bases than this tell no taxon from another, in a read or in a reference.
+OUTSIZED = 1.5  # times the usual length. A longer reference or read holds other regions of the gene too.
+BREAK = b"\0"
+SPACER_LENGTH = 8  # DADA2 joins an unmerged pair by ten Ns, and vsearch by eight.
 
 _INVALID = 255
 _GAPS = b"-."
 _SYNONYMS = bytes.maketrans(b"UX", b"TN")
 _CODES = bytes(LETTERS.find(letter) % 256 for letter in bytes(range(256)).upper().translate(_SYNONYMS))
 _DECODE = LETTERS.ljust(256)
+_SPACER = re.compile(b"%c{%d,}" % (ANY_BASE, SPACER_LENGTH))
 
 Record = tuple[Hashable, bytes]
 
@@ -64,6 +69,24 @@ class Sequences:
         turn = np.zeros(len(indices), bool) if turn is None else turn
         copy_sequences(self.bases, self.offsets, np.ascontiguousarray(indices, np.int64), turn, *taken.arrays)
         return taken
+
+    def slices(self, starts: np.ndarray, ends: np.ndarray) -> "Sequences":
+        """Return bases starts[i]:ends[i] of each sequence i."""
+        if not starts.any() and (ends == self.lengths).all():
+            return self
+        cuts = np.column_stack([self.offsets[:-1] + starts, self.offsets[:-1] + ends]).ravel()
+        return Sequences(self.bases, cuts).take(np.arange(0, len(cuts), 2))
+
+    def with_breaks(self) -> "Sequences":
+        """Return the sequences with a break for each run of Ns that joins a pair."""
+        if bytes([ANY_BASE] * SPACER_LENGTH) not in self.bases.tobytes():
+            return self
+        return Sequences.pack(_SPACER.sub(BREAK, codes).strip(BREAK) for codes in self)
+
+    def joined(self, indices: np.ndarray, others: "Sequences") -> "Sequences":
+        """Return the sequences, with a break and then one of `others` after each of those at `indices`."""
+        endings = {i: BREAK + other for i, other in zip(indices.tolist(), others, strict=True)}
+        return Sequences.pack(codes + endings.get(i, b"") for i, codes in enumerate(self))
 
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ import numpy as np
 from q2_taxoclass.core.parameters import checked_values, n_jobs_parameter, parameter
 from q2_taxoclass.core.posterior import RULES, Posterior, Support
 from q2_taxoclass.core.reference import check_unique
-from q2_taxoclass.core.scoring import Batch, Scoring
+from q2_taxoclass.core.scoring import Batch, Scorer, Scoring
 from q2_taxoclass.core.sequences import records
 
 logger = logging.getLogger(__name__)
@@ -68,8 +68,11 @@ class Table:
         return self.columns[name][self.rows]
 
 
-def classify_reads(reads: Any, scoring: Scoring, settings: ClassifySettings) -> Table:
-    """Classify a list, mapping or file of reads in one pass, scoring each distinct sequence once."""
+def classify_reads(reads: Any, scoring: Scoring, settings: ClassifySettings, is_whole: bool = True) -> Table:
+    """Classify a list, mapping or file of reads in one pass, scoring each distinct sequence once.
+
+    Whoever classifies reads in parts decides on the whole of them whether to `refuse`.
+    """
     checked_values(settings)
     ids: list[Hashable] = []
     rows = array("q")
@@ -94,9 +97,9 @@ def classify_reads(reads: Any, scoring: Scoring, settings: ClassifySettings) -> 
     table = Table(ids, np.array(rows), {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
     n_screened = np.count_nonzero(table.column("Strand") == STRANDS[-1])
-    n_silent = np.count_nonzero(table.columns.pop("silent")[table.rows])
-    if scoring.scorer.refusal and n_silent > (len(ids) - n_screened) / 2:
-        raise ValueError(f"{n_silent:,} of {len(ids):,} reads are {scoring.scorer.silence}. {scoring.scorer.refusal}")
+    n_empty = np.count_nonzero(table.columns.pop("empty")[table.rows])
+    if is_whole and mostly_empty(n_empty, len(ids) - n_screened):
+        refuse(scoring.scorer, n_empty, len(ids))
     if n_screened > len(ids) / 2:
         logger.warning(
             f"Most reads ({n_screened:,} of {len(ids):,}) are unlike the reference or too short, and are Unassigned. "
@@ -105,18 +108,28 @@ def classify_reads(reads: Any, scoring: Scoring, settings: ClassifySettings) -> 
     return table
 
 
+def mostly_empty(n_empty: int, n_on_target: int) -> bool:
+    return n_empty > n_on_target / 2
+
+
+def refuse(scorer: Scorer, n_empty: int, n_reads: int) -> None:
+    """Raise ValueError if this scorer is of no use for reads that mostly get no posterior."""
+    if scorer.refusal:
+        raise ValueError(f"{n_empty:,} of {n_reads:,} reads are {scorer.empty_reason}. {scorer.refusal}")
+
+
 def _columns(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Columns:
     if isinstance(settings.confidence, str):
         support = batch.posterior.support(scoring.taxonomy)
-        nodes, confidence = support.cut(0)[0], np.full(len(batch.turned), -1.0)
+        nodes, confidence = support.cut(0)[0], np.full(len(batch.located.turned), -1.0)
     else:
         support = batch.posterior.support(scoring.taxonomy, settings.confidence_rule)
         nodes, confidence = support.cut(settings.confidence)
     columns = {
         "Taxon": scoring.taxonomy.labels[nodes],
         "Confidence": confidence.round(DECIMALS) + 0.0,  # Adding zero turns -0.0 into 0.0.
-        "Strand": STRANDS[np.where(batch.on_target, batch.turned, -1)],
-        "silent": batch.on_target & (support.nodes[:, 0] < 0),
+        "Strand": STRANDS[np.where(batch.located.on_target, batch.located.turned, -1)],
+        "empty": batch.located.on_target & (support.nodes[:, 0] < 0),
     }
     return columns | _details(batch, scoring, support, nodes) if settings.details else columns
 
@@ -124,15 +137,15 @@ def _columns(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Colu
 def _details(batch: Batch, scoring: Scoring, support: Support, calls: np.ndarray) -> Columns:
     labels = scoring.taxonomy.labels
     best = support.cut(0)[0]
-    failures = [~batch.long_enough, ~batch.on_target, best < 0, calls < 0]
-    reasons = np.array(["too short", "unlike the reference", scoring.scorer.silence, "low confidence", ""], object)
+    failures = [~batch.located.long_enough, ~batch.located.on_target, best < 0, calls < 0]
+    reasons = np.array(["too short", "unlike the reference", scoring.scorer.empty_reason, "low confidence", ""], object)
     columns = {"Reason": reasons[np.select(failures, range(len(failures)), -1)], "Best taxon": labels[best]}
     for rank, mass in enumerate(np.where(support.nodes >= 0, support.mass, np.nan).T, start=1):
         columns[f"Rank {rank} confidence"] = mass.round(DECIMALS)
     columns["Runner-up taxa"] = np.array(_runners_up(batch.posterior, best, labels), object)
-    for name, values in scoring.scorer.details(batch.scored).items():
+    for name, values in scoring.scorer.details(batch.evidence).items():
         columns[name] = np.full(len(calls), None, object)
-        columns[name][batch.on_target] = values
+        columns[name][batch.located.on_target] = values
     return columns
 
 

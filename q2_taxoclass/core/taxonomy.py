@@ -1,5 +1,6 @@
 """Lineage labels and the tree that they form."""
 
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from q2_taxoclass.core.names import is_real_name
 
 UNASSIGNED = "Unassigned"
 NAMED_RANKS = {"phylum": 2, "class": 3, "order": 4, "family": 5, "genus": 6, "species": 7}
+BINOMIAL = re.compile(r"[A-Z][a-z]+[ _][a-z]{2,}")
 MAX_RANKS = 64
 MAX_TAXA = 1_000_000
 
@@ -88,6 +90,18 @@ class Taxonomy:
         if self.n_ranks != len(NAMED_RANKS) + 1:
             raise ValueError(f"It is not clear which rank of {self.taxa[0]!r} is the {rank}. Give its number, from 1.")
         return NAMED_RANKS[rank]
+
+    @cached_property
+    def species_rank(self) -> int:
+        """The number of the species' rank, from 1. It is past the last rank if the labels stop higher."""
+        deepest = [names for taxon in self.taxa[:: 1 + len(self) // 1000] if len(names := taxon.split(self.separator)) == self.n_ranks]
+        for prefix, ranks_below in ("s__", 0), ("g__", 1), ("f__", 2):
+            for number, name in enumerate(deepest[0] if deepest else [], start=1):
+                if name.startswith(prefix):
+                    return number + ranks_below
+        # Without prefixes, a species is a binomial or an epithet, and a genus is one word with a capital.
+        n_species = sum(names[-1][:1].islower() or bool(BINOMIAL.search(names[-1])) for names in deepest)
+        return self.n_ranks + (2 * n_species < len(deepest))
 
     @cached_property
     def keys(self) -> dict[str, int]:

@@ -29,7 +29,8 @@ def find_anchors(reference: Reference, n_folds: int, n_jobs: int | str) -> np.nd
         uniform = np.zeros(len(anchors))
         # The screen is bypassed, because every sequence must vote, however novel it is.
         batches = (reference.sequences.take(part) for part in np.array_split(rare, 1 + len(rare) // READS_PER_BATCH))
-        choices, votes = np.hstack([voter.scorer.posterior(batch, uniform).best() for batch in batches])
+        taxonomy = voter.model.taxonomy
+        choices, votes = np.hstack([voter.scorer.posterior(one, uniform).support(taxonomy).cut(0) for one in batches])
         totals = sparse.csr_array((votes, (reference.taxa[rare], choices.astype(int))), (len(is_anchor), len(anchors)))
         anchor_of[~is_anchor] = anchors[np.ravel(totals.argmax(axis=1))[~is_anchor]]
     return anchor_of

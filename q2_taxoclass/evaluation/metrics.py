@@ -49,20 +49,19 @@ def _outcomes(expected: np.ndarray, observed: np.ndarray) -> np.ndarray:
     )
 
 
-def name_outcomes(expected: np.ndarray, observed: np.ndarray, rank: int) -> np.ndarray:
-    """Return bool[n, 3] for the real names at one rank: right, wrong, and whether the right name could be given.
+def name_outcomes(truth: np.ndarray, expected: np.ndarray, observed: np.ndarray, rank: int) -> np.ndarray:
+    """Return bool[n, 3] for the real names at one rank: right, wrong, and whether the reference has the right name.
 
-    A sequence is judged unless its expected name is a placeholder. A call that gives no real name is neither right
-    nor wrong. An expected label that stops above the rank stands for a clade that the reference lacks, so that any
-    name is wrong.
+    `expected` is the part of the true lineage that the reference has. Only sequences whose true lineage has a real
+    name at the rank are judged. A call that gives no real name there is neither right nor wrong.
     """
-    outcomes = np.zeros((len(expected), 3), bool)
-    for row, wanted, called in zip(outcomes, map(split_ranks, expected), map(split_ranks, observed), strict=True):
-        is_known = len(wanted) >= rank
-        if not is_known or is_real_name(wanted[rank - 1]):
+    outcomes = np.zeros((len(truth), 3), bool)
+    for row, *labels in zip(outcomes, truth, expected, observed, strict=True):
+        true, known, called = map(split_ranks, labels)
+        if len(true) >= rank and is_real_name(true[rank - 1]):
             is_named = len(called) >= rank and is_real_name(called[rank - 1])
-            is_right = is_named and called[:rank] == wanted[:rank]
-            row[:] = is_right, is_named and not is_right, is_known
+            is_right = is_named and called[:rank] == true[:rank]
+            row[:] = is_right, is_named and not is_right, len(known) >= rank
     return outcomes
 
 

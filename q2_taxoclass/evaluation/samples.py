@@ -76,7 +76,7 @@ def most_probable_taxa(scoring: Scoring, reads: list[bytes], n_jobs: int | str) 
     """Return each read's single most probable taxon, or -1 if it is Unassigned."""
 
     def best(batch: Batch) -> np.ndarray:
-        return batch.posterior.best(below=len(scoring.taxonomy))[0]
+        return batch.posterior.best(scoring.taxonomy)
 
     return np.concatenate(list(scoring.map(best, reads, n_jobs)))
 

@@ -14,10 +14,11 @@ from q2_taxoclass.core.arrays import Arrays, check_array, require
 from q2_taxoclass.core.pooled_screen import PooledScreen
 from q2_taxoclass.core.screen import Screen
 from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.io.array_archive import read_archive, write_archive
+from q2_taxoclass.io.migrations import MIGRATIONS
 
 FORMAT = "q2-taxoclass model"
-FORMAT_VERSION = 1
-HEADER = "header.json"
+FORMAT_VERSION = 2
 MAGIC = b"PK\x03\x04"
 
 
@@ -43,50 +44,34 @@ def write_model(classifier: Classifier, file: IO[bytes]) -> None:
         "prior": {} if model.weights is None else {"weights": model.weights},
         "classifier": model.arrays,
     }
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(HEADER), json.dumps(header, indent=0))
-        for section, arrays in sections.items():
-            for name, array in arrays.items():
-                with archive.open(zipfile.ZipInfo(f"{section}/{name}.npy"), "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+    arrays = {f"{section}/{name}": array for section in sections for name, array in sections[section].items()}
+    write_archive(file, json.dumps(header, indent=0), arrays)
 
 
 def read_model(file: IO[bytes], name: object) -> Classifier:
     """Read and check a model. `name` is what to call the file in a message."""
     try:
-        with zipfile.ZipFile(file) as archive:
-            # Stored members that do not overlap cannot make us allocate more than the file's own size.
-            size = sum(member.file_size for member in archive.infolist())
-            require(size <= file.seek(0, 2), "the size of its contents")
-            header = json.loads(archive.read(HEADER))
-            require(header["format"] == FORMAT, "format")
-            if header["format_version"] > FORMAT_VERSION or header["method"] not in CLASSIFIERS:
-                raise LaterModel(
-                    f"{name} was written by a later version, q2-taxoclass {header['written_by']} (model format "
-                    f"{header['format_version']}). This is {q2_taxoclass.__version__}; upgrade to use the model."
-                )
-            screen, prior, arrays = (_read_arrays(archive, section) for section in ("screen", "prior", "classifier"))
-        return CLASSIFIERS[header["method"]].from_model(_model(header, screen, prior, arrays))
+        text, arrays = read_archive(file)
+        header = json.loads(text)
+        require(header["format"] == FORMAT, "format")
+        if header["format_version"] > FORMAT_VERSION or header["method"] not in CLASSIFIERS:
+            raise LaterModel(
+                f"{name} was written by a later version, q2-taxoclass {header['written_by']} (model format "
+                f"{header['format_version']}). This is {q2_taxoclass.__version__}; upgrade to use the model."
+            )
+        sections: dict[str, Arrays] = {"screen": {}, "prior": {}, "classifier": {}}
+        for path, array in arrays.items():
+            section, _, array_name = path.partition("/")
+            sections[section][array_name] = array
+        for version in range(header["format_version"], FORMAT_VERSION):
+            MIGRATIONS[version](header, sections)
+        return CLASSIFIERS[header["method"]].from_model(_model(header, *sections.values()))
     except LaterModel:
         raise
-    except (zipfile.BadZipFile, EOFError, LookupError, RuntimeError, TypeError, ValueError) as error:
+    except (zipfile.BadZipFile, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
         raise ValueError(
             f"{name} is truncated or damaged, or is not a q2-taxoclass model ({error}). Copy it again, or refit it."
         ) from None
-
-
-def _read_arrays(archive: zipfile.ZipFile, section: str) -> Arrays:
-    arrays = {}
-    for member in archive.infolist():
-        if member.filename.startswith(f"{section}/"):
-            with archive.open(member) as file:
-                np.lib.format.read_magic(file)
-                shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-                require(np.prod(shape, dtype=float) * dtype.itemsize == member.file_size - file.tell(), member.filename)
-                file.seek(0)
-                array = np.lib.format.read_array(file, allow_pickle=False)
-            arrays[member.filename.removeprefix(f"{section}/").removesuffix(".npy")] = array
-    return arrays
 
 
 def _model(header: dict[str, Any], screen: Arrays, prior: Arrays, arrays: Arrays) -> Model:

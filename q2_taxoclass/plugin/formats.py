@@ -11,7 +11,8 @@ from q2_types.feature_table import BIOMV210Format
 from qiime2.plugin import SemanticType, ValidationError, model, util
 
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.io.model_file import HEADER, write_model
+from q2_taxoclass.io.array_archive import HEADER
+from q2_taxoclass.io.model_file import write_model
 from q2_taxoclass.io.models import read_classifier
 from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, ClassifierDirectory, LinkedFormat

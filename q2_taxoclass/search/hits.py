@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+MAX_HITS = 1024  # of one read. Only ties for first place bring it near this.
 BLOCK = 32  # Edits are also counted for each block of so many bases of the read.
 MAX_BLOCK_EDITS = 14  # Blocks that are further apart than this are unrelated, and the exact count means nothing.
 
@@ -19,6 +20,7 @@ HIT = np.dtype(
         ("reference_end", np.int32),
         ("edits", np.int32),  # mismatches, and inserted and deleted bases
         ("distance", np.int32),  # edits, of which each block counts at most MAX_BLOCK_EDITS
+        ("score", np.int32),  # the read's aligned bases, less twice the distance. Unrelated bases add about nothing.
         ("gaps", np.int32),
         ("gap_bases", np.int32),
     ]
@@ -26,11 +28,12 @@ HIT = np.dtype(
 
 
 class Hits(NamedTuple):
-    """The references that were aligned to read i are table[offsets[i]:offsets[i + 1]], in the order of the index."""
+    """The references that were aligned to read i are table[offsets[i]:offsets[i + 1]]."""
 
     offsets: np.ndarray  # int64
     table: np.ndarray  # HIT
     stretches: np.ndarray  # int32[n_reads, 2]: the start and end of the part of each read that was aligned
+    is_pair: np.ndarray  # whether that part has a break
     n_blocks: np.ndarray  # int32: how many blocks that part has
     block_offsets: np.ndarray  # int64: where each read's uint8[hit, block] starts in `block_edits`
     block_edits: np.ndarray

@@ -7,21 +7,19 @@ import numpy as np
 
 from q2_taxoclass.core.arrays import Arrays, check_array, check_offsets, require
 from q2_taxoclass.core.sequences import ANY_BASE, MAX_LENGTH, Sequences, offsets_of, ranges
-from q2_taxoclass.search.hits import Hits
+from q2_taxoclass.search.hits import MAX_HITS, Hits
 
 K = 11
 FULLY_INDEXED = 3e6  # bases. A larger reference indexes fewer of its k-mers, since its reads find near relatives.
 MAX_STEP = 8
-MAX_REFERENCES = 2**31 - 1
 BUDGET = 48  # entries of the index that a search reads, for each base of a read and each 100,000 references
-N_HITS = 96
 
 
 @dataclass(frozen=True)
 class Index:
     """Its fields are the arrays of the model file. `Seeds` and `kernels.planes` explain them."""
 
-    constants: np.ndarray  # k, the step between indexed k-mers, and the usual length of a reference
+    constants: np.ndarray  # k, the step between indexed k-mers, the usual length of a reference, and BUDGET
     offsets: np.ndarray  # Reference r is bases offsets[r]:offsets[r + 1] of the planes.
     planes: np.ndarray
     seed_starts: np.ndarray
@@ -49,7 +47,7 @@ class Index:
 
         names = [str(name).encode() for name in ids]
         id_arrays = offsets_of(np.array(list(map(len, names)))), np.frombuffer(b"".join(names), np.uint8)
-        constants = np.array([K, step, np.median(lengths)], np.int64)
+        constants = np.array([K, step, np.median(lengths), BUDGET], np.int64)
         return cls(constants, offsets, planes.ravel(), starts[:-1], seeds.references, seeds.positions, *id_arrays)
 
     @classmethod
@@ -65,7 +63,7 @@ class Index:
         from q2_taxoclass.search.kernels.planes import n_words
 
         arrays = self.arrays
-        k, step, _ = check_array(arrays, "constants", np.int64, 3, 1, MAX_LENGTH + 1).tolist()
+        k, step, *_ = check_array(arrays, "constants", np.int64, 4, 1, MAX_LENGTH + 1).tolist()
         require(k <= 15 and step <= 64, "constants")
         require(len(self.offsets) > 1, "offsets")
         lengths = np.diff(check_offsets(arrays, "offsets", None, self.offsets[-1]))
@@ -98,22 +96,23 @@ class Index:
     def search(
         self,
         reads: Sequences,
-        n_hits: int = N_HITS,
-        common_stretch: bool = False,
+        n_hits: int,
+        compare: bool = False,
         hidden: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> Hits:
         """Align each read, as it lies, to the `n_hits` references that share most seeds with it.
 
-        With `common_stretch`, the ends of a read that some of its near references lack are left out for all, so that
-        their edits can be compared. `hidden` is a group for each reference and for each read, which then does not see
-        the references of its own group.
+        `compare` prepares the hits for comparing with each other. The ends of a read that some of its near references
+        lack are then left out for all, and an end that they match poorly gets further hits of its own.
+
+        `hidden` is a group for each reference and for each read, which does not see the references of its own group.
         """
         from q2_taxoclass.search.kernels.search import Effort, search
         from q2_taxoclass.search.kernels.seeds import Seeds
 
-        k, step, usual_length = self.constants.tolist()
+        k, step, usual_length, budget = self.constants.tolist()
         seeds = Seeds(k, step, self.seed_starts, self.seed_references, self.seed_positions)
-        effort = Effort(n_hits, 0, BUDGET * max(len(self) / 100_000, 1.0), usual_length * common_stretch)
+        effort = Effort(min(n_hits, MAX_HITS), budget * max(len(self) / 100_000, 1.0), compare, usual_length)
         groups = (np.asarray(side, np.int32) for side in hidden or ([], []))
         return search(*reads.arrays, seeds, self.planes.reshape(-1, 4), self.offsets, effort, *groups)
 

@@ -1,93 +1,106 @@
-"""The reference sequences, and what a search of them says about a read."""
+"""The reference as neighbors keeps it: an index of its distinct sequences, and the taxa that have each."""
 
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.classifiers.naive_bayes import ALPHA, KMER_SIZE, Likelihoods, count_kmers
-from q2_taxoclass.core.arrays import Arrays
-from q2_taxoclass.core.sequences import MAX_LENGTH, Sequences, offsets_of, owners_of
-
-WIDTHS = np.array([0.7, 2.0, 6.0])  # edits
-FULLY_INDEXED = 3e6  # bases; the index of a larger reference samples its k-mers
-MIN_SAMPLED = 0.25
-FAVOUR_RANGE = 30  # nats of prior that count as much as all of a read's seeds
-BREAK, ANY_BASE = b"\0", b"\x0f"
+from q2_taxoclass.core.arrays import Arrays, check_array, check_offsets, require
+from q2_taxoclass.core.sequences import Sequences, offsets_of
+from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.search.index import Index
 
 
-class Evidence(NamedTuple):
-    """Entry j, for j in range(offsets[i], offsets[i + 1]), compares read i with taxa[j]."""
+class Owners(NamedTuple):
+    """Sequence s of the index occurs copies[i] times in taxa[i], for i in range(starts[s], starts[s + 1])."""
 
-    spans: np.ndarray  # for each read, the bases that were compared
-    offsets: np.ndarray
-    taxa: np.ndarray
-    distances: np.ndarray  # edits to the taxon's nearest sequence
-    densities: np.ndarray  # for each of WIDTHS, the logarithm of how many of its sequences are about as near as that
-    log_likelihoods: np.ndarray  # under naive Bayes
-    sizes: np.ndarray  # the taxon's number of sequences
+    starts: np.ndarray  # int64
+    taxa: np.ndarray  # int32
+    copies: np.ndarray  # int32
 
-    @property
-    def reads(self) -> np.ndarray:
-        return owners_of(self.offsets)
+
+class Tree(NamedTuple):
+    """The clades: every node of the taxonomy, and one more for each label that stops where others go on.
+
+    Such a label is a child of its own node, like a 'g__' that was not written.
+    """
+
+    leaves: np.ndarray  # the clade of each taxon
+    nodes: np.ndarray  # the node of each clade
+    parents: np.ndarray  # -1 at the first rank
+    ranks: np.ndarray  # counted from 0
+    named_depths: np.ndarray  # as in Taxonomy
+    sizes: np.ndarray  # the number of reference sequences
+    n_children: np.ndarray
+
+
+@dataclass(frozen=True)
+class Library:
+    taxonomy: Taxonomy
+    index: Index
+    owners: Owners
+    named_depths: np.ndarray  # as in Taxonomy. They are stored, so that a model keeps its idea of a real name.
 
     @classmethod
-    def join(cls, parts: list["Evidence"]) -> "Evidence":
-        joined = cls(*map(np.concatenate, zip(*parts, strict=True)))
-        return joined._replace(offsets=offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])))
+    def build(cls, sequences: Sequences, ids: Sequence[Hashable], taxa: np.ndarray, taxonomy: Taxonomy) -> "Library":
+        """Return the same library for any order of the sequences. Identical ones get the first ID in the alphabet."""
+        order, distinct = sequences.canonical_order()
+        pairs, copies = np.unique(distinct * len(taxonomy) + taxa[order], return_counts=True)
+        sequence_of, taxon_of = np.divmod(pairs, len(taxonomy))
+        by_content = np.lexsort([_fingerprints(taxonomy, taxon_of, sequence_of)[taxon_of], sequence_of])
+        taxon_of, copies = taxon_of[by_content], copies[by_content]
+        firsts = offsets_of(np.bincount(distinct))[:-1]
+        names = np.minimum.reduceat(np.array([str(name) for name in ids], object)[order], firsts)
+        owners = Owners(offsets_of(np.bincount(sequence_of)), taxon_of.astype(np.int32), copies.astype(np.int32))
+        return cls(taxonomy, Index.build(sequences, order[firsts], names), owners, taxonomy.named_depths.astype(np.uint8))
 
-    def least(self, values: np.ndarray) -> np.ndarray:
-        """Return, for each entry, the least value among the entries of its read."""
-        sizes = np.diff(self.offsets)
-        return np.minimum.reduceat(values, self.offsets[:-1][sizes > 0]).repeat(sizes[sizes > 0])
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, taxonomy: Taxonomy) -> "Library":
+        owners = Owners(*(arrays[f"owner_{name}"] for name in Owners._fields))
+        return cls(taxonomy, Index.from_arrays(arrays), owners, arrays["named_depths"])
+
+    @property
+    def arrays(self) -> Arrays:
+        owners = {f"owner_{name}": array for name, array in self.owners._asdict().items()}
+        return self.index.arrays | owners | {"named_depths": self.named_depths}
+
+    def check(self) -> None:
+        """Raise DamagedModel unless the arrays are safe to use."""
+        self.index.check()
+        arrays = self.arrays
+        taxa = check_array(arrays, "owner_taxa", np.int32, below=len(self.taxonomy))
+        check_array(arrays, "owner_copies", np.int32, len(taxa), low=1, below=2**30)
+        require(np.diff(check_offsets(arrays, "owner_starts", len(self.index), len(taxa))).all(), "owner_starts")
+        require(self.sizes.all(), "owner_taxa")
+        check_array(arrays, "named_depths", np.uint8, len(self.taxonomy.lineages))
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The number of sequences of each taxon."""
+        return np.bincount(self.owners.taxa, self.owners.copies, len(self.taxonomy))
+
+    @cached_property
+    def tree(self) -> Tree:
+        taxonomy = self.taxonomy
+        lineages, taxa = taxonomy.lineages, np.arange(len(taxonomy))
+        nodes, ranks = np.arange(len(lineages)), taxonomy.depths - 1
+        parents = np.where(ranks > 0, lineages[nodes, ranks - 1], -1)
+        sizes = np.bincount(lineages[taxa].ravel() + 1, self.sizes.repeat(taxonomy.n_ranks), len(nodes) + 1)[1:]
+
+        short = np.intersect1d(taxa, parents)
+        leaves = taxa.copy()
+        leaves[short] = len(nodes) + np.arange(len(short))
+        nodes, parents, ranks = np.append(nodes, short), np.append(parents, short), np.append(ranks, ranks[short] + 1)
+        sizes, n_children = np.append(sizes, self.sizes[short]), np.bincount(parents + 1, minlength=len(nodes) + 1)[1:]
+        columns = leaves, nodes, parents, ranks, self.named_depths[nodes], sizes, n_children
+        return Tree(*(column.astype(np.int32) for column in columns))
 
 
-def collect(sequences: Sequences, taxa: np.ndarray, n_taxa: int, n_jobs: int | str) -> Arrays:
-    """Return the arrays of a Library: each taxon's distinct sequences and their copies, and its k-mer counts."""
-    _, firsts, copies = np.unique(
-        np.column_stack([taxa.astype(np.uint64), sequences.digests()]), axis=0, return_index=True, return_counts=True
-    )
-    distinct = sequences.take(firsts)
-    arrays = {"taxa": taxa[firsts].astype(np.int32), "copies": copies.astype(np.int32), **vars(distinct)}
-    return arrays | count_kmers(sequences, taxa, n_taxa, KMER_SIZE, n_jobs)
-
-
-class Library:
-    def __init__(self, arrays: Arrays) -> None:
-        from q2_taxoclass.classifiers.kernels.search import build_index
-
-        self.taxa, self.copies = arrays["taxa"], arrays["copies"]
-        self.sizes = np.bincount(self.taxa, self.copies, len(arrays["starts"]) - 1)
-        self.lengths = np.diff(arrays["offsets"])
-        self.likelihoods = Likelihoods(arrays, ALPHA)
-        sampled = np.clip(np.cbrt(FULLY_INDEXED / len(arrays["bases"])), MIN_SAMPLED, 1)
-        self.index = build_index(arrays["bases"], arrays["offsets"], float(sampled))
-
-    def search(self, reads: Sequences, log_prior: np.ndarray, hidden: np.ndarray | None = None) -> Evidence:
-        """Compare each read with the taxa near it, except read i with those in range(*hidden[i])."""
-        from q2_taxoclass.classifiers.kernels.search import nearest, pool_hits
-        from q2_taxoclass.core.kernels.hashing import hashed_kmers
-
-        # A sequence can matter from further away if it stands for much of the prior.
-        worth = log_prior - np.log(self.sizes.clip(min=1))
-        favour = (1 + (worth - worth.max()) / FAVOUR_RANGE).clip(min=0).astype(np.float32)[self.taxa]
-        skipped = np.zeros((len(reads), 2), np.int64) if hidden is None else np.searchsorted(self.taxa, hidden)
-        joined = reads if reads.bases.all() else Sequences.pack(self._join(read, favour) for read in reads)
-        hits = nearest(*joined.arrays, self.index, favour, skipped)
-        spans, offsets, taxa, *pooled = pool_hits(joined.lengths, *hits, self.lengths, self.taxa, self.copies, WIDTHS)
-        log_likelihoods = self.likelihoods.of(hashed_kmers(*reads.arrays, KMER_SIZE), offsets, taxa)
-        return Evidence(spans, offsets, taxa, pooled[0], pooled[1], log_likelihoods, self.sizes[taxa])
-
-    def _join(self, read: bytes, favour: np.ndarray) -> bytes:
-        """Fill the break in an unmerged pair with as many Ns as the reference nearest to both halves has there."""
-        from q2_taxoclass.classifiers.kernels.search import nearest
-
-        first, is_pair, second = read.partition(BREAK)
-        if not is_pair:
-            return read
-        ends, hits = nearest(*Sequences.pack([first, second]).arrays, self.index, favour, np.zeros((2, 2), np.int64))
-        left, right = np.split(hits, ends[1:2])
-        _, i, j = np.intersect1d(left[:, 0], right[:, 0], return_indices=True)
-        shift = 0 if not len(i) else int((right[j, 2] - left[i, 2])[(left[i, 1] + right[j, 1]).argmin()])
-        if not 0 < shift < MAX_LENGTH - len(second):
-            return max(first, second, key=len)
-        return first.ljust(shift, ANY_BASE) + second[max(len(first) - shift, 0) :]
+def _fingerprints(taxonomy: Taxonomy, taxa: np.ndarray, sequences: np.ndarray) -> np.ndarray:
+    """Return a number for each taxon that depends on the sequences of its lineage, and not on their names."""
+    lineages = taxonomy.lineages[: len(taxonomy)]
+    own = np.bincount(taxa, (sequences + 1) ** 2 % 1_000_003, len(taxonomy))  # Whole numbers sum alike in any order.
+    of_clades = np.bincount(lineages.ravel() + 1, (own[:, None] * (lineages >= 0)).ravel())
+    return of_clades[lineages + 1].sum(axis=1) + own

@@ -13,7 +13,9 @@ from q2_taxoclass.classifiers.base import Model
 from q2_taxoclass.classifiers.discriminative import Discriminative, sharpness_parameter
 from q2_taxoclass.classifiers.neural import backend
 from q2_taxoclass.classifiers.neural.encoders import ENCODINGS, Encoder, train_word2vec
+from q2_taxoclass.classifiers.neural.frame import Frame, fit_frame
 from q2_taxoclass.core.arrays import Arrays, DamagedModel, check_array, require
+from q2_taxoclass.core.locate import Located
 from q2_taxoclass.core.parameters import parameter, random_state_parameter
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.reference import Reference
@@ -114,9 +116,9 @@ class Network(Discriminative):
             )
         device, policy, summary["device"] = backend.choose_device(settings["device"], backend.list_gpus())
         logger.info("Training on %s", summary["device"])
-        from q2_taxoclass.classifiers.neural import architectures, frame, training
+        from q2_taxoclass.classifiers.neural import architectures, training
 
-        arrays = frame.fit_frame(reference.sequences, length)
+        arrays = fit_frame(reference.sequences, length)
         if settings["encoding"] == "word2vec":
             word2vec = (settings[name] for name in ("kmer_size", "vector_size", "window", "random_state"))
             arrays |= train_word2vec(reference.sequences, length, *word2vec)
@@ -132,7 +134,6 @@ class Network(Discriminative):
         super()._check(model)
         arrays = model.arrays
         require(check_array(arrays, "frame", np.int64, 2, below=MAX_FRAME + 1)[0] >= MIN_BASES, "frame")
-        check_array(arrays, "landmark_places", np.uint16, len(check_array(arrays, "landmarks", np.uint32)))
         if model.settings["encoding"] == "word2vec":
             n_values = len(check_array(arrays, "vocabulary", np.uint32)) * model.settings["vector_size"]
             check_array(arrays, "vectors", np.float32, n_values, low=-1e30)
@@ -148,14 +149,13 @@ class NetworkScorer(Scorer):
     def __init__(self, model: Model) -> None:
         keras = backend.import_extra("keras")
         from q2_taxoclass.classifiers.neural import architectures, layers, training
-        from q2_taxoclass.classifiers.neural.frame import Frame
 
         settings, arrays = model.settings, model.arrays
         self.frame, self.sharpness = Frame.of(arrays), settings["sharpness"]
         self.encoder = Encoder(settings["encoding"], settings["kmer_size"], self.frame.length, arrays)
         self.batch_size = BASES_PER_PREDICTION // self.frame.length
         self.lock = threading.Lock()  # The backend spreads each batch over the cores itself.
-        self.silence = "too short for the network"
+        self.empty_reason = "too short for the network"
         self.refusal = (
             f"This network needs at least {self.frame.shortest} of the first {self.frame.length} bases of the "
             "references. Refit it on the region of your reads, with read_length set to their length."
@@ -174,10 +174,13 @@ class NetworkScorer(Scorer):
             with backend.quietly():
                 training.predict(self.network, np.zeros((1, self.encoder.n_positions), np.int32), self.batch_size)
 
-    def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
+    def evidence(self, reads: Located) -> tuple[Sequences, np.ndarray]:
+        return self.frame.fill(reads)
+
+    def posterior(self, evidence: tuple[Sequences, np.ndarray], log_prior: np.ndarray) -> Posterior:
         from q2_taxoclass.classifiers.neural.training import predict
 
-        placed, covers = self.frame.place(reads)
+        placed, covers = evidence
         codes = self.encoder.encode(placed)
         with self.lock, backend.running_on("cpu:0", "float32", self.batch_size):
             scores = self.sharpness * predict(self.network, codes, self.batch_size) + log_prior

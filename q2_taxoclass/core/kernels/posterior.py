@@ -21,7 +21,13 @@ def softmax(offsets: np.ndarray, scores: np.ndarray) -> None:
 
 @kernel
 def rank_support(
-    offsets: np.ndarray, nodes: np.ndarray, mass: np.ndarray, lineages: np.ndarray, bottom_up: bool
+    offsets: np.ndarray,
+    nodes: np.ndarray,
+    mass: np.ndarray,
+    follows_majority: bool,
+    lineages: np.ndarray,
+    n_taxa: int,
+    bottom_up: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the int32 and float64 [n_reads, n_ranks] arrays of a `Support`. Ties go to the earlier entry."""
     n_reads, n_ranks = len(offsets) - 1, lineages.shape[1]
@@ -30,15 +36,19 @@ def rank_support(
     totals = np.zeros(len(lineages) + 1)  # The last slot takes the padding of short lineages.
     for read in range(n_reads):
         entries = range(offsets[read], offsets[read + 1])
-        best = offsets[read]
         for entry in entries:
-            if mass[entry] > mass[best]:
-                best = entry
             for rank in range(n_ranks):
                 totals[lineages[nodes[entry], rank]] += mass[entry]
         totals[-1] = 0
+        best, most = -1, (-1, 0.0)
+        for entry in entries:
+            depth = 0  # of its ancestors that have most of the mass
+            while follows_majority and depth < n_ranks and totals[lineages[nodes[entry], depth]] > 0.5:
+                depth += 1
+            if nodes[entry] < n_taxa and (depth, mass[entry]) > most:
+                best, most = nodes[entry], (depth, mass[entry])
         for rank in range(n_ranks):
-            node = lineages[nodes[best], rank] if len(entries) else -1
+            node = lineages[best, rank] if best >= 0 else -1
             if bottom_up:
                 for entry in entries:
                     if totals[lineages[nodes[entry], rank]] > totals[node]:

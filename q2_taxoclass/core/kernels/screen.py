@@ -4,14 +4,11 @@ import numpy as np
 
 from q2_taxoclass.core.kernels.jit import kernel
 from q2_taxoclass.core.kernels.sequences import copy_sequence, longest, write_kmers
+from q2_taxoclass.core.screen import ScreenConstants
 
 WINDOW = 48  # k-mers; a reference is learnt in windows, so that reads from any part of it are recognised
 SEEN_SLOTS = 1024
 MIN_DISTINCT = 12  # k-mers
-# Where the evidence from k-mers is in this range, the read's short words have a say, within the same bounds.
-DOUBT = (-5.0, 7.0)
-WORD_WEIGHT = 0.25
-SIGNIFICANCE = 1.0
 
 
 @kernel
@@ -70,7 +67,7 @@ def word_odds(kmers: np.ndarray, log_next_base: np.ndarray) -> float:
 
 @kernel
 def strand_evidence(
-    bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, gains: np.ndarray, log_next_base: np.ndarray
+    bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, gains: np.ndarray, log_next_base: np.ndarray, constants: ScreenConstants
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return whether to turn each sequence, and [n, 2] arrays of the evidence on each strand and of where it lies.
 
@@ -91,9 +88,10 @@ def strand_evidence(
             kmers = buffer[: write_kmers(strand[: len(sequence)], k, buffer)]
             is_repeat = blank_repeats(kmers, seen) < MIN_DISTINCT
             odds, middles[i, side] = (-np.inf, 0) if is_repeat else kinship(kmers, members, gains, hits)
-            if DOUBT[0] < odds < DOUBT[1]:
-                odds += min(max(WORD_WEIGHT * word_odds(kmers, log_next_base), SIGNIFICANCE - DOUBT[1]), -DOUBT[0])
-            evidence[i, side] = odds - SIGNIFICANCE
+            if constants.least_doubtful < odds < constants.most_doubtful:
+                vote = constants.word_weight * word_odds(kmers, log_next_base)
+                odds += min(max(vote, constants.significance - constants.most_doubtful), -constants.least_doubtful)
+            evidence[i, side] = odds - constants.significance
         turn[i] = evidence[i, 1] > evidence[i, 0]
         if evidence[i, 1] == evidence[i, 0]:
             for j in range(len(sequence)):

@@ -76,6 +76,14 @@ def cut_blocks(read: np.ndarray, first: int, last: int, blocks: np.ndarray) -> i
 
 
 @inner_kernel
+def has_break(blocks: np.ndarray) -> bool:
+    found = False
+    for block in range(1, len(blocks)):
+        found |= blocks[block, 0] > blocks[block - 1, 1]
+    return found
+
+
+@inner_kernel
 def align(
     read: np.ndarray,
     blocks: np.ndarray,
@@ -87,9 +95,7 @@ def align(
 ) -> None:
     """Fill in `hits`, whose reference and diagonal are given, and uint8 block_edits[hit, block]."""
     lanes, bands, windows, steps = workspace
-    is_pair = False
-    for block in range(1, len(blocks)):
-        is_pair |= blocks[block, 0] > blocks[block - 1, 1]
+    is_pair = has_break(blocks)
     for first in range(0, len(hits), LANES):
         n_lanes = min(LANES, len(hits) - first)
         for i in range(n_lanes):
@@ -151,6 +157,7 @@ def align(
             hit, length = hits[first + i], lanes[i].length
             hit.read_start = min(max(blocks[0, 0], -hit.diagonal), blocks[-1, 1])
             hit.read_end = max(min(blocks[-1, 1], length - hit.last_diagonal), hit.read_start)
+            hit.score = hit.read_end - hit.read_start - 2 * hit.distance
             hit.reference_start = min(max(hit.read_start + hit.diagonal, 0), length)
             hit.reference_end = min(max(hit.read_end + hit.last_diagonal, 0), length)
 

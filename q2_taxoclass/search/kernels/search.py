@@ -6,23 +6,26 @@ import numpy as np
 
 from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
 from q2_taxoclass.core.kernels.sequences import grown, longest
-from q2_taxoclass.search.hits import HIT, Hits
-from q2_taxoclass.search.kernels.alignment import align, cut_blocks, new_workspace
+from q2_taxoclass.search.hits import HIT, MAX_HITS, Hits
+from q2_taxoclass.search.kernels.alignment import align, cut_blocks, has_break, new_workspace
 from q2_taxoclass.search.kernels.seeds import VOTE, Seeds, take_best, vote
 
-MAX_TIED = 1024  # references
 # A hit is near if its edits per base are at most NEAR_FACTOR times the best hit's, plus NEAR_MARGIN. The margin keeps
 # the references that run on into a read's adapter among the near ones.
 NEAR_FACTOR, NEAR_MARGIN = 1.5, 0.02
 COVERING = 0.8  # the share of the near hits that must reach each end of the common stretch
 SLACK = 3  # bases by which gaps near its ends leave a hit's coordinates uncertain
+# An end of a read gets hits of its own if its edits exceed what the rest of the read leads one to expect: by MIN_EXCESS
+# and by so many standard deviations.
+MIN_EXCESS, MIN_DEVIATIONS = 6, 2.4
+N_END_HITS = 12
 
 
 class Effort(NamedTuple):
     n_hits: int  # references to align to each read
-    n_end_hits: int  # further ones, for its first and for its last third, in case it is a chimera
     budget: float  # entries of the index to read, for each base of a read
-    usual_length: int  # of a reference. If it is not 0, all hits are measured on the stretch that they have in common.
+    compare: bool  # as in Index.search
+    usual_length: int  # of a reference
 
 
 @kernel
@@ -39,38 +42,76 @@ def search(
     """Search each read i, passing over the references r with groups[r] == hidden[i], unless `groups` is empty."""
     n_reads, n_references = len(read_offsets) - 1, len(offsets) - 1
     tally, touched = np.zeros(n_references, np.uint32), np.empty(n_references + 1, np.uint32)
-    chosen = np.empty(max(effort.n_hits, MAX_TIED) + 2 * effort.n_end_hits, np.int64)
-    blocks, workspace = np.empty((longest(read_offsets), 2), np.int64), new_workspace()
+    chosen, blocks, workspace = np.empty(MAX_HITS, np.int64), np.empty((longest(read_offsets), 2), np.int64), new_workspace()
     ends, block_ends = np.zeros(n_reads + 1, np.int64), np.zeros(n_reads + 1, np.int64)
     stretches, block_counts = np.zeros((n_reads, 2), np.int32), np.zeros(n_reads, np.int32)
-    table, block_edits = np.empty(n_reads * effort.n_hits, HIT), np.empty(0, np.uint8)
+    table, block_edits = np.empty(n_reads * (effort.n_hits + N_END_HITS), HIT), np.empty(0, np.uint8)
+    is_pair = np.zeros(n_reads, np.bool_)
     for i in range(n_reads):
         read = bases[read_offsets[i] : read_offsets[i + 1]]
-        n_touched = vote(read, seeds, int(effort.budget * max(len(read), 250)), tally, touched)
-        if len(groups):
-            n_touched = hide(touched[:n_touched], groups, hidden[i], tally)
-        n_hits = take_best(tally, touched[:n_touched], effort.n_hits, MAX_TIED, chosen)
-        ends[i + 1] = ends[i] + n_hits
-        table = grown(table, ends[i + 1])
-        hits = table[ends[i] : ends[i + 1]]
-        for j in range(n_hits):
-            hits[j].reference, hits[j].votes = chosen[j] >> 32, (chosen[j] & 0xFFFFFFFF) // VOTE
-            hits[j].diagonal = chosen[j] % VOTE - VOTE // 2
-
-        start, end = np.int64(0), len(read)
-        for last_pass in (effort.usual_length == 0, True):
-            n_blocks = cut_blocks(read, start, end, blocks)
-            block_ends[i + 1] = block_ends[i] + n_hits * n_blocks
-            block_edits = grown(block_edits, block_ends[i + 1])
-            edits = block_edits[block_ends[i] : block_ends[i + 1]].reshape(n_hits, n_blocks)
-            align(read, blocks[:n_blocks], planes, offsets, hits, edits, workspace)
-            if last_pass or not n_hits:
+        start, end, n_hits, n_blocks = np.int64(0), len(read), np.int64(0), np.int64(0)
+        first, last = start, end  # the bases whose seeds vote
+        for n_wanted in effort.n_hits, np.int64(N_END_HITS):
+            n_touched = vote(read[first:last], seeds, int(effort.budget * max(last - first, 250)), tally, touched)
+            if len(groups):
+                n_touched = hide(touched[:n_touched], groups, hidden[i], tally)
+            n_chosen = take_best(tally, touched[:n_touched], n_wanted, n_wanted if n_hits else MAX_HITS, chosen)
+            table = grown(table, ends[i] + n_hits + n_chosen)
+            n_aligned, n_hits = n_hits, add_hits(table[ends[i] :], n_hits, chosen[:n_chosen], first)
+            hits = table[ends[i] : ends[i] + n_hits]
+            for may_narrow in effort.compare and not n_aligned, False:
+                n_blocks = cut_blocks(read, start, end, blocks)
+                block_edits = grown(block_edits, block_ends[i] + n_hits * n_blocks)
+                edits = block_edits[block_ends[i] : block_ends[i] + n_hits * n_blocks].reshape(n_hits, n_blocks)
+                align(read, blocks[:n_blocks], planes, offsets, hits[n_aligned:], edits[n_aligned:], workspace)
+                if not (may_narrow and n_hits):
+                    break
+                start, end = common_stretch(hits, len(read), effort.usual_length)
+                if end - start == len(read):
+                    break
+            if not (effort.compare and n_hits):
                 break
-            start, end = common_stretch(hits, len(read), effort.usual_length)
-            if end - start == len(read):
+            first, last = poorly_matched_end(hits, edits, blocks)
+            if first == last:
                 break
+        ends[i + 1], block_ends[i + 1] = ends[i] + n_hits, block_ends[i] + n_hits * n_blocks
         stretches[i, 0], stretches[i, 1], block_counts[i] = start, end, n_blocks
-    return Hits(ends, table[: ends[-1]], stretches, block_counts, block_ends, block_edits[: block_ends[-1]])
+        is_pair[i] = has_break(blocks[:n_blocks])
+    return Hits(ends, table[: ends[-1]], stretches, is_pair, block_counts, block_ends, block_edits[: block_ends[-1]])
+
+
+@inner_kernel
+def add_hits(hits: np.ndarray, n_earlier: int, chosen: np.ndarray, first: int) -> int:
+    """Add what `take_best` chose for the read from base `first` on, if it is no hit yet. Return the number of hits."""
+    n_hits = n_earlier
+    for entry in chosen:
+        is_new = True
+        for hit in hits[:n_earlier]:
+            is_new &= hit.reference != entry >> 32
+        if is_new:
+            hit = hits[n_hits]
+            hit.reference, hit.votes = entry >> 32, 0 if n_earlier else (entry & 0xFFFFFFFF) // VOTE
+            hit.diagonal = entry % VOTE - VOTE // 2 - first
+            n_hits += 1
+    return n_hits
+
+
+@inner_kernel
+def poorly_matched_end(hits: np.ndarray, edits: np.ndarray, blocks: np.ndarray) -> tuple[int, int]:
+    """Return the first and last base of an end of the read that its best hit matches far worse than the rest, or 0s."""
+    best, n_blocks = 0, edits.shape[1]
+    for i, hit in enumerate(hits):
+        best = i if hit.score > hits[best].score else best
+    found, most, before = (0, 0), MIN_DEVIATIONS, 0
+    for n_before in range(1, n_blocks):
+        before += edits[best, n_before - 1]
+        share = n_before / n_blocks
+        surplus = before - share * hits[best].distance
+        deviations = abs(surplus) / np.sqrt(share * (1 - share) * (hits[best].distance + 1))
+        if deviations > most and abs(surplus) >= MIN_EXCESS * (1 - share if surplus > 0 else share):
+            found = (blocks[0, 0], blocks[n_before, 0]) if surplus > 0 else (blocks[n_before, 0], blocks[n_blocks - 1, 1])
+            most = deviations
+    return found
 
 
 @inner_kernel

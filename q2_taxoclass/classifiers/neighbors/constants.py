@@ -1,0 +1,41 @@
+"""The numbers that shape a call and are not fitted to each reference. A model stores those that it was fitted with.
+
+They were chosen on the tuning eighth of benchmarks/accuracy.py and on the first fold of benchmarks/study.py.
+"""
+
+from typing import NamedTuple
+
+
+class Constants(NamedTuple):
+    n_hits: float = 96  # references that are aligned to a read
+    # A base of the read that a reference does not reach costs these edits, plus the edits per base of the reference
+    # or, if that is more, `unseen_factor` times the best hit's. A fragment thus never ties with a whole reference.
+    unseen_cost: float = 0.01
+    unseen_factor: float = 1.5
+    # A hit counts 1/e as much as the nearest if it is further by this many edits, plus `width_growth` times as many
+    # for each edit of the nearest.
+    close_width: float = 0.7
+    near_width: float = 2
+    wide_width: float = 6
+    width_growth: float = 0.05
+
+    # Known clades' scores are multiplied by this before they share their parent's probability. Fitted scores allow for
+    # mislabelled references, which spreads probability over clades that no reader of the hits would consider.
+    sharpness: float = 2
+    # For the same reason no fitted score rules a clade out, and a heavy class weight would exploit that. So from `far`
+    # edits beyond twice the least distance, each further edit costs `far_cost` nats.
+    far: float = 6
+    far_cost: float = 1
+    fitted_novelty: float = 0.05  # the value of `novelty` that leaves the network's odds of new clades as they are
+    size_power: float = 0.75  # The network takes a taxon to be as common as this power of its number of sequences.
+    weight_power: float = 1
+    damping: float = 1
+
+    # A read is a chimera if two references, one for each end, have fewer edits than the best single one: fewer by
+    # `chimera_gain` plus `chimera_noise` times the root of the edits that remain ...
+    chimera_gain: float = 6
+    chimera_noise: float = 1
+    # ... and by `chimera_ratio` times those of them that are not sequencing errors, of which there are
+    # `errors_per_gap` for each gap. A novel organism gains by a mosaic too, but stays far from it.
+    chimera_ratio: float = 1.5
+    errors_per_gap: float = 2

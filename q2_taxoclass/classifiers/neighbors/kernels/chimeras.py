@@ -1,0 +1,67 @@
+"""Finding the reads whose two ends are of different taxa."""
+
+import numpy as np
+
+from q2_taxoclass.classifiers.neighbors.constants import Constants
+from q2_taxoclass.classifiers.neighbors.library import Owners
+from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
+from q2_taxoclass.search.hits import Hits
+from q2_taxoclass.search.kernels.search import SLACK
+
+TIED = 1  # edits within which another reference may as well be the parent
+NONE = 1 << 20  # edits; more than any hit has
+
+
+@kernel
+def find_chimeras(hits: Hits, owners: Owners, lineages: np.ndarray, constants: Constants) -> np.ndarray:
+    """Return int32[n_reads, 3]: the taxa of a chimera's two ends and how many ranks they share, or -1 thrice."""
+    chimeras = np.full((len(hits.offsets) - 1, 3), -1, np.int32)
+    for read in range(len(chimeras)):
+        table, n_blocks = hits.table[hits.offsets[read] : hits.offsets[read + 1]], hits.n_blocks[read]
+        edits = hits.block_edits[hits.block_offsets[read] : hits.block_offsets[read + 1]].reshape(len(table), n_blocks)
+        whole = hits.stretches[read, 1] - hits.stretches[read, 0] - SLACK
+        least, gaps = NONE, 0
+        for hit in table:
+            if hit.distance < least and hit.read_end - hit.read_start >= whole:
+                least, gaps = hit.distance, hit.gaps
+        if not constants.chimera_gain <= least < NONE:
+            continue
+        left, right = np.full(n_blocks, NONE), np.full(n_blocks, NONE)  # the least edits on each side of each block's end
+        for i, hit in enumerate(table):
+            if hit.read_end - hit.read_start >= whole:
+                total = 0
+                for block in range(n_blocks):
+                    total += edits[i, block]
+                    left[block], right[block] = min(left[block], total), min(right[block], hit.distance - total)
+        join = 0
+        for block in range(n_blocks):
+            join = block if left[block] + right[block] < left[join] + right[join] else join
+        remaining = left[join] + right[join]
+        divergence = max(remaining - constants.errors_per_gap * gaps, 0)
+        noise = constants.chimera_gain + constants.chimera_noise * np.sqrt(remaining)
+        if least - remaining < max(noise, constants.chimera_ratio * divergence):
+            continue
+
+        found, n_shared = chimeras[read], lineages.shape[1]
+        for i, hit in enumerate(table):
+            total = 0
+            for block in range(join + 1):
+                total += edits[i, block]
+            for side, excess in enumerate((total - left[join], hit.distance - total - right[join])):
+                if excess <= TIED and hit.read_end - hit.read_start >= whole:
+                    for taxon in owners.taxa[owners.starts[hit.reference] : owners.starts[hit.reference + 1]]:
+                        found[2] = taxon if found[2] < 0 else found[2]
+                        found[side] = taxon if found[side] < 0 and excess == 0 else found[side]
+                        n_shared = min(n_shared, shared_ranks(lineages, taxon, found[2]))
+        found[2] = n_shared
+        if found[0] == found[1]:  # Two copies of the gene in one species may differ too.
+            found[:] = -1
+    return chimeras
+
+
+@inner_kernel
+def shared_ranks(lineages: np.ndarray, first: int, second: int) -> int:
+    rank = 0
+    while rank < lineages.shape[1] and lineages[first, rank] == lineages[second, rank] >= 0:
+        rank += 1
+    return rank

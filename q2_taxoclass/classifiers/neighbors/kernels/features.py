@@ -1,0 +1,311 @@
+"""From a read's hits to the score of every clade that has one."""
+
+import numpy as np
+from numpy import float32
+
+from q2_taxoclass.classifiers.neighbors.constants import Constants
+from q2_taxoclass.classifiers.neighbors.features import CLADE, N_FEATURES, CladeScores, Features
+from q2_taxoclass.classifiers.neighbors.library import Owners, Tree
+from q2_taxoclass.classifiers.neighbors.network import N_UNITS, Network
+from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
+from q2_taxoclass.core.kernels.sequences import grown
+from q2_taxoclass.search.hits import MAX_BLOCK_EDITS, Hits
+from q2_taxoclass.search.kernels.search import SLACK
+
+FAR = float32(1e4)  # edits; further than any hit
+MAX_DESCRIBED = 1000  # clades of one read whose features are kept for fitting
+
+TALLY = np.dtype(
+    [
+        ("substitutions", float32),  # the fewest of any hit
+        ("gaps", float32),  # of the nearest hit
+        ("votes", float32),
+        ("mosaic", float32),
+        ("n_hits", float32),
+        ("size", float32),
+        ("n_children", float32),
+        ("close", float32),  # hits, each counted by its nearness at each of the three widths
+        ("near", float32),
+        ("wide", float32),
+        ("second", float32),  # the distance of the second nearest child
+        ("outer", float32),  # of the nearest reference outside the clade
+        ("least_mosaic", float32),  # among the children
+        ("rank", np.int32),
+    ]
+)
+
+
+@kernel
+def score_clades(
+    hits: Hits, usual_length: int, owners: Owners, tree: Tree, network: Network, constants: Constants, left_out: np.ndarray
+) -> tuple[CladeScores, np.ndarray]:
+    """Return the scores of each read's clades, and for fitting also their features.
+
+    `left_out` is empty, or has (sequence, taxon, clade) for each read. The read then sees neither that clade nor one
+    copy of that sequence in that taxon; -1 stands for none.
+    """
+    n_reads = len(hits.offsets) - 1
+    offsets, clades, described = np.zeros(n_reads + 1, np.int64), np.empty(0, CLADE), np.empty(0, float32)
+    nearest = np.zeros(n_reads, np.int64)
+    place_of = np.zeros(len(tree.parents) + 1, np.int32)  # Clade -1 is the root, whose place is 0.
+    tallies, mosaics, distances = np.empty(0, TALLY), np.empty(0, np.uint8), np.empty(0, float32)
+    features, units = np.empty(N_FEATURES, float32), np.empty(N_UNITS, float32)
+    for read in range(n_reads):
+        table, n_blocks = hits.table[hits.offsets[read] : hits.offsets[read + 1]], hits.n_blocks[read]
+        hidden = (left_out[read, 0], left_out[read, 1], left_out[read, 2]) if len(left_out) else (-1, -1, -1)
+        most = 1
+        for hit in table:
+            most += (owners.starts[hit.reference + 1] - owners.starts[hit.reference]) * len(network.offsets)
+        most = min(most, len(place_of))
+        clades, tallies = grown(clades, offsets[read] + most), grown(tallies, most)
+        mosaics, distances = grown(mosaics, most * n_blocks), grown(distances, len(table))
+        own = clades[offsets[read] :]
+
+        span, best = measure_hits(table, constants, distances)
+        nearest[read], least = hits.offsets[read] + best, distances[best] if len(table) else FAR
+        growth = 1 + constants.width_growth * least
+        widths = constants.close_width * growth, constants.near_width * growth, constants.wide_width * growth
+        block_edits = hits.block_edits[hits.block_offsets[read] : hits.block_offsets[read + 1]]
+        n_clades = gather(table, distances, least, widths, span, block_edits, n_blocks, owners, tree, hidden, place_of, own, tallies, mosaics)
+        sum_into_parents(own[:n_clades], tallies, mosaics, n_blocks)
+        if len(left_out):
+            shrink(tree, hidden, place_of, tallies)
+        for place in range(1, n_clades):
+            place_of[own[place].clade] = 0
+        if n_clades == 1 or (len(left_out) and n_clades > MAX_DESCRIBED):
+            n_clades = 0
+        offsets[read + 1] = offsets[read] + n_clades
+        if len(left_out):
+            described = grown(described, offsets[read + 1] * N_FEATURES)
+        # Bases beyond the usual length of a reference are most often conserved flanks, which would hide a divergence.
+        length = float32(min(span, usual_length * (2 if hits.is_pair[read] else 1)))
+        for place in range(1, n_clades):
+            if len(left_out):
+                features = described[(offsets[read] + place) * N_FEATURES :]
+            for i, value in enumerate(describe(own, tallies, place, tree, widths[1], length)):
+                features[i] = value
+            own[place].score = run_network(network, features, tallies[place].rank, units)
+    n_described = offsets[-1] if len(left_out) else 0
+    return CladeScores(offsets, clades[: offsets[-1]], nearest), described[: n_described * N_FEATURES].reshape(-1, N_FEATURES)
+
+
+@inner_kernel
+def measure_hits(table: np.ndarray, constants: Constants, distances: np.ndarray) -> tuple[int, int]:
+    """Write each hit's distance over the bases that the best hit covers. Return their number, and the nearest hit."""
+    best, span, rate = -FAR, 1, 0.0
+    for hit in table:
+        covered = max(hit.read_end - hit.read_start, 1)
+        if hit.score > best:
+            best, span, rate = float32(hit.score), covered, hit.distance / covered
+    nearest = 0
+    for i, hit in enumerate(table):
+        covered = max(hit.read_end - hit.read_start, 1)
+        unseen = span - covered if span - covered > SLACK else 0
+        distances[i] = hit.distance + unseen * (constants.unseen_cost + max(hit.distance / covered, constants.unseen_factor * rate))
+        nearest = i if distances[i] < distances[nearest] else nearest
+    return span, nearest
+
+
+@inner_kernel
+def gather(
+    table: np.ndarray,
+    distances: np.ndarray,
+    least: float,
+    widths: tuple[float, float, float],
+    span: int,
+    block_edits: np.ndarray,
+    n_blocks: int,
+    owners: Owners,
+    tree: Tree,
+    hidden: tuple[int, int, int],
+    place_of: np.ndarray,
+    clades: np.ndarray,
+    tallies: np.ndarray,
+    mosaics: np.ndarray,
+) -> int:
+    """List the clades that have hits, tally each hit in its taxa, and return the number of clades."""
+    clear(clades[0], tallies[0], mosaics[:n_blocks], -1, -1)
+    n_clades = 1
+    for i, hit in enumerate(table):
+        distance, is_whole = distances[i], hit.read_end - hit.read_start >= span - SLACK
+        close, near, wide = nearness(distance - least, widths[0]), nearness(distance - least, widths[1]), nearness(distance - least, widths[2])
+        for owner in range(owners.starts[hit.reference], owners.starts[hit.reference + 1]):
+            taxon = owners.taxa[owner]
+            copies = owners.copies[owner] - (hit.reference == hidden[0] and taxon == hidden[1])
+            leaf = tree.leaves[taxon]
+            if not copies or (hidden[2] >= 0 and is_within(tree, leaf, hidden[2])):
+                continue
+            if not place_of[leaf]:
+                n_clades = add_lineage(tree, leaf, n_clades, place_of, clades, tallies, mosaics, n_blocks)
+            clade, tally = clades[place_of[leaf]], tallies[place_of[leaf]]
+            if distance < clade.distance:
+                clade.distance, tally.gaps = distance, hit.gaps
+            tally.substitutions = min(tally.substitutions, max(distance - min(hit.gap_bases, 4 * hit.gaps), 0))
+            tally.votes, tally.n_hits = max(tally.votes, hit.votes), tally.n_hits + copies
+            tally.close, tally.near, tally.wide = (
+                tally.close + copies * close,
+                tally.near + copies * near,
+                tally.wide + copies * wide,
+            )
+            if is_whole:
+                take_least(mosaics, place_of[leaf], block_edits, i, n_blocks)
+    for place in range(1, n_clades):
+        clade = clades[place]
+        if clade.distance < FAR:  # So far only taxa have one.
+            ancestor = place
+            while ancestor:
+                if tallies[ancestor].rank < tree.named_depths[clade.clade]:
+                    clades[ancestor].named_distance = min(clades[ancestor].named_distance, clade.distance)
+                ancestor = clades[ancestor].parent
+    return n_clades
+
+
+@inner_kernel
+def nearness(excess: float, width: float) -> float:
+    return np.exp(float32(max(-excess / width, -80)))  # Less would round to 0.
+
+
+@inner_kernel
+def is_within(tree: Tree, clade: int, ancestor: int) -> bool:
+    while clade >= 0 and clade != ancestor:
+        clade = tree.parents[clade]
+    return clade >= 0
+
+
+@inner_kernel
+def clear(clade: np.ndarray, tally: np.ndarray, mosaic: np.ndarray, number: int, parent: int) -> None:
+    clade.clade, clade.parent, clade.score = number, parent, 0
+    clade.distance = clade.named_distance = tally.substitutions = tally.second = tally.outer = tally.least_mosaic = FAR
+    tally.gaps = tally.votes = tally.n_hits = tally.close = tally.near = tally.wide = tally.size = tally.n_children = 0
+    for block in range(len(mosaic)):
+        mosaic[block] = MAX_BLOCK_EDITS
+
+
+@inner_kernel
+def add_lineage(
+    tree: Tree,
+    leaf: int,
+    n_clades: int,
+    place_of: np.ndarray,
+    clades: np.ndarray,
+    tallies: np.ndarray,
+    mosaics: np.ndarray,
+    n_blocks: int,
+) -> int:
+    """Give places to a clade and to those of its ancestors that have none, the highest first."""
+    known, end = leaf, n_clades
+    while known >= 0 and not place_of[known]:
+        known, end = tree.parents[known], end + 1
+    clade = leaf
+    for place in range(end - 1, n_clades - 1, -1):
+        parent = place - 1 if place > n_clades else place_of[known]
+        clear(clades[place], tallies[place], mosaics[place * n_blocks : (place + 1) * n_blocks], clade, parent)
+        place_of[clade], tallies[place].size, tallies[place].rank = place, tree.sizes[clade], tree.ranks[clade]
+        tallies[place].n_children = tree.n_children[clade]
+        clade = tree.parents[clade]
+    return end
+
+
+@inner_kernel
+def take_least(target: np.ndarray, row: int, source: np.ndarray, source_row: int, width: int) -> None:
+    to, start = np.uint64(row * width), np.uint64(source_row * width)
+    for i in range(np.uint64(width)):
+        target[to + i] = min(target[to + i], source[start + i])
+
+
+@inner_kernel
+def sum_into_parents(clades: np.ndarray, tallies: np.ndarray, mosaics: np.ndarray, n_blocks: int) -> None:
+    for place in range(len(clades) - 1, -1, -1):
+        clade, tally = clades[place], tallies[place]
+        total = 0
+        for edits in mosaics[place * n_blocks : (place + 1) * n_blocks]:
+            total += edits
+        tally.mosaic = min(total, clade.distance)
+        if place:
+            parent, sums = clades[clade.parent], tallies[clade.parent]
+            take_least(mosaics, clade.parent, mosaics, place, n_blocks)
+            sums.second = min(sums.second, max(clade.distance, parent.distance))
+            if clade.distance < parent.distance or (clade.distance == parent.distance and tally.gaps < sums.gaps):
+                parent.distance, sums.gaps = clade.distance, tally.gaps
+            sums.substitutions, sums.votes = min(sums.substitutions, tally.substitutions), max(sums.votes, tally.votes)
+            sums.least_mosaic, sums.n_hits = min(sums.least_mosaic, tally.mosaic), sums.n_hits + tally.n_hits
+            sums.close, sums.near, sums.wide = sums.close + tally.close, sums.near + tally.near, sums.wide + tally.wide
+    furthest = float32(0)
+    for clade in clades:
+        furthest = max(furthest, clade.distance)
+    tallies[0].outer = 2 * furthest + 20  # Whatever has no hit is taken to be well beyond those that have.
+    for place in range(1, len(clades)):
+        parent, sums = clades[clades[place].parent], tallies[clades[place].parent]
+        rival = sums.second if clades[place].distance == parent.distance else parent.distance
+        tallies[place].outer = min(sums.outer, rival)
+
+
+@inner_kernel
+def shrink(tree: Tree, hidden: tuple[int, int, int], place_of: np.ndarray, tallies: np.ndarray) -> None:
+    """Take what is left out from the counts of its ancestors, which would otherwise give it away."""
+    if hidden[1] >= 0:
+        clade = hidden[2] if hidden[2] >= 0 else tree.leaves[hidden[1]]
+        n_hidden = tree.sizes[clade] if hidden[2] >= 0 else 1
+        if hidden[2] >= 0:
+            tallies[place_of[tree.parents[clade]]].n_children -= 1  # The root's count, in place 0, is not used.
+        while clade >= 0:
+            if place_of[clade]:
+                tallies[place_of[clade]].size -= n_hidden
+            clade = tree.parents[clade]
+
+
+@inner_kernel
+def log(value: float) -> float:
+    return np.log(float32(value))
+
+
+@inner_kernel
+def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, near_width: float, length: float) -> Features:
+    clade, tally = clades[place], tallies[place]
+    parent, sums, root = clades[clade.parent], tallies[clade.parent], tallies[0]
+    distance, percent = clade.distance, float32(100) / length
+    excess, margin = distance - parent.distance, max(min(sums.second, sums.outer) - distance, float32(0))
+    is_first = clade.parent == 0
+    return Features(
+        log(1 + distance * percent),
+        float32(min(distance * percent / 10, 5)),
+        float32(1 / (1 + distance)),
+        log(1 + tally.substitutions * percent),
+        log(1 + tally.gaps * percent),
+        float32(tally.votes / root.votes),
+        log(1 + excess),
+        log(1 + excess / (parent.distance + 2)),
+        log(1 + tally.substitutions - sums.substitutions),
+        log(1 + margin),
+        log(1 + margin / (distance + 2)),
+        float32(sums.second == FAR),
+        log(1 + max(sums.outer - distance, 0)),
+        log(tally.close / sums.close + 1e-4) / float32(3),
+        log(tally.near / sums.near + 1e-4) / float32(3),
+        log(tally.wide / sums.wide + 1e-4) / float32(3),
+        log(1 + tally.mosaic - sums.least_mosaic),
+        log(1 + distance - tally.mosaic),
+        log(max(tally.near / nearness(distance - clades[0].distance, near_width), 1)) / float32(2),
+        log(tally.n_hits) / float32(2),
+        log(tally.size) / float32(3),
+        log(1 + tally.n_children) / float32(2),
+        log(tally.size if is_first else sums.size) / float32(3),
+        log(1 if is_first else sums.n_children) / float32(2),
+        float32(tree.named_depths[clade.clade] <= tally.rank),
+        log(length / 250),
+        log(1 + root.mosaic * percent),
+    )
+
+
+@inner_kernel
+def run_network(network: Network, features: np.ndarray, rank: int, units: np.ndarray) -> float:
+    for unit in range(len(units)):
+        units[unit] = network.biases[rank, unit]
+    for i in range(N_FEATURES):
+        feature = features[i]
+        for unit in range(len(units)):
+            units[unit] += feature * network.inputs[i, unit]
+    score = network.offsets[rank]
+    for unit in range(len(units)):
+        score += max(units[unit], float32(0)) * network.outputs[unit]
+    return score

@@ -1,0 +1,118 @@
+"""From the scores of a read's clades to its posterior, under class weights and the odds of new clades."""
+
+import numpy as np
+
+from q2_taxoclass.classifiers.neighbors.constants import Constants
+from q2_taxoclass.classifiers.neighbors.features import CladeScores
+from q2_taxoclass.classifiers.neighbors.library import Tree
+from q2_taxoclass.classifiers.neighbors.scorer import Prior
+from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
+from q2_taxoclass.core.kernels.sequences import longest
+from q2_taxoclass.core.posterior import NEGLIGIBLE
+
+
+REMNANT = 1e-9  # of a chimera's probability stays with the taxa, so that it still has a best one
+
+SHARES = np.dtype(
+    [
+        ("share", np.float64),  # of its parent's mass, if that goes to a known child
+        ("new", np.float64),  # the share of its mass that goes to a new child
+        ("top", np.float64),  # the greatest score of a child
+        ("total", np.float64),
+        ("known", np.float64),
+        ("ratio", np.float64),
+        ("mass", np.float64),
+    ]
+)
+
+
+@kernel
+def apply_prior(scores: CladeScores, chimeras: np.ndarray, tree: Tree, lineages: np.ndarray, prior: Prior, constants: Constants) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the arrays of a Posterior."""
+    offsets = np.zeros(len(scores.offsets), np.int64)
+    nodes, mass = np.empty(len(scores.clades), np.int32), np.empty(len(scores.clades))
+    shares = np.empty(longest(scores.offsets), SHARES)
+    end = 0
+    for read in range(len(offsets) - 1):
+        clades = scores.clades[scores.offsets[read] : scores.offsets[read + 1]]
+        if len(clades):
+            share_out(clades, tree, prior, constants, shares)
+            weigh(clades, tree, prior, constants, shares)
+            prefer_names(clades, prior, shares)
+            first, _, n_shared = chimeras[read]
+            shares[0].mass = 1 if first < 0 else REMNANT
+            if n_shared > 0:
+                nodes[end], mass[end] = lineages[first, n_shared - 1], 1 - REMNANT
+                end += 1
+            for place in range(1, len(clades)):
+                own, parent = shares[place], shares[clades[place].parent]
+                own.mass = parent.mass * (1 - parent.new) * own.share
+                is_taxon = not own.total
+                if is_taxon or own.mass * own.new > NEGLIGIBLE / len(clades):
+                    nodes[end] = tree.nodes[clades[place].clade]
+                    mass[end] = max(own.mass, 1e-300) if is_taxon else own.mass * own.new
+                    end += 1
+        offsets[read + 1] = end
+    return offsets, nodes[:end], mass[:end]
+
+
+@inner_kernel
+def share_out(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, shares: np.ndarray) -> None:
+    """Apply the softmax among the children of each clade."""
+    for place in range(len(clades)):
+        own = shares[place]
+        own.top, own.total, own.known, own.ratio, own.new = -np.inf, 0, 0, 0, 0
+        if place:
+            clade = clades[place]
+            too_far = max(clade.distance - 2 * clades[0].distance - constants.far, 0)
+            above = max(clades[clade.parent].distance - 2 * clades[0].distance - constants.far, 0)
+            own.share = clade.score - constants.far_cost * (too_far - above)
+            shares[clade.parent].top = max(shares[clade.parent].top, own.share)
+    for place in range(1, len(clades)):
+        own, parent = shares[place], shares[clades[place].parent]
+        parent.known += np.exp(min(own.share, 50))
+        own.share = np.exp(max(constants.sharpness * (own.share - parent.top), -300))
+        parent.total += own.share
+    for place in range(1, len(clades)):
+        own, parent = shares[place], shares[clades[place].parent]
+        own.share /= parent.total
+        odds = prior.odds[tree.ranks[clades[place].clade]]
+        parent.new = min(odds / (odds + parent.known + 1e-300), 1 - 1e-9)
+
+
+@inner_kernel
+def weigh(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, shares: np.ndarray) -> None:
+    """Apply Bayes' rule with the class weights, from the taxa upward."""
+    for place in range(len(clades) - 1, 0, -1):
+        own = shares[place]
+        if own.total:
+            known, new = (1 - own.new) * own.ratio, own.new * own.ratio / max(own.ratio, 1) ** constants.damping
+            own.new, ratio = new / (known + new), known + new
+        else:
+            ratio = prior.ratios[tree.nodes[clades[place].clade]]
+        own.share *= ratio
+        shares[clades[place].parent].ratio += own.share
+    for place in range(1, len(clades)):
+        shares[place].share /= shares[clades[place].parent].ratio
+
+
+@inner_kernel
+def prefer_names(clades: np.ndarray, prior: Prior, shares: np.ndarray) -> None:
+    """Give the share of a clade whose nearest reference has no name to the named ones that are as near and as heavy."""
+    for place in range(1, len(clades)):
+        unnamed = clades[place]
+        if unnamed.named_distance > unnamed.distance:
+            total = 0.0
+            for other in range(unnamed.parent + 1, len(clades)):
+                total += shares[other].share if replaces(clades[other], unnamed, prior) else 0
+            if total:
+                for other in range(unnamed.parent + 1, len(clades)):
+                    if replaces(clades[other], unnamed, prior):
+                        shares[other].share *= 1 + shares[place].share / total
+                shares[place].share = 0
+
+
+@inner_kernel
+def replaces(named: np.ndarray, unnamed: np.ndarray, prior: Prior) -> bool:
+    is_as_near = named.parent == unnamed.parent and named.named_distance <= unnamed.distance
+    return is_as_near and named.named_distance == named.distance and prior.weights[named.clade] >= prior.weights[unnamed.clade]
