@@ -21,8 +21,7 @@ HIT = np.dtype(
         ("edits", np.int32),  # mismatches, and inserted and deleted bases
         ("distance", np.int32),  # edits, of which each block counts at most MAX_BLOCK_EDITS
         ("score", np.int32),  # the read's aligned bases, less twice the distance. Unrelated bases add about nothing.
-        ("gaps", np.int32),
-        ("gap_bases", np.int32),
+        ("gap_bases", np.int32),  # inserted and deleted, unless they make up for each other within a block
     ]
 )
 
@@ -34,6 +33,7 @@ class Hits(NamedTuple):
     table: np.ndarray  # HIT
     stretches: np.ndarray  # int32[n_reads, 2]: the start and end of the part of each read that was aligned
     is_pair: np.ndarray  # whether that part has a break
+    gaps: np.ndarray  # int32: the number of gaps in its alignment to its first hit, which has most votes
     n_blocks: np.ndarray  # int32: how many blocks that part has
     block_offsets: np.ndarray  # int64: where each read's uint8[hit, block] starts in `block_edits`
     block_edits: np.ndarray

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Constants(NamedTuple):
-    n_hits: float = 96  # references that are aligned to a read
+    n_hits: float = 64  # references that are aligned to a read
     # A base of the read that a reference does not reach costs these edits, plus the edits per base of the reference
     # or, if that is more, `unseen_factor` times the best hit's. A fragment thus never ties with a whole reference.
     unseen_cost: float = 0.01
@@ -26,10 +26,18 @@ class Constants(NamedTuple):
     # edits beyond twice the least distance, each further edit costs `far_cost` nats.
     far: float = 6
     far_cost: float = 1
-    fitted_novelty: float = 0.05  # the value of `novelty` that leaves the network's odds of new clades as they are
+    # Copies of the gene in one genome differ by about this share of their bases. Unless a read matches exactly, species
+    # whose distances differ by less are given equal shares. That matters for long reads only: it is under 1 edit in V4.
+    resolution: float = 0.003
+    fitted_novelty: float = 0.02  # the value of `novelty` that leaves the network's odds of new clades as they are
     size_power: float = 0.75  # The network takes a taxon to be as common as this power of its number of sequences.
     weight_power: float = 1
     damping: float = 1
+    # A named reference among unnamed ones may be mislabelled if it stands for less than this share of them, and of its
+    # own taxon. Greengenes has one Bacteroides uniformis among some fifty unnamed copies of B. vulgatus.
+    stray_share: float = 0.2
+    most_strays: float = 4  # More references than this in one place are not all mislabelled.
+    name_margin: float = 1  # Edits that tell no genus from another. Within them a named reference is as near as an unnamed.
 
     # A read is a chimera if two references, one for each end, have fewer edits than the best single one: fewer by
     # `chimera_gain` plus `chimera_noise` times the root of the edits that remain ...

@@ -13,7 +13,6 @@ class Features(NamedTuple):
     linear_divergence: float  # distance per 10 bases, not as a logarithm
     exactness: float  # 1 / (1 + distance)
     substitutions: float  # per 100 bases
-    gaps: float  # per 100 bases. Long reads' errors are often gaps, and the differences between relatives are not.
     votes: float  # seeds that it shares with the read, as a share of the most that any reference does
     # How it compares with the other clades of its parent
     excess: float  # distance beyond the nearest one's
@@ -38,10 +37,11 @@ class Features(NamedTuple):
     is_unnamed: float
     # The read
     length: float  # log(bases / 250)
+    gaps: float  # per 100 bases. Long reads' errors are often gaps, and the differences between relatives are not.
     unexplained: float  # edits per 100 bases that remain in a mosaic of all hits
 
 
-N_FEATURES = len(Features._fields)
+N_FEATURES = len(Features._fields)  # `run_network` needs a multiple of 3.
 
 CLADE = np.dtype(
     [
@@ -49,6 +49,8 @@ CLADE = np.dtype(
         ("parent", np.int32),  # its parent's place among the read's clades; the first is the root, with -1 for both
         ("distance", np.float32),
         ("named_distance", np.float32),  # to the nearest reference that has a real name at this rank or below
+        ("support", np.float32),  # its references that are about as near as its nearest
+        ("typicality", np.float32),  # of that named reference: the share of its taxon's references that are about as near
         ("score", np.float32),  # log odds of the read being of this clade, against a new one in the same parent
     ]
 )
@@ -59,4 +61,5 @@ class CladeScores(NamedTuple):
 
     offsets: np.ndarray  # int64
     clades: np.ndarray  # CLADE
+    lengths: np.ndarray  # for each read, the bases that were compared
     nearest: np.ndarray  # for each read that has any, its nearest hit

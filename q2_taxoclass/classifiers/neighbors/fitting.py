@@ -19,7 +19,7 @@ N_LEVELS = 5  # species, genus, family, order, and all higher ranks
 # sequences are far more often of a species that the rest lack than a sample's reads are.
 COPIES = 0.3  # of the very strain that the reference has
 KNOWN = 0.4  # of another strain of a known species
-NEW = np.array([0.1, 0.035, 0.012, 0.006, 0.003])  # of a new species, a new genus, and so on
+NEW = np.array([0.07, 0.016, 0.006, 0.003, 0.0015])  # of a new species, a new genus, and so on, where the references have names
 
 # More trials or passes gained nothing on the tuning eighth. With fewer, UNITE's genera lost 0.01 of F-measure.
 MAX_TRIALS, MAX_TRIAL_BASES, TRIALS_PER_SEQUENCE = 6000, 4e6, 2
@@ -46,7 +46,10 @@ def collect_examples(
         for part in thread_map(lambda trials: run_trials(library, constants, trials), tasks, n_jobs):
             parts.append(part)
             advance(1)
-    shares = np.append(NEW[levels_of(library.taxonomy)], [KNOWN, 0])
+    taxonomy = library.taxonomy
+    is_named = library.named_depths[: len(taxonomy), None] > np.arange(taxonomy.n_ranks)
+    named_shares = np.average(is_named, axis=0, weights=library.sizes**constants.size_power)
+    shares = np.append(NEW[levels_of(taxonomy)] * named_shares, [KNOWN, 0])
     shares[COPY] = COPIES
     counts = np.bincount(np.concatenate([part.kinds for part in parts]) % len(shares), minlength=len(shares))
     weights = shares / shares[counts > 0].sum() * counts.sum() / counts.clip(min=1)

@@ -28,6 +28,9 @@ class Evidence(NamedTuple):
 
 class Prior(NamedTuple):
     odds: np.ndarray  # for each rank, the odds of a new clade as a multiple of those that the network was fitted with
+    species_rank: int  # counted from 0
+    shares_ties: bool  # whether equally near species get equal shares, however many references each has
+    margins: np.ndarray  # for each rank, the edits by which a named reference may be further and still give the name
     ratios: np.ndarray  # for each taxon, its class weight over the share that the network takes it to have
     weights: np.ndarray  # for each clade, the greatest class weight in it
 
@@ -40,18 +43,19 @@ class NeighborsScorer(Scorer):
         most_taxa = np.sort(np.diff(self.library.owners.starts))[-int(self.constants.n_hits) :].sum()
         return max(CLADES_PER_BATCH // min(int(most_taxa), n_taxa), 1)
 
-    def prior(self, weights: np.ndarray | None, novelty: float) -> Prior:
+    def prior(self, weights: np.ndarray | None, novelty: float, shares_ties: bool = False) -> Prior:
         taxonomy, tree, constants = self.library.taxonomy, self.tree, self.constants
-        ranks = np.arange(taxonomy.n_ranks)
-        odds = np.where(ranks < taxonomy.species_rank - 1, novelty / constants.fitted_novelty, 1.0)
+        is_above_species = np.arange(1, taxonomy.n_ranks + 1) < taxonomy.species_rank
+        odds = np.where(is_above_species, novelty / constants.fitted_novelty, 1.0)
         odds[0] = 0  # A read that passed the screen keeps its domain.
+        species = taxonomy.species_rank - 1, shares_ties
         if weights is None:
-            return Prior(odds, np.ones(len(taxonomy)), np.ones(len(tree.nodes)))
+            return Prior(odds, *species, constants.name_margin * is_above_species, np.ones(len(taxonomy)), np.ones(len(tree.nodes)))
         shares = self.library.sizes**constants.size_power
         heaviest = np.zeros(len(tree.nodes) + 1)
         np.maximum.at(heaviest, np.column_stack([taxonomy.lineages[: len(taxonomy)], tree.leaves]), weights[:, None])
         ratios = (weights / shares * shares.sum()) ** constants.weight_power
-        return Prior(odds, ratios.clip(min=1e-100), heaviest[:-1])
+        return Prior(odds, *species, np.zeros(len(odds)), ratios.clip(min=1e-100), heaviest[:-1])
 
     def evidence(self, reads: Located) -> Evidence:
         from q2_taxoclass.classifiers.neighbors.kernels.chimeras import find_chimeras

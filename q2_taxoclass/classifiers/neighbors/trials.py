@@ -99,6 +99,9 @@ def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcom
     ranks = tree.ranks[clades]
     is_root = evidence.clades["parent"] < 0
     rows = np.flatnonzero(~is_root & ((ranks == 0) | (tree.parents[clades] == lineages[trial, ranks - 1])))
+    # Where a read has no name itself, finding nothing of its label does not make it new.
+    is_judged = (ranks[rows] < np.where(kinds == COPY, n_ranks, kinds)[trial[rows]]) | (ranks[rows] < library.named_depths[taxa[trial[rows]]])
+    rows = rows[is_judged]
     rows = rows[np.argsort(trial[rows] * n_ranks + ranks[rows], kind="stable")]
     _, firsts, sizes = np.unique(trial[rows] * n_ranks + ranks[rows], return_index=True, return_counts=True)
     is_right = (clades[rows] == lineages[trial[rows], ranks[rows]]) | (clades[rows] == tree.leaves[taxa[trial[rows]]])

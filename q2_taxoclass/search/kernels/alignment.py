@@ -26,7 +26,7 @@ LANES = 32  # references that advance together
 DOUBTFUL, UNRELATED = 8, 12  # edits in a block
 MIN_MATCHES = 22  # Even in DNA that is 80% A and T, under one diagonal in 10,000 matches a block so well by chance.
 WORD = 8  # bases that must match exactly before a diagonal is counted out
-REACH = 300  # bases to either side in which a block is looked for; each further block that fails adds its own length
+REACH = 96  # bases to either side in which a block is looked for. It grows with each further block that fails.
 NOWHERE = 1 << 30
 
 # The rows of `Workspace.bands`. A band is the rises and falls of the edit distance from each diagonal to the next.
@@ -39,7 +39,6 @@ LANE = np.dtype(
         ("least", np.int64),  # the band's least score, less that of its first diagonal
         ("doubted", np.int64),  # edits since the last block that matched well
         ("reach", np.int64),  # how far to look for the next block; 0 if it is expected in the band
-        ("mismatches", np.int64),  # of this block on the middle diagonal
         ("entered", np.int64),  # whether a block has begun inside the reference
     ]
 )
@@ -49,7 +48,7 @@ class Workspace(NamedTuple):
     lanes: np.ndarray  # LANE[LANES]
     bands: np.ndarray  # uint32[N_ROWS * LANES]
     windows: np.ndarray  # uint32[16, 2 * LANES]: for each base code, the low and the high halves of what it matches
-    steps: np.ndarray  # uint32[BLOCK, 2 * LANES]: the cells reached along a diagonal, and those reached by an insertion
+    steps: np.ndarray  # uint32[BLOCK, 2 * LANES]: the cells reached along a diagonal, then by an insertion
 
 
 @kernel
@@ -92,17 +91,20 @@ def align(
     hits: np.ndarray,
     block_edits: np.ndarray,
     workspace: Workspace,
-) -> None:
-    """Fill in `hits`, whose reference and diagonal are given, and uint8 block_edits[hit, block]."""
+) -> int:
+    """Fill in `hits`, whose reference and diagonal are given, and uint8 block_edits[hit, block].
+
+    Return the number of gaps in the first hit. Counting them takes longer than aligning, so the others go without.
+    """
     lanes, bands, windows, steps = workspace
-    is_pair = has_break(blocks)
+    is_pair, n_gaps = has_break(blocks), 0
     for first in range(0, len(hits), LANES):
         n_lanes = min(LANES, len(hits) - first)
         for i in range(n_lanes):
             hit, lane = hits[first + i], lanes[i]
             lane.start, lane.diagonal, lane.entered = offsets[hit.reference], hit.diagonal, 0
             lane.length = offsets[hit.reference + 1] - lane.start
-            hit.edits = hit.distance = hit.gaps = hit.gap_bases = 0
+            hit.edits = hit.distance = hit.gap_bases = 0
         for block in range(len(blocks)):
             position, end = blocks[block, 0], blocks[block, 1]
             bases = read[position:end]
@@ -119,13 +121,12 @@ def align(
                         if lane.entered and lane.reach < MAX_LENGTH:
                             gap = abs(found - position - lane.diagonal)
                             hit.edits += max(gap - lane.doubted, 0)
-                            hit.gaps, hit.gap_bases = hit.gaps + 1, hit.gap_bases + gap
+                            hit.gap_bases += gap
                         lane.diagonal = found - position
                         lane.least = lane.doubted = bands[RISES * LANES + i] = bands[FALLS * LANES + i] = 0
                     if found != NOWHERE:
                         lane.reach = 0
                 matches = window(planes, lane.start, lane.length, position + lane.diagonal - MIDDLE, ALL)
-                lane.mismatches = len(bases) - count_bits(matching(words, matches, MIDDLE))
                 for base in range(4):
                     windows[1 << base, i], windows[1 << base, LANES + i] = matches[base], matches[base] >> uint64(32)
             advance(bases, n_lanes, bands, windows, steps)
@@ -138,19 +139,19 @@ def align(
                 hit.distance += block_edits[first + i, block]
                 lane.least = least
                 if edits < UNRELATED:
-                    if row != MIDDLE or edits != lane.mismatches:
-                        gaps, gap_bases = count_gaps(steps, len(bases), i, row, begins)
-                        hit.gaps, hit.gap_bases = hit.gaps + gaps, hit.gap_bases + gap_bases
+                    if first + i == 0 and edits:
+                        n_gaps += count_gaps(steps, len(bases), row, begins)
                     if row != MIDDLE:
                         lane.diagonal += row - MIDDLE
                         lane.least = move_band(bands, i, row - MIDDLE)
+                        hit.gap_bases += min(abs(row - MIDDLE), edits)
                 if not lane.entered:
                     hit.diagonal, lane.entered = lane.diagonal, position + lane.diagonal >= 0
                 if block == 0 or position + MIDDLE + lane.diagonal < lane.length or begins:
                     hit.last_diagonal = lane.diagonal
                 lane.doubted = lane.doubted + edits if edits >= DOUBTFUL else 0
-                if edits >= DOUBTFUL:
-                    lane.reach = max(lane.reach + BLOCK, REACH)
+                if edits >= UNRELATED:
+                    lane.reach = max(lane.reach + 2 * BLOCK, REACH)
                 elif lane.reach < MAX_LENGTH or 0 <= position + lane.diagonal < lane.length - MIDDLE:
                     lane.reach = 0
         for i in range(n_lanes):
@@ -160,6 +161,7 @@ def align(
             hit.score = hit.read_end - hit.read_start - 2 * hit.distance
             hit.reference_start = min(max(hit.read_start + hit.diagonal, 0), length)
             hit.reference_end = min(max(hit.read_end + hit.last_diagonal, 0), length)
+    return n_gaps
 
 
 @inner_kernel
@@ -211,22 +213,20 @@ def move_band(bands: np.ndarray, lane: int, by: int) -> int:
 
 
 @inner_kernel
-def count_gaps(steps: np.ndarray, n_columns: int, lane: int, row: int, begins: bool) -> tuple[int, int]:
-    """Trace a block back from its last row, and return the number of gaps on the way and their bases."""
-    gaps = gap_bases = 0
-    column, in_gap = n_columns - 1, False
+def count_gaps(steps: np.ndarray, n_columns: int, row: int, begins: bool) -> int:
+    """Trace the first lane back through a block from its last row, and return the number of gaps on the way."""
+    gaps, column, in_gap = 0, n_columns - 1, False
     while column >= 0 and 0 <= row < BAND:
-        if steps[column, lane] >> row & 1:
+        if steps[column, 0] >> row & 1:
             column, in_gap = column - 1, False
             continue
-        gaps, gap_bases, in_gap = gaps + (not in_gap), gap_bases + 1, True
-        if steps[column, LANES + lane] >> row & 1:
+        gaps, in_gap = gaps + (not in_gap), True
+        if steps[column, LANES] >> row & 1:
             column, row = column - 1, row + 1
         else:
             row -= 1
-    if row != MIDDLE and not begins:  # A gap at the very end of the block before looked like a mismatch there.
-        gaps, gap_bases = gaps + (not in_gap), gap_bases + abs(row - MIDDLE)
-    return gaps, gap_bases
+    # A gap at the very end of the block before looked like a mismatch there.
+    return gaps + (row != MIDDLE and not begins and not in_gap)
 
 
 @inner_kernel

@@ -8,11 +8,12 @@ from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
 from q2_taxoclass.core.kernels.sequences import grown, longest
 from q2_taxoclass.search.hits import HIT, MAX_HITS, Hits
 from q2_taxoclass.search.kernels.alignment import align, cut_blocks, has_break, new_workspace
-from q2_taxoclass.search.kernels.seeds import VOTE, Seeds, take_best, vote
+from q2_taxoclass.search.kernels.seeds import Seeds, find_diagonals, new_ballot, take_best, vote
 
 # A hit is near if its edits per base are at most NEAR_FACTOR times the best hit's, plus NEAR_MARGIN. The margin keeps
 # the references that run on into a read's adapter among the near ones.
 NEAR_FACTOR, NEAR_MARGIN = 1.5, 0.02
+MISSING_COST = 0.15  # edits for each base that a hit lacks, so that a fragment does not decide the stretch for all
 COVERING = 0.8  # the share of the near hits that must reach each end of the common stretch
 SLACK = 3  # bases by which gaps near its ends leave a hit's coordinates uncertain
 # An end of a read gets hits of its own if its edits exceed what the rest of the read leads one to expect: by MIN_EXCESS
@@ -41,29 +42,34 @@ def search(
 ) -> Hits:
     """Search each read i, passing over the references r with groups[r] == hidden[i], unless `groups` is empty."""
     n_reads, n_references = len(read_offsets) - 1, len(offsets) - 1
-    tally, touched = np.zeros(n_references, np.uint32), np.empty(n_references + 1, np.uint32)
-    chosen, blocks, workspace = np.empty(MAX_HITS, np.int64), np.empty((longest(read_offsets), 2), np.int64), new_workspace()
+    ballot, blocks, workspace = new_ballot(n_references, longest(read_offsets)), np.empty((longest(read_offsets), 2), np.int64), new_workspace()
     ends, block_ends = np.zeros(n_reads + 1, np.int64), np.zeros(n_reads + 1, np.int64)
     stretches, block_counts = np.zeros((n_reads, 2), np.int32), np.zeros(n_reads, np.int32)
-    table, block_edits = np.empty(n_reads * (effort.n_hits + N_END_HITS), HIT), np.empty(0, np.uint8)
-    is_pair = np.zeros(n_reads, np.bool_)
+    table, block_edits = np.empty(n_reads * (effort.n_hits + N_END_HITS) + MAX_HITS, HIT), np.empty(0, np.uint8)
+    is_pair, gaps = np.zeros(n_reads, np.bool_), np.zeros(n_reads, np.int32)
     for i in range(n_reads):
         read = bases[read_offsets[i] : read_offsets[i + 1]]
         start, end, n_hits, n_blocks = np.int64(0), len(read), np.int64(0), np.int64(0)
         first, last = start, end  # the bases whose seeds vote
         for n_wanted in effort.n_hits, np.int64(N_END_HITS):
-            n_touched = vote(read[first:last], seeds, int(effort.budget * max(last - first, 250)), tally, touched)
-            if len(groups):
-                n_touched = hide(touched[:n_touched], groups, hidden[i], tally)
-            n_chosen = take_best(tally, touched[:n_touched], n_wanted, n_wanted if n_hits else MAX_HITS, chosen)
-            table = grown(table, ends[i] + n_hits + n_chosen)
-            n_aligned, n_hits = n_hits, add_hits(table[ends[i] :], n_hits, chosen[:n_chosen], first)
+            n_seeds = vote(read[first:last], seeds, int(effort.budget * max(last - first, 250)), ballot)
+            for reference in range(len(groups)):
+                ballot.tally[reference] *= groups[reference] != hidden[i]
+            table, n_aligned = grown(table, ends[i] + n_hits + MAX_HITS), n_hits
+            for hit in table[ends[i] : ends[i] + n_aligned]:
+                ballot.tally[hit.reference] = 0
+            found = table[ends[i] + n_aligned :]
+            n_hits += take_best(ballot, n_wanted, 0 if n_aligned else MAX_HITS, found)
+            find_diagonals(seeds, ballot, n_seeds, found[: n_hits - n_aligned])
+            for hit in found[: n_hits - n_aligned]:
+                hit.diagonal, hit.votes = hit.diagonal - first, 0 if n_aligned else hit.votes
             hits = table[ends[i] : ends[i] + n_hits]
             for may_narrow in effort.compare and not n_aligned, False:
                 n_blocks = cut_blocks(read, start, end, blocks)
                 block_edits = grown(block_edits, block_ends[i] + n_hits * n_blocks)
                 edits = block_edits[block_ends[i] : block_ends[i] + n_hits * n_blocks].reshape(n_hits, n_blocks)
-                align(read, blocks[:n_blocks], planes, offsets, hits[n_aligned:], edits[n_aligned:], workspace)
+                n_gaps = align(read, blocks[:n_blocks], planes, offsets, hits[n_aligned:], edits[n_aligned:], workspace)
+                gaps[i] = gaps[i] if n_aligned else n_gaps
                 if not (may_narrow and n_hits):
                     break
                 start, end = common_stretch(hits, len(read), effort.usual_length)
@@ -77,23 +83,7 @@ def search(
         ends[i + 1], block_ends[i + 1] = ends[i] + n_hits, block_ends[i] + n_hits * n_blocks
         stretches[i, 0], stretches[i, 1], block_counts[i] = start, end, n_blocks
         is_pair[i] = has_break(blocks[:n_blocks])
-    return Hits(ends, table[: ends[-1]], stretches, is_pair, block_counts, block_ends, block_edits[: block_ends[-1]])
-
-
-@inner_kernel
-def add_hits(hits: np.ndarray, n_earlier: int, chosen: np.ndarray, first: int) -> int:
-    """Add what `take_best` chose for the read from base `first` on, if it is no hit yet. Return the number of hits."""
-    n_hits = n_earlier
-    for entry in chosen:
-        is_new = True
-        for hit in hits[:n_earlier]:
-            is_new &= hit.reference != entry >> 32
-        if is_new:
-            hit = hits[n_hits]
-            hit.reference, hit.votes = entry >> 32, 0 if n_earlier else (entry & 0xFFFFFFFF) // VOTE
-            hit.diagonal = entry % VOTE - VOTE // 2 - first
-            n_hits += 1
-    return n_hits
+    return Hits(ends, table[: ends[-1]], stretches, is_pair, gaps, block_counts, block_ends, block_edits[: block_ends[-1]])
 
 
 @inner_kernel
@@ -114,18 +104,6 @@ def poorly_matched_end(hits: np.ndarray, edits: np.ndarray, blocks: np.ndarray) 
     return found
 
 
-@inner_kernel
-def hide(touched: np.ndarray, groups: np.ndarray, hidden: int, tally: np.ndarray) -> int:
-    n_kept = 0
-    for reference in touched:
-        if groups[reference] == hidden:
-            tally[reference] = 0
-        else:
-            touched[n_kept] = reference
-            n_kept += 1
-    return n_kept
-
-
 @kernel
 def common_stretch(hits: np.ndarray, read_length: int, usual_length: int) -> tuple[int, int]:
     """Return the start and end of the part of a read that most of its near hits cover.
@@ -137,11 +115,10 @@ def common_stretch(hits: np.ndarray, read_length: int, usual_length: int) -> tup
         widest, narrowest = max(widest, hit.read_end - hit.read_start), min(narrowest, hit.read_end - hit.read_start)
     if narrowest >= read_length - SLACK:
         return 0, read_length
-    rates, least = np.empty(len(hits)), np.inf
+    rates, least, expected = np.empty(len(hits)), np.inf, min(widest, usual_length)
     for i, hit in enumerate(hits):
         span = min(hit.read_end - hit.read_start, usual_length)
-        # The 1 is what a shorter hit is expected to miss. A hit on under half as much as others is a fragment.
-        rates[i] = (hit.distance + 1) / span if 2 * span > min(widest, usual_length) else np.inf
+        rates[i] = (hit.distance + MISSING_COST * (expected - span)) / expected if 2 * span > expected else np.inf
         least = min(least, rates[i])
     starts, ends = np.zeros(read_length + 1, np.int32), np.zeros(read_length + 1, np.int32)
     n_near = 0
@@ -151,7 +128,7 @@ def common_stretch(hits: np.ndarray, read_length: int, usual_length: int) -> tup
             ends[read_length - hit.read_end] += 1
             n_near += 1
     before, after = quantile(starts, COVERING * n_near), quantile(ends, COVERING * n_near)
-    if 2 * (read_length - before - after) <= min(widest, usual_length):  # The near hits lie on different parts.
+    if 2 * (read_length - before - after) <= expected:  # The near hits lie on different parts.
         return 0, read_length
     return before * (before > SLACK), read_length - after * (after > SLACK)
 

@@ -8,11 +8,10 @@ from numpy import uint32, uint64
 from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
 from q2_taxoclass.core.kernels.sequences import longest, write_kmers
 
-MIN_SEEDS = 16  # are counted whatever they cost
-MAX_VOTES = 1023  # More count as so many.
-VOTE = 1 << 17  # A tally is votes * VOTE + diagonal + VOTE // 2.
-FULL = (1 << 32) - 1  # A tally that wrapped round to 0 would be listed twice.
-SAME_DIAGONAL = 12
+MIN_SEEDS = 16  # that several references share are counted, whatever they cost
+N_ROWS = 16  # A tally is read as so many rows, whose columns' maxima show where the best references are.
+SAME_DIAGONAL = 12  # bases
+UNPLACED = 1 << 30
 
 
 class Seeds(NamedTuple):
@@ -52,31 +51,45 @@ def index_seeds(bases: np.ndarray, offsets: np.ndarray, members: np.ndarray, see
                 seeds.references[uint64(slot)], seeds.positions[uint64(slot)] = reference, at[i]
 
 
+class Ballot(NamedTuple):
+    """Room for the seeds of one read and their votes."""
+
+    buckets: np.ndarray
+    at: np.ndarray
+    sizes: np.ndarray
+    tally: np.ndarray  # uint16: the votes of each reference; all 0 between reads
+    maxima: np.ndarray  # uint16
+    candidates: np.ndarray  # uint32
+
+
 @kernel
-def vote(read: np.ndarray, seeds: Seeds, budget: int, tally: np.ndarray, touched: np.ndarray) -> int:
-    """Tally the read's seeds in each reference, and list in `touched` those with any. Return their number.
+def new_ballot(n_references: int, longest_read: int) -> Ballot:
+    n_columns = (n_references // N_ROWS + 1) | 1  # With an odd number, a column is spread over the cache's sets.
+    seeds = np.empty((3, longest_read), np.int64)
+    tally, maxima = np.zeros(N_ROWS * n_columns, np.uint16), np.zeros(n_columns, np.uint16)
+    return Ballot(seeds[0], seeds[1], seeds[2], tally, maxima, np.empty(len(tally), uint32))
+
+
+@inner_kernel
+def vote(read: np.ndarray, seeds: Seeds, budget: int, ballot: Ballot) -> int:
+    """Give each reference a vote for each seed that it shares with the read. List those seeds, and return their number.
 
     Common seeds cost the most and tell the least, so only the rarest are counted, up to `budget` entries of the index.
-    A reference's diagonal is that of its first two seeds that agree, which chance matches seldom do.
     """
-    buckets, at, sizes = np.empty(len(read), np.int64), np.empty(len(read), np.int64), np.empty(len(read), np.int64)
+    buckets, at, sizes, tally = ballot.buckets, ballot.at, ballot.sizes, ballot.tally
     n_seeds = list_seeds(read, seeds.k, seeds.step, len(seeds.starts) - 1, buckets, at)
     for i in range(n_seeds):
-        sizes[i] = seeds.starts[uint64(buckets[i] + 1)] - seeds.starts[uint64(buckets[i])]
-    largest = largest_affordable(sizes[:n_seeds], budget)
-    n_touched = uint64(0)
+        start = seeds.starts[uint64(buckets[i])]
+        buckets[i], sizes[i] = start, seeds.starts[uint64(buckets[i] + 1)] - start
+    largest, n_used = largest_affordable(sizes[:n_seeds], budget), 0
     for i in range(n_seeds):
-        if sizes[i] > largest:
-            continue
-        first, shift = uint64(seeds.starts[buckets[i]]), VOTE // 2 - at[i]
-        for entry in range(first, first + uint64(sizes[i])):
-            reference, diagonal = seeds.references[entry], np.int64(seeds.positions[entry]) + shift
-            earlier = np.int64(tally[reference])
-            touched[n_touched] = reference
-            n_touched += uint64(earlier == 0)
-            counts = (earlier >= 2 * VOTE) | (uint64(earlier - VOTE - diagonal + SAME_DIAGONAL) <= 2 * SAME_DIAGONAL)
-            tally[reference] = min(earlier + VOTE, FULL) if counts else VOTE + diagonal
-    return np.int64(n_touched)
+        buckets[n_used], at[n_used], sizes[n_used] = buckets[i], at[i], sizes[i]
+        n_used += 0 < sizes[i] <= largest
+    references = seeds.references
+    for i in range(n_used):
+        for entry in range(uint64(buckets[i]), uint64(buckets[i] + sizes[i])):
+            tally[references[entry]] += 1
+    return n_used
 
 
 @inner_kernel
@@ -99,30 +112,66 @@ def largest_affordable(sizes: np.ndarray, budget: int) -> int:
     return low if total > budget else total
 
 
-@kernel
-def take_best(tally: np.ndarray, touched: np.ndarray, n_wanted: int, most_tied: int, chosen: np.ndarray) -> int:
-    """Clear the tally, having listed reference << 32 | tally for those with the most votes. Return their number.
+@inner_kernel
+def count_from(values: np.ndarray, least: int) -> int:
+    count, limit = np.int32(0), np.uint16(least)
+    for i in range(len(values)):
+        count = np.int32(count + np.int32(values[i] >= limit))
+    return count
+
+
+@inner_kernel
+def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -> int:
+    """Clear the tally, having written the references with most votes to `hits`, the best first. Return their number.
 
     All that tie for first place are taken, up to `most_tied`, since any of them may be identical to the read.
     """
-    counts = np.zeros(MAX_VOTES + 1, np.int32)
-    for reference in touched:
-        counts[min(tally[reference] // uint32(VOTE), uint32(MAX_VOTES))] += 1
-    cutoff = MAX_VOTES
-    while cutoff > 1 and not counts[cutoff]:
-        cutoff -= 1
-    n_at_cutoff = max(n_wanted, min(counts[cutoff], most_tied))
-    while cutoff > 1 and counts[cutoff] < n_at_cutoff:
-        n_at_cutoff -= counts[cutoff]
-        cutoff -= 1
-    n_chosen = 0
-    for reference in touched:
-        entry = np.int64(tally[reference])
+    tally, maxima, candidates = ballot.tally, ballot.maxima, ballot.candidates
+    n_columns, top = uint64(len(maxima)), np.uint16(0)
+    for column in range(n_columns):
+        most = np.uint16(0)
+        for row in range(N_ROWS):
+            most = max(most, tally[uint64(row) * n_columns + column])
+        maxima[column], top = most, max(top, most)
+    low, high = 1, np.int64(top) + 1  # At least n_wanted columns reach `low`, unless that is 1.
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if count_from(maxima, middle) >= n_wanted else (low, middle)
+    n_candidates = 0
+    for column in range(n_columns):
+        if maxima[column] >= low:
+            for row in range(N_ROWS):
+                candidates[uint64(n_candidates)] = reference = uint64(row) * n_columns + column
+                n_candidates += tally[reference] >= low
+
+    n_hits, votes = 0, np.int64(top)
+    while votes >= low and n_hits < n_wanted:
+        limit, following = n_wanted if n_hits else max(n_wanted, most_tied), 0
+        for reference in candidates[:n_candidates]:
+            following = max(following, tally[reference] if tally[reference] < votes else 0)
+            if tally[reference] == votes and n_hits < limit:
+                hits[n_hits].reference, hits[n_hits].votes = reference, votes
+                n_hits += 1
+        votes = following
+    for reference in range(len(tally)):
         tally[reference] = 0
-        if entry >= cutoff * VOTE:
-            at_cutoff = min(entry // VOTE, MAX_VOTES) == cutoff
-            if n_at_cutoff or not at_cutoff:
-                n_at_cutoff -= at_cutoff
-                chosen[n_chosen] = np.int64(reference) << 32 | entry
-                n_chosen += 1
-    return n_chosen
+    return n_hits
+
+
+@inner_kernel
+def find_diagonals(seeds: Seeds, ballot: Ballot, n_used: int, hits: np.ndarray) -> None:
+    """Give each hit the diagonal of its first two seeds that agree, which chance matches seldom do, or of its last."""
+    tally, references, n_left = ballot.tally, seeds.references, len(hits)
+    for i in range(len(hits)):
+        tally[hits[i].reference], hits[i].diagonal = i + 1, UNPLACED
+    for i in range(n_used):
+        for entry in range(uint64(ballot.buckets[i]), uint64(ballot.buckets[i] + ballot.sizes[i])):
+            if tally[references[entry]]:
+                hit, diagonal = hits[tally[references[entry]] - 1], seeds.positions[entry] - ballot.at[i]
+                if abs(diagonal - hit.diagonal) <= SAME_DIAGONAL:
+                    tally[references[entry]], n_left = 0, n_left - 1
+                hit.diagonal = diagonal
+        if not n_left:
+            break
+    for hit in hits:
+        tally[hit.reference] = 0

@@ -20,10 +20,10 @@ def find_chimeras(hits: Hits, owners: Owners, lineages: np.ndarray, constants: C
         table, n_blocks = hits.table[hits.offsets[read] : hits.offsets[read + 1]], hits.n_blocks[read]
         edits = hits.block_edits[hits.block_offsets[read] : hits.block_offsets[read + 1]].reshape(len(table), n_blocks)
         whole = hits.stretches[read, 1] - hits.stretches[read, 0] - SLACK
-        least, gaps = NONE, 0
+        least, gaps = NONE, hits.gaps[read]
         for hit in table:
             if hit.distance < least and hit.read_end - hit.read_start >= whole:
-                least, gaps = hit.distance, hit.gaps
+                least = hit.distance
         if not constants.chimera_gain <= least < NONE:
             continue
         left, right = np.full(n_blocks, NONE), np.full(n_blocks, NONE)  # the least edits on each side of each block's end

@@ -18,7 +18,6 @@ MAX_DESCRIBED = 1000  # clades of one read whose features are kept for fitting
 TALLY = np.dtype(
     [
         ("substitutions", float32),  # the fewest of any hit
-        ("gaps", float32),  # of the nearest hit
         ("votes", float32),
         ("mosaic", float32),
         ("n_hits", float32),
@@ -46,7 +45,7 @@ def score_clades(
     """
     n_reads = len(hits.offsets) - 1
     offsets, clades, described = np.zeros(n_reads + 1, np.int64), np.empty(0, CLADE), np.empty(0, float32)
-    nearest = np.zeros(n_reads, np.int64)
+    lengths, nearest = np.ones(n_reads), np.zeros(n_reads, np.int64)
     place_of = np.zeros(len(tree.parents) + 1, np.int32)  # Clade -1 is the root, whose place is 0.
     tallies, mosaics, distances = np.empty(0, TALLY), np.empty(0, np.uint8), np.empty(0, float32)
     features, units = np.empty(N_FEATURES, float32), np.empty(N_UNITS, float32)
@@ -78,15 +77,16 @@ def score_clades(
         if len(left_out):
             described = grown(described, offsets[read + 1] * N_FEATURES)
         # Bases beyond the usual length of a reference are most often conserved flanks, which would hide a divergence.
-        length = float32(min(span, usual_length * (2 if hits.is_pair[read] else 1)))
+        lengths[read] = length = float32(min(span, usual_length * (2 if hits.is_pair[read] else 1)))
         for place in range(1, n_clades):
+            own[place].support = max(tallies[place].near / nearness(own[place].distance - least, widths[1]), 1)
             if len(left_out):
                 features = described[(offsets[read] + place) * N_FEATURES :]
-            for i, value in enumerate(describe(own, tallies, place, tree, widths[1], length)):
+            for i, value in enumerate(describe(own, tallies, place, tree, length, hits.gaps[read])):
                 features[i] = value
             own[place].score = run_network(network, features, tallies[place].rank, units)
     n_described = offsets[-1] if len(left_out) else 0
-    return CladeScores(offsets, clades[: offsets[-1]], nearest), described[: n_described * N_FEATURES].reshape(-1, N_FEATURES)
+    return CladeScores(offsets, clades[: offsets[-1]], lengths, nearest), described[: n_described * N_FEATURES].reshape(-1, N_FEATURES)
 
 
 @inner_kernel
@@ -138,9 +138,8 @@ def gather(
             if not place_of[leaf]:
                 n_clades = add_lineage(tree, leaf, n_clades, place_of, clades, tallies, mosaics, n_blocks)
             clade, tally = clades[place_of[leaf]], tallies[place_of[leaf]]
-            if distance < clade.distance:
-                clade.distance, tally.gaps = distance, hit.gaps
-            tally.substitutions = min(tally.substitutions, max(distance - min(hit.gap_bases, 4 * hit.gaps), 0))
+            clade.distance = min(clade.distance, distance)
+            tally.substitutions = min(tally.substitutions, max(distance - hit.gap_bases, 0))
             tally.votes, tally.n_hits = max(tally.votes, hit.votes), tally.n_hits + copies
             tally.close, tally.near, tally.wide = (
                 tally.close + copies * close,
@@ -152,11 +151,14 @@ def gather(
     for place in range(1, n_clades):
         clade = clades[place]
         if clade.distance < FAR:  # So far only taxa have one.
-            ancestor = place
-            while ancestor:
-                if tallies[ancestor].rank < tree.named_depths[clade.clade]:
-                    clades[ancestor].named_distance = min(clades[ancestor].named_distance, clade.distance)
-                ancestor = clades[ancestor].parent
+            typicality = tallies[place].near / nearness(clade.distance - least, widths[1]) / tallies[place].size
+            at = place
+            while at:
+                ancestor = clades[at]
+                is_named = tallies[at].rank < tree.named_depths[clade.clade]
+                if is_named and (clade.distance, -typicality) < (ancestor.named_distance, -ancestor.typicality):
+                    ancestor.named_distance, ancestor.typicality = clade.distance, typicality
+                at = ancestor.parent
     return n_clades
 
 
@@ -174,9 +176,10 @@ def is_within(tree: Tree, clade: int, ancestor: int) -> bool:
 
 @inner_kernel
 def clear(clade: np.ndarray, tally: np.ndarray, mosaic: np.ndarray, number: int, parent: int) -> None:
-    clade.clade, clade.parent, clade.score = number, parent, 0
+    clade.clade, clade.parent = number, parent
+    clade.score = clade.support = clade.typicality = 0
     clade.distance = clade.named_distance = tally.substitutions = tally.second = tally.outer = tally.least_mosaic = FAR
-    tally.gaps = tally.votes = tally.n_hits = tally.close = tally.near = tally.wide = tally.size = tally.n_children = 0
+    tally.votes = tally.n_hits = tally.close = tally.near = tally.wide = tally.size = tally.n_children = 0
     for block in range(len(mosaic)):
         mosaic[block] = MAX_BLOCK_EDITS
 
@@ -225,8 +228,7 @@ def sum_into_parents(clades: np.ndarray, tallies: np.ndarray, mosaics: np.ndarra
             parent, sums = clades[clade.parent], tallies[clade.parent]
             take_least(mosaics, clade.parent, mosaics, place, n_blocks)
             sums.second = min(sums.second, max(clade.distance, parent.distance))
-            if clade.distance < parent.distance or (clade.distance == parent.distance and tally.gaps < sums.gaps):
-                parent.distance, sums.gaps = clade.distance, tally.gaps
+            parent.distance = min(parent.distance, clade.distance)
             sums.substitutions, sums.votes = min(sums.substitutions, tally.substitutions), max(sums.votes, tally.votes)
             sums.least_mosaic, sums.n_hits = min(sums.least_mosaic, tally.mosaic), sums.n_hits + tally.n_hits
             sums.close, sums.near, sums.wide = sums.close + tally.close, sums.near + tally.near, sums.wide + tally.wide
@@ -260,7 +262,7 @@ def log(value: float) -> float:
 
 
 @inner_kernel
-def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, near_width: float, length: float) -> Features:
+def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, length: float, gaps: int) -> Features:
     clade, tally = clades[place], tallies[place]
     parent, sums, root = clades[clade.parent], tallies[clade.parent], tallies[0]
     distance, percent = clade.distance, float32(100) / length
@@ -271,7 +273,6 @@ def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, ne
         float32(min(distance * percent / 10, 5)),
         float32(1 / (1 + distance)),
         log(1 + tally.substitutions * percent),
-        log(1 + tally.gaps * percent),
         float32(tally.votes / root.votes),
         log(1 + excess),
         log(1 + excess / (parent.distance + 2)),
@@ -285,7 +286,7 @@ def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, ne
         log(tally.wide / sums.wide + 1e-4) / float32(3),
         log(1 + tally.mosaic - sums.least_mosaic),
         log(1 + distance - tally.mosaic),
-        log(max(tally.near / nearness(distance - clades[0].distance, near_width), 1)) / float32(2),
+        log(clade.support) / float32(2),
         log(tally.n_hits) / float32(2),
         log(tally.size) / float32(3),
         log(1 + tally.n_children) / float32(2),
@@ -293,6 +294,7 @@ def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, ne
         log(1 if is_first else sums.n_children) / float32(2),
         float32(tree.named_depths[clade.clade] <= tally.rank),
         log(length / 250),
+        log(1 + gaps * percent),
         log(1 + root.mosaic * percent),
     )
 
@@ -301,10 +303,11 @@ def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, ne
 def run_network(network: Network, features: np.ndarray, rank: int, units: np.ndarray) -> float:
     for unit in range(len(units)):
         units[unit] = network.biases[rank, unit]
-    for i in range(N_FEATURES):
-        feature = features[i]
+    inputs = network.inputs
+    for i in range(0, N_FEATURES, 3):  # Three at a time saves two thirds of the loads and stores.
+        first, second, third = features[i], features[i + 1], features[i + 2]
         for unit in range(len(units)):
-            units[unit] += feature * network.inputs[i, unit]
+            units[unit] += first * inputs[i, unit] + second * inputs[i + 1, unit] + third * inputs[i + 2, unit]
     score = network.offsets[rank]
     for unit in range(len(units)):
         score += max(units[unit], float32(0)) * network.outputs[unit]

@@ -17,6 +17,7 @@ SHARES = np.dtype(
     [
         ("share", np.float64),  # of its parent's mass, if that goes to a known child
         ("new", np.float64),  # the share of its mass that goes to a new child
+        ("doubted", np.float64),  # the part of its children's shares that is taken from them
         ("top", np.float64),  # the greatest score of a child
         ("total", np.float64),
         ("known", np.float64),
@@ -36,9 +37,10 @@ def apply_prior(scores: CladeScores, chimeras: np.ndarray, tree: Tree, lineages:
     for read in range(len(offsets) - 1):
         clades = scores.clades[scores.offsets[read] : scores.offsets[read + 1]]
         if len(clades):
-            share_out(clades, tree, prior, constants, shares)
+            resolution = np.floor(constants.resolution * scores.lengths[read]) if clades[0].distance else 0.0
+            share_out(clades, tree, prior, constants, max(resolution, 0.5 * prior.shares_ties), shares)
             weigh(clades, tree, prior, constants, shares)
-            prefer_names(clades, prior, shares)
+            prefer_names(clades, tree, prior, constants, shares)
             first, _, n_shared = chimeras[read]
             shares[0].mass = 1 if first < 0 else REMNANT
             if n_shared > 0:
@@ -47,21 +49,21 @@ def apply_prior(scores: CladeScores, chimeras: np.ndarray, tree: Tree, lineages:
             for place in range(1, len(clades)):
                 own, parent = shares[place], shares[clades[place].parent]
                 own.mass = parent.mass * (1 - parent.new) * own.share
-                is_taxon = not own.total
-                if is_taxon or own.mass * own.new > NEGLIGIBLE / len(clades):
+                is_taxon, kept = not own.total, own.mass * (own.new + (1 - own.new) * own.doubted)
+                if is_taxon or kept > NEGLIGIBLE / len(clades):
                     nodes[end] = tree.nodes[clades[place].clade]
-                    mass[end] = max(own.mass, 1e-300) if is_taxon else own.mass * own.new
+                    mass[end] = max(own.mass, 1e-300) if is_taxon else kept
                     end += 1
         offsets[read + 1] = end
     return offsets, nodes[:end], mass[:end]
 
 
 @inner_kernel
-def share_out(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, shares: np.ndarray) -> None:
-    """Apply the softmax among the children of each clade."""
+def share_out(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, resolution: float, shares: np.ndarray) -> None:
+    """Apply the softmax among the children of each clade. Species within `resolution` edits of the nearest tie."""
     for place in range(len(clades)):
         own = shares[place]
-        own.top, own.total, own.known, own.ratio, own.new = -np.inf, 0, 0, 0, 0
+        own.top, own.total, own.known, own.ratio, own.new, own.doubted = -np.inf, 0, 0, 0, 0, 0
         if place:
             clade = clades[place]
             too_far = max(clade.distance - 2 * clades[0].distance - constants.far, 0)
@@ -71,6 +73,9 @@ def share_out(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants
     for place in range(1, len(clades)):
         own, parent = shares[place], shares[clades[place].parent]
         parent.known += np.exp(min(own.share, 50))
+        clade = clades[place]
+        if tree.ranks[clade.clade] >= prior.species_rank and clade.distance - clades[clade.parent].distance < resolution:
+            own.share = parent.top
         own.share = np.exp(max(constants.sharpness * (own.share - parent.top), -300))
         parent.total += own.share
     for place in range(1, len(clades)):
@@ -97,22 +102,33 @@ def weigh(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, sh
 
 
 @inner_kernel
-def prefer_names(clades: np.ndarray, prior: Prior, shares: np.ndarray) -> None:
-    """Give the share of a clade whose nearest reference has no name to the named ones that are as near and as heavy."""
+def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, shares: np.ndarray) -> None:
+    """Give the share of a clade whose nearest reference has no name to the named ones that are as near and as heavy.
+
+    What a name may owe to a mislabelled reference goes to neither, and stays with the parent.
+    """
     for place in range(1, len(clades)):
-        unnamed = clades[place]
-        if unnamed.named_distance > unnamed.distance:
-            total = 0.0
-            for other in range(unnamed.parent + 1, len(clades)):
-                total += shares[other].share if replaces(clades[other], unnamed, prior) else 0
-            if total:
-                for other in range(unnamed.parent + 1, len(clades)):
-                    if replaces(clades[other], unnamed, prior):
-                        shares[other].share *= 1 + shares[place].share / total
-                shares[place].share = 0
+        unnamed, parent = clades[place], shares[clades[place].parent]
+        if unnamed.named_distance == unnamed.distance:
+            continue
+        total, margin = 0.0, prior.margins[tree.ranks[unnamed.clade]]
+        for other in range(unnamed.parent + 1, len(clades)):
+            total += shares[other].share if replaces(clades[other], unnamed, margin, prior) else 0
+        if not total:
+            continue
+        for other in range(unnamed.parent + 1, len(clades)):
+            named = clades[other]
+            if replaces(named, unnamed, margin, prior):
+                backing = max(named.typicality, named.support / (named.support + unnamed.support)) / constants.stray_share
+                backing = max(backing, (named.support - 1) / constants.most_strays)
+                gained = shares[place].share * shares[other].share / total
+                doubted = gained * max(1 - backing, 0)
+                shares[other].share += gained - doubted
+                parent.doubted += doubted
+        shares[place].share = 0
 
 
 @inner_kernel
-def replaces(named: np.ndarray, unnamed: np.ndarray, prior: Prior) -> bool:
-    is_as_near = named.parent == unnamed.parent and named.named_distance <= unnamed.distance
+def replaces(named: np.ndarray, unnamed: np.ndarray, margin: float, prior: Prior) -> bool:
+    is_as_near = named.parent == unnamed.parent and named.named_distance <= unnamed.distance + margin
     return is_as_near and named.named_distance == named.distance and prior.weights[named.clade] >= prior.weights[unnamed.clade]
