@@ -18,11 +18,13 @@ _HOMES = {
         "RandomForestClassifier",
     ],
     "api": ["classify", "load_model", "save_model"],
-    "evaluation.api": ["cross_validate", "evaluate_classification", "generate_class_weights"],
+    "evaluation.api": ["cross_validate", "generate_class_weights"],
+    "evaluation.comparison": ["evaluate_classification"],
     "io.candidates": ["read_candidates"],
     "io.feature_tables": ["read_samples"],
+    "io.references": ["read_reference"],
     "io.sequences": ["read_sequences"],
-    "io.taxonomy": ["read_taxonomy"],
+    "io.taxonomy": ["read_expected_taxonomy", "read_taxonomy"],
     "io.weights": ["read_class_weights"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]

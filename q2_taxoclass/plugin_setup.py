@@ -10,7 +10,13 @@ import q2_taxoclass
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.core.table import ClassifySettings
-from q2_taxoclass.evaluation.settings import StudySettings, WeightSettings
+from q2_taxoclass.evaluation.settings import (
+    ABUNDANCES_HELP,
+    SAMPLE_READS_HELP,
+    STUDY_HELP,
+    StudySettings,
+    WeightSettings,
+)
 from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.plugin import actions, evaluation, examples, formats, partitions
 from q2_taxoclass.plugin.signatures import describe, register
@@ -131,7 +137,7 @@ register(
     examples={"summarize_classifier": examples.summarize_classifier},
 )
 
-SAMPLE_READS = {"sample_reads": (READS, "The sequences of the table's features, unless its IDs are the sequences.")}
+SAMPLE_READS = {"sample_reads": (READS, SAMPLE_READS_HELP)}
 register(
     plugin.methods,
     **describe(
@@ -158,43 +164,33 @@ register(
     **describe(
         evaluation.evaluate_classification,
         inputs={
-            "expected_taxonomy": (FeatureData[Taxonomy], "The true lineages. Features labelled 'other' are left out."),
-            "observed_taxonomy": (FeatureData[Taxonomy], "The classifier's calls."),
-            "samples": (
-                FeatureTable[Frequency | RelativeFrequency],
-                "Abundances of the features. Without them, every feature counts equally.",
+            "expected_taxonomy": (
+                FeatureData[Taxonomy],
+                "The true lineages. A feature may have several, with ' | ' between them: any of them, or their common "
+                "ancestor, is then right. Features labelled 'other' are left out.",
             ),
+            "observed_taxonomy": (FeatureData[Taxonomy], "The classifier's calls."),
+            "samples": (FeatureTable[Frequency | RelativeFrequency], ABUNDANCES_HELP),
+            "other_taxonomies": (List[FeatureData[Taxonomy]], "More calls for the same reads, to compare with those."),
         },
+        parameters={"names": (List[Str], "A name for observed_taxonomy, and then for each of other_taxonomies.")},
     ),
     name="Evaluate a classification against expected labels",
-    description="Score the calls for reads of known origin, such as a mock community's, at every rank.",
+    description=(
+        "Score the calls for reads of known origin, such as a mock community's, at every rank, and "
+        "compare the expected and the observed composition."
+    ),
     examples={"evaluate_classification": examples.evaluate_classification},
 )
 
 STUDY_INPUTS = {
     **REFERENCE,
-    "samples": (
-        FeatureTable[Frequency],
-        "Samples from your habitat, whose compositions the test samples copy. Feature IDs are keys of sample_reads, "
-        "reference IDs, or sequences. With neither samples nor class_weight, every test sequence counts equally.",
-    ),
+    "samples": (FeatureTable[Frequency], STUDY_HELP["samples"]),
     **SAMPLE_READS,
-    "class_weight": (
-        FeatureTable[RelativeFrequency],
-        "Ready-made weights for the weighted candidates. Without samples they are the test abundances too.",
-    ),
+    "class_weight": (FeatureTable[RelativeFrequency], STUDY_HELP["class_weight"]),
 }
-CANDIDATES = {
-    "candidates": (
-        Metadata,
-        "The classifiers to compare, one per row: a 'method' column, a 'weighted' column, and a column for "
-        "confidence_rule or any parameter of a fit action. By default: naive Bayes, neighbors and the perfect "
-        "classifiers, each uniform and weighted.",
-    )
-}
-CONFIDENCES = {
-    "confidences": (List[Float % Range(0, 1, inclusive_end=True)], "Thresholds at which every candidate is scored.")
-}
+CANDIDATES = {"candidates": (Metadata, STUDY_HELP["candidates"])}
+CONFIDENCES = {"confidences": (List[Float % Range(0, 1, inclusive_end=True)], STUDY_HELP["confidences"])}
 SCORES = {"scores": (formats.TaxoclassScores, "Every metric for each candidate, confidence, sample and rank.")}
 register(
     plugin.pipelines,

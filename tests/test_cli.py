@@ -1,5 +1,6 @@
 import bz2
 import gzip
+import io
 import lzma
 import os
 import resource
@@ -9,13 +10,18 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from helpers import BASE_READS, BIN, case_file, fasta, fitted, run
 
 import q2_taxoclass
-from q2_taxoclass import classify, save_model
+from q2_taxoclass import classify, example_data, save_model
 from q2_taxoclass.cli import main
+from q2_taxoclass.core.table import Table
+from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.io.rank_table import split_by_rank
 
 REFERENCE, TAXONOMY, READS = (case_file("base", name) for name in ("reference.fasta", "taxonomy.tsv", "reads.fasta"))
 
@@ -43,6 +49,57 @@ def test_ids_come_out_as_typed_from_a_pipe(model):
     reads = fasta(dict(zip(ids, BASE_READS.values(), strict=False)))
     lines = run("taxoclass", "classify", model, "-", input=reads).stdout.splitlines()
     assert [line.split("\t")[0] for line in lines] == ["Feature ID", *ids]
+
+
+def test_a_sequence_table_gives_a_column_for_each_rank(model, tmp_path):
+    reads = [*dict.fromkeys(BASE_READS.values()), "AT" * 50]
+    pd.DataFrame(1, ["sample"], reads).to_csv(tmp_path / "seqtab.csv")
+    text = taxoclass("-q", "classify", model, tmp_path / "seqtab.csv", "--format", "ranks").stdout
+    table = pd.read_csv(io.StringIO(text), sep="\t", index_col=0)
+    assert table.index.tolist() == reads
+    assert " ".join(table.columns) == "Kingdom Phylum Class Order Family Genus Species Confidence Strand"
+    names = [[name[3:] for name in label.split("; ")] for label in classify(reads[:-1], fitted("naive-bayes"))["Taxon"]]
+    assert [row.dropna().tolist() for _, row in table.iloc[:, :7].iterrows()] == [*names, []]
+
+
+@pytest.mark.parametrize(
+    ("first", "titles", "row"),
+    [
+        ("d:Bacteria;g:=1+1", "Domain Genus", "Bacteria '=1+1"),
+        ("Bacteria;b", "Kingdom Phylum", "Bacteria b"),
+        ("Bacillus;g__", "Rank1 Rank2", "Bacillus NA"),
+    ],
+)
+def test_ranks_get_titles_and_no_formulas(first, titles, row):
+    table = Table(["read"], np.zeros(1, int), {"Taxon": np.array([first], object)})
+    columns = split_by_rank(table, Taxonomy([first], ";")).columns
+    assert (" ".join(columns), " ".join(one[0] for one in columns.values())) == (titles, row)
+
+
+def test_the_other_commands_give_the_python_apis_results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    reference, reads, table = (example_data.REFERENCE, example_data.TAXONOMY), example_data.READS, example_data.TABLE
+    Path("candidates").write_text("id,method,weighted\nnb,naive-bayes,yes\n")
+    habitat = "--samples", table, "--sample-reads", reads, "--candidates", "candidates", "--folds", 2
+    for command in [
+        ("fit", "naive-bayes", *reference, "-o", "model"),
+        ("summarize", "model", "-o", "model.html"),
+        ("generate-class-weights", "model", table, "--sample-reads", reads, "-o", "weights"),
+        ("classify", "model", reads, "-o", "plain"),
+        ("classify", "model", reads, "--class-weight", "weights", "-o", "weighted"),
+        ("evaluate-classification", example_data.EXPECTED, "plain", "weighted", "-o", "mock", "--report", "mock.html"),
+        ("cross-validate", *reference, *habitat, "--confidences", 0.6, "-o", "scores"),
+    ]:
+        assert taxoclass(*command).exit_code == 0, command
+    assert "naive-bayes classifier" in Path("model.html").read_text()
+    assert "The F-measure of weighted is" in Path("mock.html").read_text()
+    samples, reads = q2_taxoclass.read_samples(table), q2_taxoclass.read_sequences(reads)
+    weights = q2_taxoclass.generate_class_weights(samples, q2_taxoclass.load_model("model"), reads)
+    assert q2_taxoclass.read_class_weights("weights") == weights.to_dict()
+    settings = {"candidates": q2_taxoclass.read_candidates("candidates"), "confidences": [0.6], "folds": 2}
+    study = q2_taxoclass.cross_validate(*q2_taxoclass.read_reference(*reference), samples, reads, **settings)
+    pd.testing.assert_frame_equal(pd.read_csv("scores", sep="\t"), study.scores, check_dtype=False, atol=1e-9)
+    assert "Both outputs" in taxoclass("evaluate-classification", "plain", "plain", "-o", "x", "--report", "x").output
 
 
 def test_repairs_are_printed(tmp_path):

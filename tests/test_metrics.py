@@ -100,5 +100,5 @@ def test_a_mock_community_leaves_other_reads_out():
     )
     assert study.summary["f_measure"].tolist() == pytest.approx([1, 0.722222])
     assert evaluate_classification(expected, observed).summary["f_measure"].tolist() == pytest.approx([1, 4 / 9])
-    with pytest.raises(ValueError, match="4 of 6 features have no observed"):
+    with pytest.raises(ValueError, match="4 of 5 features have no observed"):
         evaluate_classification(expected, {0: "A"})

@@ -1,22 +1,41 @@
 """The commands. Each reads its files, calls what the QIIME 2 action of the same name calls, and writes the result."""
 
 import inspect
-from typing import Any
+import os
+from typing import IO, Any
 
 import click
 
 import q2_taxoclass
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
-from q2_taxoclass.cli.options import INPUT, OUTPUT, options_of
-from q2_taxoclass.cli.running import running
+from q2_taxoclass.cli.options import INPUT, OUTPUT, options_of, output_option
+from q2_taxoclass.cli.running import running, second_output
 from q2_taxoclass.core.table import ClassifySettings, classify_reads
+from q2_taxoclass.evaluation.settings import (
+    ABUNDANCES_HELP,
+    CONFIDENCES,
+    SAMPLE_READS_HELP,
+    STUDY_HELP,
+    StudySettings,
+    WeightSettings,
+)
+from q2_taxoclass.io.feature_tables import read_samples
 from q2_taxoclass.io.model_file import write_model
 from q2_taxoclass.io.models import read_classifier
+from q2_taxoclass.io.rank_table import split_by_rank
+from q2_taxoclass.io.references import read_reference
 from q2_taxoclass.io.sequences import read_sequences
 from q2_taxoclass.io.tables import write_table
-from q2_taxoclass.io.taxonomy import read_taxonomy
+from q2_taxoclass.io.taxonomy import read_expected_taxonomy, read_taxonomy
 from q2_taxoclass.io.weights import read_class_weights
+
+ONE_FILE = "Without TAXONOMY, the lineages are read from the headers of REFERENCE."
+FORMAT_HELP = (
+    "'qiime' gives the lineage in one column. 'ranks' gives a column for each rank, for phyloseq and spreadsheets."
+)
+SAMPLE_READS = click.option("--sample-reads", type=INPUT, help=SAMPLE_READS_HELP)
+REPORT = click.option("--report", type=OUTPUT, metavar="PAGE", help="Write the report too, as one web page.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
@@ -36,17 +55,16 @@ def fit() -> None:
 
 
 def _add_fit_command(classifier: type[Classifier]) -> None:
-    @fit.command(classifier.method, help=inspect.getdoc(classifier))
+    @fit.command(classifier.method, help=inspect.getdoc(classifier), epilog=ONE_FILE)
     @click.argument("reference", type=INPUT)
-    @click.argument("taxonomy", type=INPUT)
+    @click.argument("taxonomy", type=INPUT, required=False)
     @click.option("--class-weight", type=INPUT, help=CLASS_WEIGHT_HELP)
     @options_of(classifier)
-    @click.option("-o", "--output", type=OUTPUT, required=True, metavar="MODEL", help="The model file to write.")
-    def command(reference: str, taxonomy: str, class_weight: str | None, output: str, **settings: Any) -> None:
+    @output_option("MODEL", required=True)
+    def command(reference: str, taxonomy: str | None, class_weight: str | None, output: str, **settings: Any) -> None:
         with running(output, reference, taxonomy, class_weight) as file:
-            weights = read_class_weights(class_weight) if class_weight else None
-            labels = read_taxonomy(taxonomy)
-            write_model(classifier(class_weight=weights, **settings).fit(read_sequences(reference), labels), file)
+            unfitted = classifier(class_weight=_weights(class_weight), **settings)
+            write_model(unfitted.fit(*read_reference(reference, taxonomy)), file)
 
 
 for _classifier in CLASSIFIERS.values():
@@ -58,18 +76,126 @@ for _classifier in CLASSIFIERS.values():
 @click.argument("reads", type=INPUT)
 @click.option("--class-weight", type=INPUT, help=SWAPPED_WEIGHT_HELP)
 @options_of(ClassifySettings)
-@click.option("-o", "--output", type=OUTPUT, default="-", metavar="TABLE", help="[default: standard output]")
-def classify(model: str, reads: str, class_weight: str | None, output: str, **settings: Any) -> None:
-    """Classify READS with MODEL, which is a model file or a TaxonomicClassifier .qza."""
+@click.option("--format", type=click.Choice(["qiime", "ranks"]), default="qiime", show_default=True, help=FORMAT_HELP)
+@output_option("TABLE")
+def classify(model: str, reads: str, class_weight: str | None, format: str, output: str, **settings: Any) -> None:
+    """Classify READS with MODEL, which is a model file or a TaxonomicClassifier .qza.
+
+    READS may also be DADA2's sequence table, or a feature table whose IDs are sequences.
+    """
     with running(output, model, reads, class_weight) as file:
-        scoring = read_classifier(model).scoring(read_class_weights(class_weight) if class_weight else None)
-        write_table(classify_reads(read_sequences(reads), scoring, ClassifySettings(**settings)), file)
+        scoring = read_classifier(model).scoring(_weights(class_weight))
+        table = classify_reads(read_sequences(reads), scoring, ClassifySettings(**settings))
+        write_table(split_by_rank(table, scoring.taxonomy) if format == "ranks" else table, file)
 
 
 @main.command()
 @click.argument("classifier", type=INPUT)
-@click.option("-o", "--output", type=OUTPUT, required=True, metavar="MODEL", help="The model file to write.")
+@output_option("MODEL", required=True)
 def convert(classifier: str, output: str) -> None:
     """Save a TaxonomicClassifier .qza, ours or q2-feature-classifier's naive Bayes, as a small model file."""
     with running(output, classifier) as file:
         write_model(read_classifier(classifier), file)
+
+
+@main.command()
+@click.argument("model", type=INPUT)
+@output_option("PAGE", required=True)
+def summarize(model: str, output: str) -> None:
+    """Write a web page on a classifier: its settings, repairs and weights, and the taxa that it cannot tell apart."""
+    from q2_taxoclass.reports.classifier import classifier_page
+
+    with running(output, model) as file:
+        file.write(classifier_page(read_classifier(model)).encode())
+
+
+@main.command("generate-class-weights")
+@click.argument("model", type=INPUT)
+@click.argument("samples", type=INPUT)
+@SAMPLE_READS
+@options_of(WeightSettings)
+@output_option("TABLE")
+def generate_class_weights(model: str, samples: str, sample_reads: str | None, output: str, **settings: Any) -> None:
+    """Estimate how common each taxon of MODEL is in your habitat, from the feature table SAMPLES."""
+    with running(output, model, samples, sample_reads) as file:
+        inputs = read_samples(samples), read_classifier(model), sample_reads and read_sequences(sample_reads)
+        file.write(q2_taxoclass.generate_class_weights(*inputs, **settings).to_csv(sep="\t").encode())
+
+
+@main.command("cross-validate", epilog=ONE_FILE)
+@click.argument("reference", type=INPUT)
+@click.argument("taxonomy", type=INPUT, required=False)
+@click.option("--samples", type=INPUT, help=STUDY_HELP["samples"])
+@SAMPLE_READS
+@click.option("--class-weight", type=INPUT, help=STUDY_HELP["class_weight"])
+@click.option("--candidates", type=INPUT, help=STUDY_HELP["candidates"])
+@click.option(
+    "--confidences",
+    type=float,
+    multiple=True,
+    default=CONFIDENCES,
+    show_default=True,
+    help=f"{STUDY_HELP['confidences']} Repeat the option for each.",
+)
+@options_of(StudySettings)
+@output_option("SCORES")
+@REPORT
+def cross_validate(
+    reference: str,
+    taxonomy: str | None,
+    samples: str | None,
+    sample_reads: str | None,
+    class_weight: str | None,
+    candidates: str | None,
+    output: str,
+    report: str | None,
+    **settings: Any,
+) -> None:
+    """Find the classifier and the confidence that suit your reference and habitat."""
+    inputs = reference, taxonomy, samples, sample_reads, class_weight, candidates
+    with running(output, *inputs) as file, second_output(report, output, *inputs) as page:
+        study = q2_taxoclass.cross_validate(
+            *read_reference(reference, taxonomy),
+            read_samples(samples) if samples else None,
+            sample_reads and read_sequences(sample_reads),
+            _weights(class_weight),
+            q2_taxoclass.read_candidates(candidates) if candidates else None,
+            **settings,
+        )
+        _write_study(study, file, page)
+
+
+@main.command("evaluate-classification")
+@click.argument("expected", type=INPUT)
+@click.argument("observed", type=INPUT, nargs=-1, required=True)
+@click.option("--samples", type=INPUT, help=ABUNDANCES_HELP)
+@output_option("SCORES")
+@REPORT
+def evaluate_classification(
+    expected: str, observed: tuple[str, ...], samples: str | None, output: str, report: str | None
+) -> None:
+    """Score one or more tables of calls, OBSERVED, against the true lineages, as for a mock community.
+
+    A feature may have several rows in EXPECTED: any of those lineages, or their common ancestor, is right. Features
+    that are expected to be 'other' are left out. Each classification is named after its file.
+    """
+    from q2_taxoclass.evaluation.comparison import name_classifications
+
+    inputs = expected, *observed, samples
+    with running(output, *inputs) as file, second_output(report, output, *inputs) as page:
+        names = [os.path.basename(path) for path in observed]
+        calls = name_classifications(
+            names if len(set(names)) == len(names) else observed, [*map(read_taxonomy, observed)]
+        )
+        table = read_samples(samples) if samples else None
+        _write_study(q2_taxoclass.evaluate_classification(read_expected_taxonomy(expected), calls, table), file, page)
+
+
+def _weights(path: str | None) -> dict[str, float] | None:
+    return read_class_weights(path) if path else None
+
+
+def _write_study(study: Any, scores: IO[bytes], page: IO[bytes] | None) -> None:
+    study.write_scores(scores)
+    if page:
+        page.write(study.report().encode())

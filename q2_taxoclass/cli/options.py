@@ -44,3 +44,9 @@ def options_of(settings: type) -> Callable[[Callable[..., None]], Callable[..., 
         return command
 
     return decorate
+
+
+def output_option(what: str, required: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    help = "The file to write. It is compressed if its name ends in .gz, .bz2 or .xz."
+    choice: dict[str, Any] = {"required": True} if required else {"default": "-", "show_default": "standard output"}
+    return click.option("-o", "--output", type=OUTPUT, metavar=what, help=help, **choice)

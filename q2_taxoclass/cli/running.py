@@ -8,6 +8,7 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import IO
 
 import click
@@ -49,6 +50,13 @@ def open_output(output: str, *inputs: str | None) -> Iterator[IO[bytes]]:
     with contextlib.nullcontext(sys.stdout.buffer) if output == "-" else atomic_output(output) as file:
         yield file
         file.flush()
+
+
+def second_output(path: str | None, first: str, *inputs: str | None) -> AbstractContextManager[IO[bytes] | None]:
+    """Open an optional output, such as a report, inside `running`."""
+    if path and os.path.realpath(path) == os.path.realpath(first):
+        raise click.UsageError(f"Both outputs would go to {path}. Give each its own name.")
+    return open_output(path, *inputs) if path else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

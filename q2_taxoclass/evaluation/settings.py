@@ -6,6 +6,23 @@ from q2_taxoclass.classifiers.base import ignore_unlabelled_parameter, read_leng
 from q2_taxoclass.core.parameters import checked_values, n_jobs_parameter, parameter, random_state_parameter
 
 CONFIDENCES = (0.5, 0.7, 0.95)
+SAMPLE_READS_HELP = "The sequences of the table's features, unless its IDs are the sequences."
+ABUNDANCES_HELP = "Abundances of the features. Without them, every feature counts equally."
+STUDY_HELP = {
+    "samples": (
+        "Samples from your habitat, whose compositions the test samples copy. Feature IDs are keys of sample_reads, "
+        "reference IDs, or sequences. With neither samples nor class_weight, every test sequence counts equally."
+    ),
+    "class_weight": (
+        "Ready-made weights for the weighted candidates. Without samples they are the test abundances too."
+    ),
+    "candidates": (
+        "The classifiers to compare, one per row: a 'method' column, a 'weighted' column, and a column for "
+        "confidence_rule or any parameter of a fit action. By default: naive Bayes, neighbors and the perfect "
+        "classifiers, each uniform and weighted."
+    ),
+    "confidences": ("Thresholds at which every candidate is scored."),
+}
 
 
 @dataclass(kw_only=True)

@@ -71,6 +71,9 @@ class Study:
         }
         return Study(**keyed, notes=notes)
 
+    def write_scores(self, file: IO[bytes]) -> None:
+        file.write(self.scores.to_csv(sep="\t", index=False, float_format="%.10g").encode())
+
     def write(self, file: IO[str]) -> None:
         json.dump({name: getattr(self, name).to_dict("list") for name in TABLES} | {"notes": self.notes}, file)
 

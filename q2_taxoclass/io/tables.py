@@ -107,3 +107,8 @@ def write_table(table: Table, file: IO[bytes], quoted: bool = False) -> None:
 
 def _cell(value: Any) -> str:
     return "" if value is None or value != value else str(value)
+
+
+def as_text(cell: str) -> str:
+    """Put an apostrophe in front of what a spreadsheet would take for a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

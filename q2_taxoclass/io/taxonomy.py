@@ -1,14 +1,16 @@
 """Reading taxonomy tables."""
 
+import re
 import sys
 
 from q2_taxoclass.core.taxonomy import label_key
 from q2_taxoclass.io.files import FilePath, open_input
-from q2_taxoclass.io.tables import LABEL_COLUMNS, find_column, read_sheet
+from q2_taxoclass.io.lineages import NOT_A_RANK, check_tree, rank_of_column, standard_lineages
+from q2_taxoclass.io.tables import LABEL_COLUMNS, Row, Sheet, find_column, read_sheet
 
-ID_COLUMNS = ("featureid", "id", "otuid", "asvid", "seqid", "sequenceid", "accession", "otu", "asv")
-RANK_COLUMNS = {"domain", "superkingdom", "kingdom", "supergroup", "division", "subdivision", "phylum", "subphylum"}
-RANK_COLUMNS |= {"class", "subclass", "order", "suborder", "family", "subfamily", "genus", "species", "subspecies"}
+ID_COLUMNS = ("featureid", "id", "otuid", "asvid", "seqid", "sequenceid", "accession", "otu", "asv", "taxid")
+MISSING = ("", "NA")
+ALTERNATIVES = " | "
 
 
 def read_taxonomy(path: FilePath) -> dict[str, str]:
@@ -17,11 +19,51 @@ def read_taxonomy(path: FilePath) -> dict[str, str]:
     The table has IDs and then lineages, or one named column per rank. A header is otherwise optional.
     """
     labels: dict[str, str] = {}
+    rows, has_header = _labelled_rows(path)
+    lineages = standard_lineages(dict.fromkeys(label for _, _, label in rows))
+    for line, name, label in rows:
+        label = lineages[label]
+        earlier = labels.setdefault(name, label)
+        if earlier != label and label_key(earlier) != label_key(label) and (has_header or (earlier and label)):
+            raise ValueError(
+                f"Duplicate ID: line {line:,} of {path} gives {name!r} the taxonomy {label!r}, and an "
+                f"earlier line gave it {earlier!r}. Keep one row for each sequence."
+            )
+    check_tree(dict.fromkeys(lineages.values()), path)
+    return labels
+
+
+def read_expected_taxonomy(path: FilePath) -> dict[str, list[str]]:
+    """Like `read_taxonomy`, but an ID may have several lineages: in several rows, or in one cell with ' | ' between."""
+    pairs = []
+    for _, name, cell in _labelled_rows(path)[0]:
+        pairs += [(name, label) for label in (cell.split(ALTERNATIVES) if ";" in cell else [cell])]
+    lineages = standard_lineages(dict.fromkeys(label for _, label in pairs))
+    expected: dict[str, list[str]] = {}
+    for name, label in pairs:
+        expected.setdefault(name, []).append(lineages[label])
+    return expected
+
+
+def _labelled_rows(path: FilePath) -> tuple[list[tuple[int, str, str]], bool]:
+    """Return (line, ID, label) for each row, and whether the table has a header."""
     with open_input(path, "FeatureData[Taxonomy]") as file:
-        _, header, rows, separator = read_sheet(file, path, _is_header)
-        id_column, label_columns = _columns(header)
+        sheet = read_sheet(file, path, _is_header)
+        titles, header, rows, separator = sheet
+        if not header:
+            id_column, label_columns = 0, [1]
+        elif (label_column := find_column(header, LABEL_COLUMNS)) is not None:
+            id_column, label_columns = _id_column(header, [label_column]), [label_column]
+        else:
+            if rank_of_column(header[0]) is not None and find_column(header, ID_COLUMNS) is None:
+                header.insert(0, "")  # R leaves the column of row names out of the header.
+                titles.insert(0, "")
+            rows = iter(listed := list(rows))
+            id_column, label_columns = _rank_columns(sheet, listed, path)
+
+        labelled = []
         for line, cells in rows:
-            if separator == ";" and len(cells) > 2 and label_columns == [max(len(header) - 1, 1)]:
+            if separator in (";", "|") and len(cells) > 2 and label_columns == [max(len(header) - 1, 1)]:
                 cells[label_columns[0] :] = [";".join(cells[label_columns[0] :])]  # The lineage was not quoted.
             if len(cells) > (len(header) or 2) and not _has_known_extras(header, cells, separator):
                 raise ValueError(
@@ -29,37 +71,51 @@ def read_taxonomy(path: FilePath) -> dict[str, str]:
                     f"{cells!r:.150}. Add a header that names a 'Taxon' column or the ranks, and put quotes around "
                     "any lineage that contains the separator."
                 )
-            names = [cells[column] for column in label_columns if column < len(cells)]
-            label = ";".join("" if name == "NA" else name for name in names)
+            label = ";".join(_name(cells, column) for column in label_columns)
+            if len(label_columns) > 1:
+                label = label.rstrip(";")
             if words := "".join(cells[id_column : id_column + 1]).removeprefix(">").split():
-                earlier = labels.setdefault(words[0], sys.intern(label))
-                if earlier != label and label_key(earlier) != label_key(label) and (header or (earlier and label)):
-                    raise ValueError(
-                        f"Duplicate ID: line {line:,} of {path} gives {words[0]!r} the taxonomy {label!r}, and an "
-                        f"earlier line gave it {earlier!r}. Keep one row for each sequence."
-                    )
-    if not any(labels.values()):
+                labelled.append((line, words[0], sys.intern(label)))
+    if not any(label for _, _, label in labelled):
         raise ValueError(f"{path} has no taxonomy rows. Each row needs a sequence ID, a tab and a lineage.")
-    return labels
+    return labelled, bool(header)
 
 
 def _is_header(names: list[str]) -> bool:
-    has_ranks = len(set(names) & RANK_COLUMNS) > 1
+    has_ranks = len({rank_of_column(name) for name in names} - {None}) > 1
     return has_ranks or (len(names) > 1 and not set(names).isdisjoint(LABEL_COLUMNS))
 
 
-def _columns(header: list[str]) -> tuple[int, list[int]]:
-    """Return the column of the IDs and those that make up the lineage."""
-    if not header:
-        return 0, [1]
-    label = find_column(header, LABEL_COLUMNS)
-    if label is None and header[0] in RANK_COLUMNS:
-        header.insert(0, "")  # R leaves the column of row names out of the header.
-    labels = [label] if label is not None else [i for i, name in enumerate(header) if name in RANK_COLUMNS]
-    identifier = find_column(header, ID_COLUMNS)
-    return int(0 in labels) if identifier is None else identifier, labels
+def _id_column(header: list[str], label_columns: list[int]) -> int:
+    named = find_column(header, ID_COLUMNS)
+    return int(0 in label_columns) if named is None else named
+
+
+def _rank_columns(sheet: Sheet, rows: list[Row], path: FilePath) -> tuple[int, list[int]]:
+    """Return the column of the IDs, and the columns of the ranks that are in use, from the top down."""
+    ranks = {i: rank for i, name in enumerate(sheet.header) if (rank := rank_of_column(name)) is not None}
+    id_column = _id_column(sheet.header, list(ranks))
+    if len(set(ranks.values())) < len(ranks):
+        titles = [sheet.titles[i] for i in ranks if list(ranks.values()).count(ranks[i]) > 1]
+        raise ValueError(f"{path} has more than one column for a rank: {titles}. Keep one.")
+    # A column of names among the ranks, or next to them, may be a rank whose title we do not know.
+    for column in range(max(min(ranks) - 1, 0), min(max(ranks) + 2, len(sheet.header))):
+        if column not in (*ranks, id_column) and not NOT_A_RANK.fullmatch(sheet.header[column]):
+            names = (_name(cells, column) for _, cells in rows)
+            if name := next((name for name in names if not re.fullmatch(r"[\d\s.,%eE+-]*", name)), None):
+                raise ValueError(
+                    f"It is not clear whether the column {sheet.titles[column]!r} of {path}, which holds {name!r:.60}, "
+                    "is a rank. If it is, give it the rank's name as its title, or call all the ranks Rank1, Rank2 "
+                    "and so on. Otherwise remove it, or call it Notes."
+                )
+    in_use = [column for column in ranks if any(_name(cells, column) for _, cells in rows)]
+    return id_column, sorted(in_use, key=ranks.__getitem__)
+
+
+def _name(cells: list[str], column: int) -> str:
+    return "" if column >= len(cells) or cells[column] in MISSING else cells[column]
 
 
 def _has_known_extras(header: list[str], cells: list[str], separator: str | None) -> bool:
     """Tell whether surplus cells surely are not part of the lineage, as a confidence after a tab is not."""
-    return separator == "\t" and not header and ";" in cells[1]
+    return separator == "\t" and not header and bool(re.search(r"[;|]|,[a-z]:", cells[1]))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from q2_taxoclass.io.feature_tables import parse_biom
 from q2_taxoclass.io.files import FilePath, open_input
+from q2_taxoclass.io.lineages import standard_lineages
 from q2_taxoclass.io.tables import LABEL_COLUMNS, find_column, read_sheet
 
 WEIGHT_COLUMNS = ("weight", "weights", "classweight", "relativefrequency", "relativeabundance", "abundance")
@@ -30,7 +31,10 @@ def read_class_weights(path: FilePath) -> dict[str, float]:
             )
     if not weights:
         raise ValueError(f"{path} has no weights. Each row needs a taxon label, a tab and a number.")
-    return weights
+    standard: dict[str, float] = {}
+    for label, lineage in standard_lineages(weights).items():
+        standard[lineage] = standard.get(lineage, 0) + weights[label]
+    return standard
 
 
 def _text_rows(file: io.BufferedReader, path: FilePath) -> Iterator[tuple[int, str, float]]:

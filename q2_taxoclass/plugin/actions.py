@@ -11,9 +11,9 @@ from sklearn.pipeline import Pipeline
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.progress import reporting
 from q2_taxoclass.core.table import ClassifySettings, classify_reads
+from q2_taxoclass.io.references import read_reference
 from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.io.tables import write_table
-from q2_taxoclass.io.taxonomy import read_taxonomy
 from q2_taxoclass.io.weights import read_class_weights
 from q2_taxoclass.stock_action import as_stock_pipeline
 
@@ -31,7 +31,7 @@ def fit_action(classifier: type[Classifier]) -> Callable[..., Pipeline]:
     ) -> Pipeline:
         with reporting():
             unfitted = classifier(class_weight=weights_of(class_weight), **settings)
-            fitted = unfitted.fit(reference_reads, read_taxonomy(str(reference_taxonomy)))
+            fitted = unfitted.fit(*read_reference(reference_reads.path, str(reference_taxonomy)))
         return as_stock_pipeline(fitted)
 
     fit.__name__ = fit.__qualname__ = action_id(classifier)

@@ -12,8 +12,9 @@ import q2_taxoclass
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.progress import reporting
 from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings
+from q2_taxoclass.io.references import read_reference
 from q2_taxoclass.io.sequences import SequenceFile
-from q2_taxoclass.io.taxonomy import read_taxonomy
+from q2_taxoclass.io.taxonomy import read_expected_taxonomy, read_taxonomy
 from q2_taxoclass.plugin.actions import weights_of, write_page
 from q2_taxoclass.plugin.formats import TaxoclassScoresFormat, TaxoclassStepFormat
 from q2_taxoclass.plugin.jobs import own_action
@@ -37,8 +38,14 @@ def evaluate_classification(
     expected_taxonomy: TSVTaxonomyFormat,
     observed_taxonomy: TSVTaxonomyFormat,
     samples: biom.Table = None,
+    other_taxonomies: TSVTaxonomyFormat = None,
+    names: list = None,  # type: ignore[assignment]  # noqa: RUF013
 ) -> None:
-    expected, observed = read_taxonomy(str(expected_taxonomy)), read_taxonomy(str(observed_taxonomy))
+    from q2_taxoclass.evaluation.comparison import OBSERVED, name_classifications
+
+    calls = [read_taxonomy(str(one)) for one in [observed_taxonomy, *(other_taxonomies or [])]]
+    observed = name_classifications(names or [OBSERVED, *(f"other {i}" for i in range(1, len(calls)))], calls)
+    expected = read_expected_taxonomy(str(expected_taxonomy))
     write_page(output_dir, q2_taxoclass.evaluate_classification(expected, observed, samples).report())
 
 
@@ -82,7 +89,7 @@ def _plan_study(
     """Draw the folds"""
     from q2_taxoclass.evaluation.plan import plan_study
 
-    reference = reference_reads, read_taxonomy(str(reference_taxonomy))
+    reference = read_reference(reference_reads.path, str(reference_taxonomy))
     habitat = samples, sample_reads, weights_of(class_weight)
     plan = TaxoclassStepFormat()
     with reporting(), open(str(plan), "wb") as file:
@@ -109,7 +116,8 @@ def _run_study_job(
 def _collate_scores(results: TaxoclassStepFormat) -> TaxoclassScoresFormat:
     """Join the jobs' scores"""
     scores = TaxoclassScoresFormat()
-    _study_of(results).scores.to_csv(str(scores), sep="\t", index=False, float_format="%.10g")
+    with open(str(scores), "wb") as file:
+        _study_of(results).write_scores(file)
     return scores
 
 

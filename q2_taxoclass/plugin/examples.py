@@ -122,6 +122,7 @@ def generate_class_weights(use: Usage) -> None:
 def evaluate_classification(use: Usage) -> None:
     inputs = {"expected_taxonomy": _taxonomy(use, "expected", example_data.EXPECTED), "samples": _samples(use)}
     observed = _taxonomy(use, "observed", example_data.EXPECTED, n_ranks=6)  # calls that stop at the genus
+    inputs |= {"other_taxonomies": [_taxonomy(use, "others", example_data.EXPECTED)], "names": ["genus", "species"]}
     _run(use, "evaluate_classification", {"visualization": "Visualization"}, observed_taxonomy=observed, **inputs)
 
 

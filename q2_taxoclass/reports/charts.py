@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.ticker import MaxNLocator
 
 from q2_taxoclass.reports.page import Chart, chart
@@ -68,6 +69,24 @@ def calibration(bins: pd.DataFrame, ranks: list[int], labels: dict[str, str]) ->
     return drawn
 
 
+def stacked_bars(shares: pd.DataFrame, description: str) -> Chart:
+    """Draw a bar for each column, with a colour for each row. What a column lacks of 1 is grey."""
+    palette = [colour for i, colour in enumerate(colormaps["tab20"](range(20))) if i != 15]  # without its light grey
+    rest = 1 - shares.sum().to_numpy()
+    parts = list(zip(shares.index, shares.to_numpy(), palette, strict=False))
+    parts += [("all others", rest, "#dddddd")] if rest.max() > 1e-9 else []
+    with chart(description, 1.1 + 0.4 * shares.shape[1] + 0.11 * len(parts)) as drawn:
+        axes, left, bars = drawn.figure.subplots(), np.zeros(shares.shape[1]), []
+        for _, widths, colour in parts:
+            bars.append(axes.barh(range(len(widths)), widths, left=left, color=colour, edgecolor="white", lw=0.5)[0])
+            left = left + widths
+        axes.set_yticks(range(len(left)), [_short(name) for name in shares.columns])
+        axes.set(xlim=(0, 1), ylim=(len(left) - 0.5, -0.5), xlabel="Share of the reads")
+        axes.grid(visible=False)
+        drawn.figure.legend(bars, [_short(name, 62) for name, _, _ in parts], loc="outside lower center", ncols=2)
+    return drawn
+
+
 def _styles(labels: dict[str, str]) -> dict[str, dict[str, Any]]:
     return {
         name: {"color": COLOURS[i % len(COLOURS)], "marker": "os^Dv"[i // len(COLOURS) % 5], "markersize": 3.5}
@@ -79,5 +98,6 @@ def _legend(drawn: Chart, axes: Any, labels: dict[str, str]) -> None:
     drawn.figure.legend(axes.lines[: len(labels)], map(_short, labels.values()), loc="outside lower center", ncols=3)
 
 
-def _short(label: str) -> str:
-    return (label if len(label) <= 42 else f"{label[:20]}…{label[-20:]}").replace("_", " ", label.startswith("_"))
+def _short(label: str, width: int = 42) -> str:
+    end = width // 2 - 1
+    return (label if len(label) <= width else f"{label[:end]}…{label[-end:]}").replace("_", " ", label.startswith("_"))

@@ -13,6 +13,8 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
+from q2_taxoclass.io.tables import as_text
+
 STYLE: Any = {
     "axes.grid": True,
     "axes.axisbelow": True,
@@ -65,7 +67,7 @@ def render(title: str, verdict: list[str], sections: list[Section]) -> str:
 def _tsv(table: pd.DataFrame) -> bytes:
     """Write a table in which no text is taken for a formula by a spreadsheet."""
     text = table.select_dtypes(exclude=["number", "bool"]).columns
-    defused = {name: table[name].astype(str).str.replace(r"^(?=\s*[=+\-@])", "'", regex=True) for name in text}
+    defused = {name: table[name].astype(str).map(as_text) for name in text}
     return table.assign(**defused).to_csv(sep="\t", index=False, float_format="%.6g").encode()
 
 

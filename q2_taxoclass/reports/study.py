@@ -1,4 +1,4 @@
-"""The report of a cross-validation, and of one classification against its expected labels."""
+"""The report of a cross-validation."""
 
 from typing import Any
 
@@ -22,10 +22,6 @@ N_COSTLY = 15
 def study_page(study: Study) -> str:
     rank = int(study.summary["rank"].max())
     deepest = study.summary[study.summary["rank"] == rank].sort_values("f_measure", ascending=False, kind="stable")
-    return _cross_validation(study, deepest, rank) if len(study.jobs) else _classification(study, deepest, rank)
-
-
-def _cross_validation(study: Study, deepest: pd.DataFrame, rank: int) -> str:
     in_sample = dict(zip(study.jobs["candidate"], study.jobs["in_sample"], strict=True))
     labels = {name: f"{name} (in-sample)" if marked else name for name, marked in in_sample.items()}
     is_ceiling = deepest["candidate"].map(in_sample).astype(bool)
@@ -45,7 +41,7 @@ def _cross_validation(study: Study, deepest: pd.DataFrame, rank: int) -> str:
                 "were fitted on the whole reference, test sequences included."
             ],
             charts.box_plots(folds[folds["rank"] == rank], labels),
-            _metric_table(ranking, ["candidate", "confidence"]),
+            metric_table(ranking, ["candidate", "confidence"]),
             {"summary": study.summary, "folds": folds},
         ),
         Section(
@@ -55,7 +51,7 @@ def _cross_validation(study: Study, deepest: pd.DataFrame, rank: int) -> str:
         ),
         _calibration(study, rank, labels),
         _significance(study, confidence, rank),
-        _costly_taxa(study, winner),
+        costly_taxa(study, winner),
         _times(study, labels),
         Section("Inputs", study.notes),
     ]
@@ -85,7 +81,7 @@ def _verdict(study: Study, winner: pd.Series, rivals: pd.DataFrame, ceilings: pd
     return lines
 
 
-def _metric_table(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+def metric_table(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     shown = table[[*keys, *HEADINGS]]
     if "f_measure_se" in table and table["f_measure_se"].notna().all():
         shown = shown.assign(
@@ -130,7 +126,7 @@ def _significance(study: Study, confidence: float, rank: int) -> Section:
     return Section("Significance", [text], table=pd.DataFrame(table), downloads={"significance": tests})
 
 
-def _costly_taxa(study: Study, chosen: pd.Series) -> Section:
+def costly_taxa(study: Study, chosen: pd.Series, named: bool = True) -> Section:
     def rows(table: pd.DataFrame) -> pd.DataFrame:
         level = table["confidence"].isna() | (table["confidence"] == chosen["confidence"])
         return table[level & (table["candidate"] == chosen["candidate"])]
@@ -141,20 +137,20 @@ def _costly_taxa(study: Study, chosen: pd.Series) -> Section:
     taxa = pairs.groupby("expected").agg(reads=("reads", "sum"), observed=("observed", "first"))
     taxa = taxa.sort_values("reads", ascending=False, kind="stable").head(N_COSTLY).reset_index()
     table = {
-        "Expected": taxa["expected"].map(_tail),
+        "Expected": taxa["expected"].map(last_names),
         "Share of all reads lost": (taxa["reads"] / total).map("{:.2%}".format),
-        "Most often called": taxa["observed"].map(_tail),
+        "Most often called": taxa["observed"].map(last_names),
     }
     text = "The expected taxa that lose the most reads to wrong or shallow calls" if len(taxa) else "No call is wrong"
     return Section(
         "The taxa that cost most",
-        [f"{text}, for {chosen['candidate']}." if len(study.jobs) else f"{text}."],
+        [f"{text}, for {chosen['candidate']}." if named else f"{text}."],
         table=pd.DataFrame(table) if len(taxa) else None,
         downloads={"errors": pairs},
     )
 
 
-def _tail(label: Any) -> str:
+def last_names(label: Any) -> str:
     """Keep the ranks from the last two real names on, which is what tells lineages apart."""
     names = label.split(";")
     named = [i for i, name in enumerate(names) if not name.endswith("__")]
@@ -174,29 +170,3 @@ def _times(study: Study, labels: dict[str, str]) -> Section:
     }
     shown = pd.DataFrame(table).rename(index=labels).rename_axis("Candidate").reset_index()
     return Section("Time", ["The median over the folds."], table=shown, downloads={"times": study.jobs})
-
-
-def _classification(study: Study, deepest: pd.DataFrame, rank: int) -> str:
-    result = deepest.iloc[0]
-    scores = study.scores.drop(columns=["candidate", "fold", "confidence"])
-    verdict = [
-        f"The F-measure is {result['f_measure']:.3f} at rank {rank}, with precision {result['precision']:.3f} and "
-        f"recall {result['recall']:.3f}.",
-        *study.notes,
-    ]
-    sections = [
-        Section(
-            "Accuracy by rank",
-            ["The mean over samples, weighted by their reads. Rank 1 is the top of the lineage."],
-            charts.by_rank(study.summary, {result["candidate"]: result["candidate"]}),
-            _metric_table(study.summary, ["rank"]),
-        ),
-        Section(
-            "Samples",
-            [f"Scores at rank {rank}."],
-            table=_metric_table(scores[scores["rank"] == rank], ["sample"]),
-            downloads={"scores": scores},
-        ),
-        _costly_taxa(study, result),
-    ]
-    return render("Classification accuracy", verdict, sections)

@@ -1,0 +1,129 @@
+"""Scoring one or more classifications of reads whose origin is known, as in a mock community."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from q2_taxoclass.core.sequences import has_ids
+from q2_taxoclass.core.taxonomy import UNASSIGNED, split_ranks
+from q2_taxoclass.evaluation.metrics import cut_labels
+from q2_taxoclass.evaluation.samples import Samples
+from q2_taxoclass.evaluation.study import Study, collate, score_calls
+
+LEFT_OUT = "other"
+EXPECTED, OBSERVED = "expected", "observed"
+
+
+@dataclass(frozen=True)
+class Comparison(Study):
+    """A Study whose candidates are classifications.
+
+    Attributes
+    ----------
+    composition : the mean share of each taxon in the samples, at each rank, as expected and by each classification
+    """
+
+    composition: pd.DataFrame
+
+    def report(self) -> str:
+        """Return the report as one self-contained HTML page."""
+        from q2_taxoclass.reports.comparison import comparison_page
+
+        return comparison_page(self)
+
+
+def evaluate_classification(expected: Any, observed: Any, samples: Any = None) -> Comparison:
+    """Score observed lineages against expected ones, as for a mock community.
+
+    Parameters
+    ----------
+    expected : mapping of feature IDs to a label, or to a list of labels
+        With several, any of them or their common ancestor is right. Features expected to be 'other' are left out.
+    observed : mapping of feature IDs to labels, or a dict of several such mappings by name
+    samples : biom.Table, or pandas.DataFrame with a row for each sample, optional
+        Without it, the features form one sample in which each counts equally.
+    """
+    choices: dict[Any, list[Any]] = {}
+    for feature, labels in expected.items():  # A Series may repeat an ID.
+        listed = labels if isinstance(labels, list | tuple | set) else [labels]
+        choices.setdefault(feature, []).extend(label for label in listed if label != LEFT_OUT)
+    named = dict(observed.items())
+    named = named if named and all(map(has_ids, named.values())) else {OBSERVED: named}
+    named = {str(name): dict(calls.items()) for name, calls in named.items()}
+    if EXPECTED in named:
+        raise ValueError(f"A classification is called {EXPECTED!r}, as the expected labels are. Give it another name.")
+
+    table = Samples.of(pd.DataFrame(1, ["all features"], list(choices)) if samples is None else samples)
+    _check_covered(table.features, choices, EXPECTED)
+    kept = np.flatnonzero([bool(choices[feature]) for feature in table.features])
+    features, counts = [table.features[i] for i in kept], sparse.csr_array(table.counts[:, kept])
+    rows = np.flatnonzero(counts.sum(axis=1))
+    if not len(rows):
+        raise ValueError(f"Every feature is expected to be {LEFT_OUT!r}, so there is nothing to score.")
+    lineages = [list(dict.fromkeys(map(split_ranks, choices[feature]))) for feature in features]
+    n_ranks = max(1, *(len(names) for some in lineages for names in some))
+    notes = [
+        f"Scored {len(kept):,} features in {len(rows):,} samples.",
+        f"Left out {len(table.features) - len(kept):,} features that are expected to be {LEFT_OUT!r}, with "
+        f"{1 - counts.sum() / table.counts.sum():.1%} of the reads.",
+    ]
+    if n_ambiguous := sum(len(some) > 1 for some in lineages):
+        notes.append(f"{n_ambiguous:,} features have several expected labels: any, or their common ancestor, is right.")
+
+    parts, labelled = [], {EXPECTED: np.array([_label(_ancestor(some)) for some in lineages], object)}
+    for name, calls in named.items():
+        _check_covered(features, calls, name)
+        labelled[name] = np.array([calls[feature] for feature in features], object)
+        wanted = np.array([_label(_nearest(*pair)) for pair in zip(lineages, labelled[name], strict=True)], object)
+        study = score_calls(wanted, {np.nan: labelled[name]}, counts[rows], [table.ids[i] for i in rows], n_ranks)
+        parts.append(study.named(name, 1, notes))
+    shares = counts[rows].T @ (1 / counts[rows].sum(axis=1)) / len(rows)
+    return Comparison(**vars(collate(parts)), composition=_composition(labelled, shares, n_ranks))
+
+
+def name_classifications(names: Sequence[str], classifications: Sequence[Any]) -> dict[str, Any]:
+    if len(set(names)) != len(names) or len(names) != len(classifications):
+        raise ValueError(
+            f"There are {len(classifications)} classifications, and the names {list(names)}. Give each its own name."
+        )
+    return dict(zip(names, classifications, strict=True))
+
+
+def _check_covered(features: list[Any], labels: Mapping[Any, Any], name: str) -> None:
+    if missing := [feature for feature in features if feature not in labels]:
+        raise ValueError(
+            f"{len(missing):,} of {len(features):,} features have no {name} taxonomy (first: {missing[0]!r}). "
+            f"Check that the inputs are of the same reads; expect {LEFT_OUT!r} to leave one out."
+        )
+
+
+def _nearest(lineages: list[tuple[str, ...]], call: Any) -> Sequence[str]:
+    """Return what to score a call against: itself if it is the common ancestor of some lineages, else the nearest."""
+    names = split_ranks(call)
+    below = [lineage for lineage in lineages if lineage[: len(names)] == names]
+    if names and (names in below or (len(below) > 1 and _ancestor(below) == names)):
+        return names
+    return max(lineages, key=lambda lineage: len(_ancestor([lineage, names])))
+
+
+def _ancestor(lineages: list[tuple[str, ...]]) -> tuple[str, ...]:
+    """Return the ranks that all these lineages share."""
+    return tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, zip(*lineages, strict=False)))
+
+
+def _label(names: Sequence[str]) -> str:
+    return ";".join(names) or UNASSIGNED
+
+
+def _composition(labelled: dict[str, np.ndarray], shares: np.ndarray, n_ranks: int) -> pd.DataFrame:
+    frames = [
+        pd.DataFrame({"rank": rank, "classification": name, "taxon": cut_labels(labels, rank), "share": shares})
+        for rank in range(1, n_ranks + 1)
+        for name, labels in labelled.items()
+    ]
+    return pd.concat(frames).groupby(["rank", "classification", "taxon"], as_index=False, sort=False).sum()

@@ -1,0 +1,43 @@
+"""The result table with a column for each rank, as phyloseq and spreadsheets want it."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from q2_taxoclass.core.table import Table
+from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, split_ranks
+from q2_taxoclass.io.lineages import PREFIX
+from q2_taxoclass.io.tables import as_text
+
+USUAL_RANKS = ["Kingdom", "Phylum", "Class", "Order", "Family", "Genus", "Species"]  # as DADA2 calls them
+TITLES = {title[0].lower(): title for title in ["Domain", *USUAL_RANKS]}
+KINGDOMS = {"Bacteria", "Archaea", "Eukaryota", "Fungi"}
+NO_NAME = "NA"  # R's missing value
+
+
+def split_by_rank(table: Table, taxonomy: Taxonomy) -> Table:
+    """Replace the Taxon column by the name at each rank, without its prefix."""
+    labels, rows = np.unique(table.columns["Taxon"], return_inverse=True)
+    names = np.full((len(labels), taxonomy.n_ranks), NO_NAME, object)
+    for row, label in zip(names, labels, strict=True):
+        for rank, name in enumerate(() if label == UNASSIGNED else split_ranks(label)):
+            row[rank] = as_text(name.removeprefix(_prefix(name))) or NO_NAME
+    ranks = {title: names[rows, rank] for rank, title in enumerate(rank_titles(taxonomy))}
+    return replace(table, columns=ranks | {name: one for name, one in table.columns.items() if name != "Taxon"})
+
+
+def rank_titles(taxonomy: Taxonomy) -> list[str]:
+    """Name the ranks by their prefixes, or else as the usual seven if they start at a kingdom, or else by number."""
+    lineages = [names for names in map(split_ranks, taxonomy.taxa) if len(names) == taxonomy.n_ranks]
+    prefixes = Counter(tuple(map(_prefix, names)) for names in lineages).most_common(1)[0][0]
+    titles = [TITLES.get(prefix.rstrip("_:"), "") for prefix in prefixes]
+    if all(titles) and len(set(titles)) == len(titles):
+        return titles
+    if taxonomy.n_ranks <= len(USUAL_RANKS) and any(names[0] in KINGDOMS for names in lineages):
+        return USUAL_RANKS[: taxonomy.n_ranks]
+    return [f"Rank{number}" for number in range(1, taxonomy.n_ranks + 1)]
+
+
+def _prefix(name: str) -> str:
+    return found[0] if (found := PREFIX.match(name)) else ""

@@ -1,0 +1,72 @@
+"""Opening a reference database as it is published, in one file or two."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from q2_taxoclass.io.files import FilePath
+from q2_taxoclass.io.lineages import ID_SUFFIX, check_tree, header_format, split_header, standard_lineages
+from q2_taxoclass.io.sequences import Record, SequenceFile
+from q2_taxoclass.io.taxonomy import read_taxonomy
+
+N_INSPECTED = 200  # headers that decide the format
+
+
+@dataclass(frozen=True)
+class RenamedSequences:
+    """The sequences of a file, under the IDs that were found in its headers."""
+
+    ids: list[str]
+    records: Callable[[], Iterable[Record]]
+
+    def items(self) -> Iterator[tuple[str, str]]:
+        return ((name, sequence) for name, (_, sequence, _) in zip(self.ids, self.records(), strict=True))
+
+
+def read_reference(sequences: FilePath, taxonomy: FilePath | None = None) -> tuple[Any, dict[str, str]]:
+    """Return a reference's sequences and the lineage of each ID, as `fit` and `cross_validate` take them.
+
+    Without a taxonomy table, the lineages are read from the FASTA headers of DADA2, SINTAX, UNITE, SILVA, GTDB, PR2
+    or MIDORI.
+    """
+    file = SequenceFile(sequences)
+    # The headers are read first and the bases later, which a pipe does not allow.
+    records: Callable[[], Iterable[Record]] = (
+        file.with_headers if os.path.isfile(sequences) else list(file.with_headers()).__iter__
+    )
+    head = [header.strip() for header, _, _ in islice(records(), N_INSPECTED)]
+    if taxonomy is None:
+        ids, labels = _from_headers(head, records(), sequences)
+        return RenamedSequences(ids, records), labels
+
+    labels, first_ids = read_taxonomy(taxonomy), {_first_word(header) for header in head}
+    by_start = labels.keys().isdisjoint(first_ids) and any(ID_SUFFIX.sub("", name) in labels for name in first_ids)
+    if os.path.isfile(sequences) and not by_start:
+        return file, labels
+    ids = [_first_word(header) for header, _, _ in records()]
+    if by_start:
+        labels = {name: labels.get(ID_SUFFIX.sub("", name), "") for name in ids}
+    return RenamedSequences(ids, records), labels
+
+
+def _from_headers(head: list[str], records: Iterable[Record], path: FilePath) -> tuple[list[str], dict[str, str]]:
+    if not head:
+        raise ValueError(f"{path} has no sequences. Check that the file is not empty.")
+    if (pattern := header_format(head)) is None:
+        raise ValueError(
+            f"The headers of {path} hold no lineages that we can read (first: {head[0]!r:.150}). Give the database's "
+            "taxonomy table too, or write each header as an ID, a space and the ranks with ';' between them."
+        )
+    labels: dict[str, str] = {}
+    for number, (header, _, _) in enumerate(records, start=1):
+        name, label = split_header(header.strip(), number, pattern)
+        labels[f"{name}#{number}" if name in labels else name] = label  # Copies of a gene may share an accession.
+    lineages = standard_lineages(dict.fromkeys(labels.values()))
+    check_tree(dict.fromkeys(lineages.values()), path)
+    return list(labels), {name: lineages[label] for name, label in labels.items()}
+
+
+def _first_word(header: str) -> str:
+    return "".join(header.split(maxsplit=1)[:1])
