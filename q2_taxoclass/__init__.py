@@ -17,7 +17,7 @@ _HOMES = {
         "PerfectClassifier",
         "RandomForestClassifier",
     ],
-    "api": ["classify", "load_model", "save_model"],
+    "api": ["classify", "extract_reads", "load_model", "save_model"],
     "evaluation.api": ["cross_validate", "generate_class_weights"],
     "evaluation.comparison": ["evaluate_classification"],
     "io.candidates": ["read_candidates"],

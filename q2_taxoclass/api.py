@@ -5,10 +5,12 @@ from typing import Any
 import pandas as pd
 
 from q2_taxoclass.classifiers import Classifier
+from q2_taxoclass.core.sequences import records
 from q2_taxoclass.core.table import ID_COLUMN, ClassifySettings, classify_reads
 from q2_taxoclass.io.files import FilePath, atomic_output
 from q2_taxoclass.io.model_file import write_model
 from q2_taxoclass.io.models import read_classifier
+from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 
 
 def classify(reads: Any, classifier: Classifier, class_weight: Any = None, **settings: Any) -> pd.DataFrame:
@@ -46,6 +48,19 @@ def classify(reads: Any, classifier: Classifier, class_weight: Any = None, **set
         )
     table = classify_reads(reads, classifier.scoring(class_weight), ClassifySettings(**settings))
     return pd.DataFrame({name: table.column(name) for name in table.columns}, pd.Index(table.ids, name=ID_COLUMN))
+
+
+def extract_reads(sequences: Any, f_primer: str, r_primer: str, **settings: Any) -> dict[Any, str]:
+    """Return the amplicon, without its primers, of each sequence that has one, by ID or by position in a list.
+
+    `settings` are the options of `taxoclass extract-reads`, such as `trunc_len`.
+
+    Examples
+    --------
+    >>> extract_reads({"gene": "TTACGGATCAAAACCCCGAGTTCGTT"}, "ACGGRTC", "CGAACTC", min_length=5)
+    {'gene': 'AAAACCCC'}
+    """
+    return dict(extracted_reads(records(sequences), ExtractSettings(f_primer=f_primer, r_primer=r_primer, **settings)))
 
 
 def save_model(classifier: Classifier, path: FilePath) -> None:

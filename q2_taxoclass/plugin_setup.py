@@ -21,6 +21,7 @@ from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.plugin import actions, evaluation, examples, formats, partitions
 from q2_taxoclass.plugin.signatures import describe, register
 from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, READS, LinkedSequence, TaxonomicClassifier
+from q2_taxoclass.search.extraction import ExtractSettings
 
 citations = Citations.load("citations.bib", package="q2_taxoclass.plugin")
 
@@ -76,6 +77,23 @@ CLASSIFY_INPUTS = {
 }
 CLASSIFIER = {"classifier": (TaxonomicClassifier, "The classifier, for classify or for classify-sklearn.")}
 CLASSIFICATION = {"classification": (FeatureData[Taxonomy], "The taxon, confidence and strand of each read.")}
+
+register(
+    plugin.methods,
+    **describe(
+        actions.extract_reads,
+        inputs={"sequences": REFERENCE["reference_reads"]},
+        settings=ExtractSettings,
+        outputs={"reads": (FeatureData[Sequence], "The amplicons, without their primers.")},
+    ),
+    name="Extract reads from reference sequences",
+    description=(
+        "Cut reference sequences to the amplicon of a pair of primers, as q2-feature-classifier's action of this name "
+        "does. Sequences that do not match both primers are left out. The fit actions can do this step themselves."
+    ),
+    citations=[citations["bokulich2018optimizing"]],
+    examples={"extract_reads": examples.extract_reads},
+)
 
 for classifier in CLASSIFIERS.values():
     title, description = inspect.cleandoc(classifier.__doc__ or "").split("\n\n", 1)

@@ -114,7 +114,7 @@ def test_every_parameter_has_help_and_a_type_that_a_form_can_render(action):
     for name, spec in signature.parameters.items():
         kinds = {member.name for member in spec.qiime_type}
         assert kinds <= {"Bool", "Int", "Float", "Str", "Threads"} or kinds in ({"List"}, {"Metadata"}), name
-        assert spec.has_default() or action.startswith("_"), name
+        assert spec.has_default() or action.startswith("_") or name.endswith("_primer"), name
 
 
 def test_provenance_shows_every_parameter(reference, tmp_path):

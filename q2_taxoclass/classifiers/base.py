@@ -8,13 +8,13 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from q2_taxoclass.classifiers.reference_settings import ReferenceSettings
 from q2_taxoclass.core.arrays import Arrays
 from q2_taxoclass.core.locate import AnyScreen
-from q2_taxoclass.core.parameters import checked_values, n_jobs_parameter, parameter
+from q2_taxoclass.core.parameters import checked_values
 from q2_taxoclass.core.pooled_screen import PooledScreen
 from q2_taxoclass.core.reference import Reference
 from q2_taxoclass.core.scoring import Scorer, Scoring
-from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.core.weights import match_weights
 
@@ -30,15 +30,6 @@ SWAPPED_WEIGHT_HELP = "Class weights to use in place of the classifier's own, ma
 Self = TypeVar("Self", bound="Classifier")
 
 
-def read_length_parameter() -> Any:
-    help = "Cut the reference sequences to their first N bases, to match reads of that length."
-    return parameter(None, help, int, low=MIN_BASES, high=MAX_LENGTH)
-
-
-def ignore_unlabelled_parameter() -> Any:
-    return parameter(False, "Leave out reference sequences that have no taxonomy. Otherwise they are an error.")
-
-
 @dataclass
 class Model:
     """All that fitting learns, as plain data."""
@@ -52,7 +43,7 @@ class Model:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Classifier(ABC):
+class Classifier(ReferenceSettings, ABC):
     """Settings that can be fitted. A subclass's docstring is its help text in every interface.
 
     scikit-learn takes longer to import than most runs take, so its side of the interface is added in `estimators`.
@@ -64,9 +55,6 @@ class Classifier(ABC):
     example_settings: ClassVar[dict[str, Any]] = {}  # for the usage example, which must be quick
 
     class_weight: Any = None
-    read_length: int | None = read_length_parameter()
-    ignore_unlabelled: bool = ignore_unlabelled_parameter()
-    n_jobs: int | str = n_jobs_parameter()
 
     @abstractmethod
     def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
@@ -89,8 +77,8 @@ class Classifier(ABC):
 
         They are paired by ID if both have IDs (a mapping, a pandas Series, a file), and otherwise by position.
         """
-        settings = self.checked_settings()
-        self.fit_reference(Reference.build(X, y, settings["read_length"], settings["ignore_unlabelled"]))
+        self.checked_settings()
+        self.fit_reference(self.build_reference(X, y))
         for repair in self.model_.summary["repairs"]:
             logger.warning(repair)
         return self

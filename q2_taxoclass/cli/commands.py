@@ -25,10 +25,11 @@ from q2_taxoclass.io.model_file import write_model
 from q2_taxoclass.io.models import read_classifier
 from q2_taxoclass.io.rank_table import split_by_rank
 from q2_taxoclass.io.references import read_reference
-from q2_taxoclass.io.sequences import read_sequences
+from q2_taxoclass.io.sequences import read_sequences, write_fasta
 from q2_taxoclass.io.tables import write_table
 from q2_taxoclass.io.taxonomy import read_expected_taxonomy, read_taxonomy
 from q2_taxoclass.io.weights import read_class_weights
+from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 
 ONE_FILE = "Without TAXONOMY, the lineages are read from the headers of REFERENCE."
 FORMAT_HELP = (
@@ -69,6 +70,17 @@ def _add_fit_command(classifier: type[Classifier]) -> None:
 
 for _classifier in CLASSIFIERS.values():
     _add_fit_command(_classifier)
+
+
+@main.command("extract-reads")
+@click.argument("reference", type=INPUT)
+@options_of(ExtractSettings)
+@output_option("FASTA")
+def extract_reads(reference: str, output: str, **settings: Any) -> None:
+    """Cut the sequences of REFERENCE to the amplicon of a pair of primers. Their headers are kept."""
+    with running(output, reference) as file:
+        sequences = read_sequences(reference).encoded_with_headers()
+        write_fasta(extracted_reads(sequences, ExtractSettings(**settings)), file)
 
 
 @main.command()

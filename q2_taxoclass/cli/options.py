@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from q2_taxoclass.core.parameters import Parameter, parameters_of
+from q2_taxoclass.core.parameters import REQUIRED, Parameter, parameters_of
 
 INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 OUTPUT = click.Path(dir_okay=False, writable=True, allow_dash=True)
@@ -15,7 +15,7 @@ class _Value(click.ParamType):
     def __init__(self, declared: Parameter) -> None:
         self.declared = declared
         number = {int: ["INTEGER"], float: ["NUMBER"]}.get(declared.kind, [])
-        self.name = "|".join([*number, *declared.words])
+        self.name = "|".join([*number, *declared.words]) or "TEXT"
 
     def get_metavar(self, *arguments: Any, **keywords: Any) -> str:
         return self.name
@@ -33,10 +33,9 @@ def options_of(settings: type) -> Callable[[Callable[..., None]], Callable[..., 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         for name, declared in reversed(parameters_of(settings).items()):
             flag = name.replace("_", "-")
-            shared: dict[str, Any] = {
-                "default": "auto" if name == "n_jobs" else declared.default,
-                "help": declared.help,
-            }
+            shared: dict[str, Any] = {"help": declared.help, "required": declared.default is REQUIRED}
+            if not shared["required"]:
+                shared["default"] = "auto" if name == "n_jobs" else declared.default
             if declared.kind is bool:
                 command = click.option(f"--{flag}/--no-{flag}", show_default=True, **shared)(command)
             else:

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-RANK_PREFIX = re.compile(r"^(?:[a-z]{1,2}|D_\d+)__")
+RANK_PREFIX = re.compile(r"^(?:(?:[a-z]{1,2}|D_\d+)__|[a-z]:)")  # as in QIIME 2, early SILVA releases and SINTAX
 # What Greengenes, SILVA, UNITE, PR2 and NCBI write where they have no name. GTDB's numbered species, such as
 # 'sp002413745', are names: each stands for one group of genomes.
 PLACEHOLDER_WORDS = (

@@ -9,11 +9,15 @@ from numbers import Integral, Real
 from typing import Any
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+REQUIRED = dataclasses.MISSING  # the default of a parameter that has none
 
 
 @dataclasses.dataclass(frozen=True)
 class Parameter:
-    """A value of type `kind` between `low` and `high`, or one of `words`. A default of None makes it optional."""
+    """A value of type `kind` between `low` and `high`, or one of `words`, or text that matches `pattern`.
+
+    A default of None makes it optional.
+    """
 
     name: str
     default: Any
@@ -22,11 +26,15 @@ class Parameter:
     low: float = 0
     high: float | None = None
     words: tuple[str, ...] = ()
+    pattern: re.Pattern[str] | None = None
+    pattern_help: str = ""  # what the pattern allows, in words
 
     @property
     def allowed(self) -> str:
         if self.kind is bool:
             return "true or false"
+        if self.pattern:
+            return self.pattern_help
         choices = [repr(word) for word in self.words]
         if self.kind is not str:
             bounds = f"of at least {self.low:g}" if self.high is None else f"from {self.low:g} to {self.high:.12g}"
@@ -36,6 +44,8 @@ class Parameter:
     def check(self, value: Any) -> Any:
         """Return the value as a plain Python object, or raise ValueError saying what is allowed."""
         if (value is None and self.default is None) or (isinstance(value, str) and value in self.words):
+            return value
+        if self.pattern and isinstance(value, str) and self.pattern.fullmatch(value):
             return value
         if self.kind is bool and value in (True, False):
             return bool(value)
@@ -56,7 +66,8 @@ class Parameter:
                 value = _TRUTH.get(text, value)
             elif text == "none" and self.default is None:
                 value = None
-            elif not (self.kind is int and re.fullmatch(r"\d+\.\d{3}", text)):  # 1.000 may be one or a thousand.
+            # 1.000 may be one or a thousand.
+            elif not (self.kind is str or (self.kind is int and re.fullmatch(r"\d+\.\d{3}", text))):
                 with contextlib.suppress(ValueError):
                     value = int(text) if text.isdigit() else float(text)
         return self.check(value)

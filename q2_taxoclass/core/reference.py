@@ -1,16 +1,25 @@
 """The checked reference that every classifier is trained on."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from q2_taxoclass.core.resolution import report_cut, taxa_sharing_sequences
 from q2_taxoclass.core.screen import Screen, fit_screen
 from q2_taxoclass.core.sequences import MIN_BASES, Sequences, has_ids, records
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, label_key
 from q2_taxoclass.core.weights import spelling_of
+
+
+class Cut(NamedTuple):
+    """Sequences after cutting them to an amplicon."""
+
+    kept: np.ndarray  # the positions of those that hold it
+    sequences: Sequences  # their amplicons
+    n_aligned: int  # how many lack a primer site, and were cut by alignment
 
 
 @dataclass
@@ -27,7 +36,12 @@ class Reference:
 
     @classmethod
     def build(
-        cls, reads: Any, taxonomy: Any, read_length: int | None = None, ignore_unlabelled: bool = False
+        cls,
+        reads: Any,
+        taxonomy: Any,
+        read_length: int | None = None,
+        ignore_unlabelled: bool = False,
+        cut: Callable[[Sequences], Cut] | None = None,
     ) -> "Reference":
         """Pair sequences with labels, by ID if both have IDs and else by position, and repair what can be."""
         ids, sequences = _read(reads)
@@ -57,6 +71,12 @@ class Reference:
         if len(kept) < len(ids):
             ids, labels, sequences = [ids[i] for i in kept], [labels[i] for i in kept], sequences.take(kept)
 
+        facts: dict[str, Any] = {}
+        if cut:
+            kept, sequences, n_aligned = cut(sequences)
+            sentences, facts["lost_taxa"] = report_cut(ids, labels, kept, n_aligned)
+            ids, labels, repairs = [ids[i] for i in kept], [labels[i] for i in kept], repairs + sentences
+
         tree, taxa = Taxonomy.from_labels(labels)
         screen, turn = fit_screen(sequences)
         if turn.any():
@@ -68,7 +88,8 @@ class Reference:
             sequences = sequences.take(np.arange(len(ids)), turn, read_length)
         if read_length:
             screen, _ = fit_screen(sequences)
-        return cls(ids, sequences, taxa, tree, screen, repairs, {"spelling": spelling_of(labels, tree)})
+        facts |= {"spelling": spelling_of(labels, tree), "shared": taxa_sharing_sequences(sequences, taxa, tree)}
+        return cls(ids, sequences, taxa, tree, screen, repairs, facts)
 
     def subset(self, indices: np.ndarray) -> "Reference":
         """Return a reference that knows nothing of the other sequences."""

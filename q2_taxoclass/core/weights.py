@@ -1,19 +1,18 @@
 """Class weights: how common each taxon is in a habitat, matched to a reference by label."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from q2_taxoclass.core.names import is_real_name
 from q2_taxoclass.core.sequences import has_ids
 from q2_taxoclass.core.taxonomy import Taxonomy, split_ranks
 
 MIN_MATCHED = 0.5
 MAX_DOUBTFUL = 0.01  # the share of the weight that may be on renamed taxa; no more of a habitat's reads are affected
-NO_NAME = re.compile(r"__$|^$|uncultured|unidentified|unclassified|incertae", re.IGNORECASE)
 SMALL_WEIGHT = 0.01  # the most that a taxon without a weight gets, as a share of the mean weight
 
 
@@ -78,7 +77,7 @@ def _moved_taxa(labels: Iterable[str], unlisted: np.ndarray, taxonomy: Taxonomy)
         return {
             ending: lineage
             for lineage, ending in endings.items()
-            if counts[ending] == 1 and len(ending) == 2 and not NO_NAME.search(ending[0])
+            if counts[ending] == 1 and len(ending) == 2 and is_real_name(ending[0])
         }
 
     if not labels or not len(unlisted):

@@ -54,7 +54,8 @@ def cross_validate(
         One row per classifier, indexed by name, with `method`, `weighted`, and a column for any parameter.
     confidences : the thresholds at which every fitted candidate is scored
     **settings
-        `folds`, `read_length`, `ignore_unlabelled`, `random_state`, `unobserved_weight`, `normalise` and `n_jobs`.
+        `folds`, `f_primer`, `r_primer`, `read_length`, `ignore_unlabelled`, `random_state`,
+        `unobserved_weight`, `normalise` and `n_jobs`.
     """
     checked, study = check_confidences(confidences), StudySettings(**settings)
     plan = plan_study(reference_reads, reference_taxonomy, samples, sample_reads, class_weight, candidates, study)

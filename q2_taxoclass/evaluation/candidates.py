@@ -6,12 +6,13 @@ from typing import Any
 import pandas as pd
 
 from q2_taxoclass.classifiers import CLASSIFIERS
+from q2_taxoclass.classifiers.reference_settings import ReferenceSettings
 from q2_taxoclass.core.parameters import Parameter, parameters_of
 from q2_taxoclass.core.table import ClassifySettings
 
 WEIGHTED = Parameter("weighted", False, "", bool)
 RULE = parameters_of(ClassifySettings)["confidence_rule"]
-STUDY_WIDE = ("read_length", "ignore_unlabelled", "n_jobs")
+STUDY_WIDE = parameters_of(ReferenceSettings)
 REMARKS = ["description", "notes", "comment", "comments", "remarks"]  # columns for people
 DEFAULTS: dict[str, dict[str, Any]] = {
     "naive-bayes": {"method": "naive-bayes"},

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from q2_taxoclass.core.resolution import common_ancestor
 from q2_taxoclass.core.sequences import has_ids
 from q2_taxoclass.core.taxonomy import UNASSIGNED, split_ranks
 from q2_taxoclass.evaluation.metrics import cut_labels
@@ -75,7 +75,7 @@ def evaluate_classification(expected: Any, observed: Any, samples: Any = None) -
     if n_ambiguous := sum(len(some) > 1 for some in lineages):
         notes.append(f"{n_ambiguous:,} features have several expected labels: any, or their common ancestor, is right.")
 
-    parts, labelled = [], {EXPECTED: np.array([_label(_ancestor(some)) for some in lineages], object)}
+    parts, labelled = [], {EXPECTED: np.array([_label(common_ancestor(some)) for some in lineages], object)}
     for name, calls in named.items():
         _check_covered(features, calls, name)
         labelled[name] = np.array([calls[feature] for feature in features], object)
@@ -106,14 +106,9 @@ def _nearest(lineages: list[tuple[str, ...]], call: Any) -> Sequence[str]:
     """Return what to score a call against: itself if it is the common ancestor of some lineages, else the nearest."""
     names = split_ranks(call)
     below = [lineage for lineage in lineages if lineage[: len(names)] == names]
-    if names and (names in below or (len(below) > 1 and _ancestor(below) == names)):
+    if names and (names in below or (len(below) > 1 and common_ancestor(below) == names)):
         return names
-    return max(lineages, key=lambda lineage: len(_ancestor([lineage, names])))
-
-
-def _ancestor(lineages: list[tuple[str, ...]]) -> tuple[str, ...]:
-    """Return the ranks that all these lineages share."""
-    return tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, zip(*lineages, strict=False)))
+    return max(lineages, key=lambda lineage: len(common_ancestor([lineage, names])))
 
 
 def _label(names: Sequence[str]) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from q2_taxoclass.classifiers.base import ignore_unlabelled_parameter, read_length_parameter
+from q2_taxoclass.classifiers.reference_settings import ReferenceSettings
 from q2_taxoclass.core.parameters import checked_values, n_jobs_parameter, parameter, random_state_parameter
 
 CONFIDENCES = (0.5, 0.7, 0.95)
@@ -42,8 +42,6 @@ class WeightSettings:
 
 
 @dataclass(kw_only=True)
-class StudySettings(WeightSettings):
+class StudySettings(WeightSettings, ReferenceSettings):
     folds: int = parameter(5, "Number of folds. More train on more of the reference, and take longer.", low=2, high=100)
-    read_length: int | None = read_length_parameter()
-    ignore_unlabelled: bool = ignore_unlabelled_parameter()
     random_state: int = random_state_parameter("Seed of the folds, and of any candidate that does not set its own.")

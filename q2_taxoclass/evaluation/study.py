@@ -172,6 +172,8 @@ def fit_candidate(plan: Plan, fold: Fold, candidate: Candidate, n_jobs: int | st
 def _notes(plan: Plan) -> list[str]:
     reference, settings = plan.reference, plan.settings
     cut = f", cut to {settings.read_length} bases" if settings.read_length else ""
+    if settings.f_primer:
+        cut = f", between the primers {settings.f_primer} and {settings.r_primer}{cut}"
     if plan.sample_ids:
         tested = f"Test samples are simulated from {len(plan.sample_ids):,} real ones."
     elif len(plan.ready_weights):

@@ -7,8 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from q2_taxoclass.core.names import RANK_PREFIX, is_real_name
 from q2_taxoclass.core.taxonomy import split_ranks
-from q2_taxoclass.core.weights import NO_NAME
 from q2_taxoclass.io.files import FilePath
 
 # The first of these that fits most headers is used. A format without an `id` numbers its sequences from 1.
@@ -48,7 +48,6 @@ NOT_A_RANK = re.compile(
     r"clade|species(sub)?group|strand|strain|seq.*|notes?|comments?|description|remarks|source|reason|.*(id|accession)"
     r"|.*(conf|boot|score|identity|support).*"
 )
-PREFIX = re.compile(r"[a-z]{1,2}__|[a-z]:")
 BOOTSTRAP = re.compile(r"\(\d+(?:\.\d+)?\)(?=\s*(?:;|$))")
 UNNAMED = "unidentified"  # for a first rank that is left blank
 
@@ -107,13 +106,13 @@ def standard_lineages(labels: Collection[str]) -> dict[str, str]:
 
 def _prefixes(lineage: str) -> tuple[str, ...]:
     """Return the prefix of each name, such as 'g__', or nothing unless every name has one."""
-    found = [PREFIX.match(name) for name in split_ranks(lineage) if name]
+    found = [RANK_PREFIX.match(name) for name in split_ranks(lineage) if name]
     return tuple(one[0] for one in found if one) if all(found) else ()
 
 
 def check_tree(lineages: Collection[str], path: FilePath) -> None:
     """Refuse distinct lineages that cannot have been read rightly, because they do not branch from the top down."""
-    named = [names for names in ([n for n in split_ranks(one) if not NO_NAME.search(n)] for one in lineages) if names]
+    named = [names for names in ([*filter(is_real_name, split_ranks(one))] for one in lineages) if names]
     n_ranks = max(map(len, named), default=0)
     n_top, n_bottom = len({names[0] for names in named}), len({names[-1] for names in named})
     # Genera share epithets, so a few genera with their species may have more names at the top.

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from q2_taxoclass.core.names import RANK_PREFIX
 from q2_taxoclass.core.table import Table
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, split_ranks
-from q2_taxoclass.io.lineages import PREFIX
 from q2_taxoclass.io.tables import as_text
 
 USUAL_RANKS = ["Kingdom", "Phylum", "Class", "Order", "Family", "Genus", "Species"]  # as DADA2 calls them
@@ -34,10 +34,10 @@ def rank_titles(taxonomy: Taxonomy) -> list[str]:
     titles = [TITLES.get(prefix.rstrip("_:"), "") for prefix in prefixes]
     if all(titles) and len(set(titles)) == len(titles):
         return titles
-    if taxonomy.n_ranks <= len(USUAL_RANKS) and any(names[0] in KINGDOMS for names in lineages):
+    if taxonomy.n_ranks <= len(USUAL_RANKS) and any(RANK_PREFIX.sub("", names[0]) in KINGDOMS for names in lineages):
         return USUAL_RANKS[: taxonomy.n_ranks]
     return [f"Rank{number}" for number in range(1, taxonomy.n_ranks + 1)]
 
 
 def _prefix(name: str) -> str:
-    return found[0] if (found := PREFIX.match(name)) else ""
+    return found[0] if (found := RANK_PREFIX.match(name)) else ""

@@ -3,12 +3,13 @@
 import codecs
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import dnaio
 
+from q2_taxoclass.core.sequences import encode
 from q2_taxoclass.io.feature_tables import FEATURE_TABLES, sequences_of_table
 from q2_taxoclass.io.files import FilePath, open_input
 
@@ -36,6 +37,10 @@ class SequenceFile:
             if not words:
                 raise ValueError(f"Sequence number {number:,} of {self.path} has no ID. Put one in its header line.")
             yield words[0], sequence, qualities
+
+    def encoded_with_headers(self) -> Iterator[tuple[str, bytes]]:
+        """Yield (whole header, base codes), for writing the sequences again with the lineages in their headers."""
+        return ((header, encode(sequence, header)) for header, sequence, _ in self.with_headers())
 
     def with_headers(self) -> Iterator[Record]:
         """Yield (whole header, sequence, qualities)."""
@@ -91,3 +96,8 @@ def read_sequences(path: FilePath) -> SequenceFile:
     The result can be given to `fit`, `predict` and `classify`; ``dict(result.items())`` loads it into memory.
     """
     return SequenceFile(path)
+
+
+def write_fasta(sequences: Iterable[tuple[str, str]], file: IO[bytes]) -> None:
+    """Write (header, sequence) pairs, with each sequence on one line."""
+    file.writelines(f">{header}\n{sequence}\n".encode() for header, sequence in sequences)

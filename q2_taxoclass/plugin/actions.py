@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from q2_types.feature_data import TSVTaxonomyFormat
+from q2_types.feature_data import DNAFASTAFormat, TSVTaxonomyFormat
 from q2_types.feature_table import BIOMV210Format
 from sklearn.pipeline import Pipeline
 
@@ -12,9 +12,10 @@ from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.progress import reporting
 from q2_taxoclass.core.table import ClassifySettings, classify_reads
 from q2_taxoclass.io.references import read_reference
-from q2_taxoclass.io.sequences import SequenceFile
+from q2_taxoclass.io.sequences import SequenceFile, write_fasta
 from q2_taxoclass.io.tables import write_table
 from q2_taxoclass.io.weights import read_class_weights
+from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 from q2_taxoclass.stock_action import as_stock_pipeline
 
 
@@ -48,6 +49,13 @@ def classify(
     with open(str(classification), "wb") as file:
         write_table(table, file, quoted=True)
     return classification
+
+
+def extract_reads(sequences: SequenceFile, **settings: Any) -> DNAFASTAFormat:
+    reads = DNAFASTAFormat()
+    with reporting(), open(str(reads), "wb") as file:
+        write_fasta(extracted_reads(sequences.encoded_with_headers(), ExtractSettings(**settings)), file)
+    return reads
 
 
 def convert_classifier(classifier: Classifier) -> Pipeline:

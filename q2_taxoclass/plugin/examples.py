@@ -73,6 +73,13 @@ def fit_example(classifier: type[Classifier]) -> Callable[[Usage], None]:
     return fit
 
 
+def extract_reads(use: Usage) -> None:
+    # The example reference is V4 already, so these primers lie inside that region.
+    inputs = {"f_primer": "TGGGYDTAAAGNG", "r_primer": "CCNTTYGCTMCCC"}
+    sequences = _sequences(use, "reference", example_data.REFERENCE)
+    _run(use, "extract_reads", {"reads": "FeatureData[Sequence]"}, sequences=sequences, **inputs)
+
+
 def _classify(use: Usage, action: str, **inputs: Any) -> Any:
     inputs |= {"classifier": _fit(use), "reads": _sequences(use, "reads", example_data.READS)}
     classification = _run(use, action, {"classification": "FeatureData[Taxonomy]"}, **inputs)

@@ -5,7 +5,7 @@ from itertools import islice
 
 from q2_types.feature_data import TSVTaxonomyFormat
 
-from q2_taxoclass.io.sequences import SequenceFile
+from q2_taxoclass.io.sequences import SequenceFile, write_fasta
 from q2_taxoclass.plugin.jobs import own_action
 from q2_taxoclass.plugin.stock_types import LinkedFormat
 
@@ -24,10 +24,8 @@ def _partition_reads(reads: SequenceFile, num_partitions: int) -> LinkedFormat:
     n_parts = max(min(num_partitions, n_reads), 1)
     for part in range(n_parts):
         partitions[str(part)] = LinkedFormat()
-        with partitions[str(part)].open() as file:
-            file.writelines(
-                f">{name}\n{bases}\n" for name, bases in islice(records, len(range(part, n_reads, n_parts)))
-            )
+        with open(str(partitions[str(part)]), "wb") as file:
+            write_fasta(islice(records, len(range(part, n_reads, n_parts))), file)
     return partitions
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from decorator import FunctionMaker
 from qiime2.plugin import Bool, Choices, Float, Int, Range, Str, Threads
 
-from q2_taxoclass.core.parameters import Parameter, parameters_of
+from q2_taxoclass.core.parameters import REQUIRED, Parameter, parameters_of
 from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, TaxonomicClassifier
 
 Described = dict[str, tuple[Any, str]]  # name -> (QIIME 2 type, help)
@@ -46,7 +46,7 @@ def _qiime_type(declared: Parameter) -> Any:
         return Bool
     words = Str % Choices(list(declared.words)) if declared.words else None
     if declared.kind is str:
-        return words
+        return Str if words is None else words
     bounds = Range(declared.low, declared.high, inclusive_end=declared.high is not None)
     number = (Int if declared.kind is int else Float) % bounds
     return number if words is None else number | words
@@ -60,7 +60,7 @@ def _with_parameters(function: Any, declared: dict[str, Parameter]) -> Callable[
         f"{function.__name__}({', '.join(names)})",
         f"return function({', '.join(f'{name}={name}' for name in names)})",
         {"function": function},
-        defaults=(*(spec.defaults or ()), *(one.default for one in declared.values())),
+        defaults=(*(spec.defaults or ()), *(one.default for one in declared.values() if one.default is not REQUIRED)),
         doc=function.__doc__,
         module=function.__module__,
         addsource=False,

@@ -1,15 +1,21 @@
 """The page that describes a fitted classifier."""
 
+from collections import Counter
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.classifiers.base import Model
+from q2_taxoclass.core.resolution import common_ancestor, named_apart
+from q2_taxoclass.core.taxonomy import split_ranks
 from q2_taxoclass.reports.charts import COLOURS
 from q2_taxoclass.reports.page import Section, chart, render
 
 N_HEAVIEST = 10
+N_SHOWN = 200
 
 
 def classifier_page(classifier: Classifier) -> str:
@@ -31,9 +37,38 @@ def classifier_page(classifier: Classifier) -> str:
         Section("Reference and repairs", reference + (summary["repairs"] or ["Nothing needed repair."])),
         _weights(model),
     ]
+    if summary.get("lost_taxa"):
+        text = "No reference sequence of these taxa holds the amplicon, so the classifier cannot name them."
+        sections.append(_long_table("Taxa that were lost", text, pd.DataFrame({"Taxon": summary["lost_taxa"]}), "lost"))
+    if "shared" in summary:
+        sections.append(_shared(model))
     if "history" in summary:
         sections.append(_training(pd.DataFrame(summary["history"]), summary["device"]))
     return render("Classifier summary", verdict, sections)
+
+
+def _shared(model: Model) -> Section:
+    title, sizes = "Taxa that this amplicon cannot tell apart", Counter[tuple[str, ...]]()
+    for size, *taxa in model.summary["shared"]:
+        sizes[tuple(named_apart(taxa, model.taxonomy))] += size
+    if not sizes:
+        return Section(title, ["No two named taxa have an identical reference sequence."])
+    rows = []
+    for labels, size in sizes.most_common():
+        lineages = [split_ranks(label) for label in labels]
+        ancestor = common_ancestor(lineages)
+        names = " | ".join("; ".join(lineage[len(ancestor) :]) for lineage in lineages)
+        rows.append((names, "; ".join(ancestor), size))
+    text = (
+        f"{len(set(chain(*sizes))):,} named taxa have a reference sequence that is identical to another's. Unless "
+        "class weights or the numbers of references decide, a read of it is named only to their common ancestor."
+    )
+    return _long_table(title, text, pd.DataFrame(rows, columns=["Taxa", "Common ancestor", "Sequences"]), "shared")
+
+
+def _long_table(title: str, text: str, table: pd.DataFrame, name: str) -> Section:
+    more = [f"The first {N_SHOWN} of {len(table):,} rows are shown. The download has all."] * (len(table) > N_SHOWN)
+    return Section(title, [text, *more], table=table.head(N_SHOWN), downloads={name: table})
 
 
 def _weights(model: Model) -> Section:

@@ -1,0 +1,77 @@
+"""What a reference's amplicon cannot do: the taxa that were lost in cutting it, and those that share a sequence."""
+
+from collections import Counter
+from collections.abc import Hashable
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+
+from q2_taxoclass.core.sequences import Sequences
+from q2_taxoclass.core.taxonomy import Taxonomy, label_key, split_ranks
+
+MIN_KEPT = 0.25  # of a domain. Greengenes keeps over half even for primers at the very ends of the gene.
+
+
+def report_cut(ids: list[Hashable], labels: list[Any], kept: np.ndarray, n_aligned: int) -> tuple[list[str], list[str]]:
+    """Return sentences on a cut that kept these sequences, and the taxa that it lost. Refuse one that lost most."""
+    n_before, n_after = Counter(labels), Counter(labels[i] for i in kept)
+    _check_enough_kept(n_before, n_after)
+    lost_taxa = sorted(set(map(label_key, n_before)) - set(map(label_key, n_after)))
+    sentences = []
+    if n_aligned:
+        sentences.append(
+            f"Kept {n_aligned:,} of {len(ids):,} reference sequences that lack a primer site, by their alignment to "
+            "the other amplicons."
+        )
+    if len(kept) < len(ids):
+        first = ids[np.setdiff1d(np.arange(len(ids)), kept)[0]]
+        taxa = f"That loses {len(lost_taxa):,} taxa (first: {lost_taxa[0]!r})." if lost_taxa else "No taxon is lost."
+        sentences.append(
+            f"Left out {len(ids) - len(kept):,} of {len(ids):,} reference sequences that do not hold the amplicon "
+            f"(first: {first!r}). {taxa}"
+        )
+    return sentences, lost_taxa
+
+
+def _check_enough_kept(n_before: Counter[Any], n_after: Counter[Any]) -> None:
+    """Primers may be meant for one domain alone, so only the domain with most amplicons is judged."""
+    before: Counter[str] = Counter()
+    after: Counter[str] = Counter()
+    for label, n in n_before.items():
+        domain = split_ranks(label)[0]
+        before[domain], after[domain] = before[domain] + n, after[domain] + n_after[label]
+    domain, n_kept = after.most_common(1)[0]
+    if n_kept < MIN_KEPT * before[domain]:
+        raise ValueError(
+            f"Only {n_kept:,} of the {before[domain]:,} reference sequences of {domain} hold the amplicon. If the "
+            "reference is trimmed of the primer sites, as UNITE is, fit without primers. If the primers are meant for "
+            "a small group, cut the reference with extract-reads first."
+        )
+
+
+def taxa_sharing_sequences(sequences: Sequences, taxa: np.ndarray, taxonomy: Taxonomy) -> list[list[int]]:
+    """Return each set of taxa that have a sequence in common and different real names, as [n sequences, *taxa]."""
+    hashes = np.fromiter(map(hash, sequences), np.int64, len(sequences))
+    order = np.lexsort((taxa, hashes))
+    hashes, taxa = hashes[order], taxa[order]
+    firsts = np.flatnonzero(np.diff(hashes, prepend=~hashes[0]))
+    ends = np.append(firsts[1:], len(taxa))
+    mixed = taxa[firsts] != taxa[ends - 1]
+    sizes: Counter[tuple[int, ...]] = Counter()
+    for first, end in zip(firsts[mixed].tolist(), ends[mixed].tolist(), strict=True):
+        sizes[tuple(dict.fromkeys(taxa[first:end].tolist()))] += end - first
+    groups = ([size, *group] for group, size in sizes.items() if len(named_apart(group, taxonomy)) > 1)
+    return sorted(groups, reverse=True)
+
+
+def named_apart(taxa: tuple[int, ...] | list[int], taxonomy: Taxonomy) -> list[str]:
+    """Return the taxa's labels down to their last real names, without those that are ancestors of another."""
+    lineages = {tuple(taxonomy.lineages[taxon, : taxonomy.named_depths[taxon]].tolist()) for taxon in taxa}
+    ancestors = {node for lineage in lineages for node in lineage[:-1]}
+    return sorted(taxonomy.labels[lineage[-1]] for lineage in lineages if lineage and lineage[-1] not in ancestors)
+
+
+def common_ancestor(lineages: list[tuple[str, ...]]) -> tuple[str, ...]:
+    """Return the ranks that all these lineages share."""
+    return tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, zip(*lineages, strict=False)))

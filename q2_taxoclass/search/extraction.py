@@ -1,0 +1,101 @@
+"""extract-reads: the amplicons of a stream of sequences, trimmed and filtered as in q2-feature-classifier."""
+
+import logging
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from q2_taxoclass.core.parameters import REQUIRED, checked_values, n_jobs_parameter, parameter
+from q2_taxoclass.core.progress import progress
+from q2_taxoclass.core.sequences import Record, Sequences, decode
+from q2_taxoclass.core.threads import thread_map
+from q2_taxoclass.search.primers import N_SAMPLED, STRANDS, Amplicons, Primers, primer_parameter
+
+logger = logging.getLogger(__name__)
+
+BATCH_SIZE = 2048  # sequences: a few megabytes, and a fraction of a second
+
+
+@dataclass(kw_only=True)
+class ExtractSettings:
+    f_primer: str = primer_parameter(REQUIRED, "The forward primer, from 5' to 3'.")
+    r_primer: str = primer_parameter(REQUIRED, "The reverse primer, from 5' to 3'. Do not reverse-complement it.")
+    trim_right: int = parameter(0, "Remove this many bases from the 3' end, before trunc_len and trim_left apply.")
+    trunc_len: int = parameter(0, "Cut each read to this length, after trim_right and before trim_left. 0 keeps all.")
+    trim_left: int = parameter(0, "Remove this many bases from the 5' end, after trim_right and trunc_len.")
+    identity: float = parameter(0.8, "The share of the two primers' bases that must match, taken together.", high=1)
+    min_length: int = parameter(50, "Leave out reads that are shorter than this after trimming. 0 keeps all.")
+    max_length: int = parameter(0, "Leave out amplicons that are longer than this before trimming. 0 keeps all.")
+    n_jobs: int | str = n_jobs_parameter()
+    batch_size: int | str = parameter(
+        "auto", "Sequences that a thread takes at a time. It does not change the result.", int, low=1, words=("auto",)
+    )
+    read_orientation: str = parameter(
+        "both",
+        "Where to look for the primers: 'forward' in the sequences as they are, 'reverse' in their reverse "
+        "complements, or 'both'.",
+        words=tuple(STRANDS),
+    )
+
+    def __post_init__(self) -> None:
+        self.__dict__.update(checked_values(self))
+        if self.trunc_len and self.trunc_len - self.trim_left < max(self.min_length, 1):
+            raise ValueError(
+                f"No read can be kept: trunc_len {self.trunc_len} and trim_left {self.trim_left} leave fewer bases "
+                f"than min_length, {self.min_length}. Lower min_length, or trim less."
+            )
+
+
+def extracted_reads(sequences: Iterable[Record], settings: ExtractSettings) -> Iterator[tuple[Any, str]]:
+    """Yield (name, read) for each (name, base codes) that has an amplicon, and at the end check the primers."""
+    primers, records = Primers.of(settings.f_primer, settings.r_primer), iter(sequences)
+    size = BATCH_SIZE if isinstance(settings.batch_size, str) else settings.batch_size
+    sample: list[bytes] = []  # every step-th sequence
+    n_sequences = n_found = n_reads = 0
+
+    def batches() -> Iterator[tuple[list[Hashable], Sequences]]:
+        nonlocal n_sequences
+        step = 1
+        while batch := list(islice(records, size)):
+            for _, codes in batch:
+                if n_sequences % step == 0:
+                    sample.append(codes)
+                    if len(sample) > 2 * N_SAMPLED:
+                        sample[:], step = sample[::2], 2 * step
+                n_sequences += 1
+            yield [name for name, _ in batch], Sequences.pack(codes for _, codes in batch)
+
+    def extract(batch: tuple[list[Hashable], Sequences]) -> tuple[np.ndarray, list[tuple[Hashable, str]]]:
+        names, packed = batch
+        amplicons = primers.find(packed, settings.identity, settings.read_orientation)
+        trimmed, kept = _trim(amplicons, settings)
+        return amplicons.found, [
+            (names[i], decode(read)) for i, read in zip(kept, trimmed.cut(packed, kept), strict=True)
+        ]
+
+    with progress("Finding primers", "sequences") as advance:
+        for found, reads in thread_map(extract, batches(), settings.n_jobs):
+            n_found, n_reads = n_found + int(found.sum()), n_reads + len(reads)
+            advance(len(found))
+            yield from reads
+    if not n_sequences:
+        raise ValueError("There are no sequences to extract reads from. Check that the file is not empty.")
+    primers.check(Sequences.pack(sample), n_sequences, n_found, settings.read_orientation, settings.identity)
+    if not n_reads:
+        raise ValueError(
+            f"The primers find {n_found:,} amplicons, but none is left after trimming and the limits on length. Check "
+            f"min_length ({settings.min_length}), max_length ({settings.max_length}) and the trimming."
+        )
+    logger.info("Extracted %s reads from %s sequences.", f"{n_reads:,}", f"{n_sequences:,}")
+
+
+def _trim(amplicons: Amplicons, settings: ExtractSettings) -> tuple[Amplicons, np.ndarray]:
+    """Return the trimmed amplicons, and the positions of those that are kept."""
+    lengths = amplicons.ends - amplicons.starts
+    starts = amplicons.starts + settings.trim_left
+    ends = amplicons.starts + np.minimum(lengths - settings.trim_right, settings.trunc_len or lengths)
+    kept = (ends - starts >= max(settings.min_length, 1)) & (lengths <= (settings.max_length or lengths))
+    return Amplicons(starts, ends, amplicons.turned), np.flatnonzero(kept)

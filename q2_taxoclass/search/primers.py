@@ -1,0 +1,131 @@
+"""PCR in the computer: the amplicon that a pair of primers gives in each sequence."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from q2_taxoclass.core.parameters import parameter
+from q2_taxoclass.core.sequences import Sequences, decode, encode
+
+MIN_LENGTH, MAX_LENGTH = 4, 64  # of a primer. The exact search keeps a bit for each of its bases in one word.
+PRIMER = re.compile(
+    rf"\s*(?:5['\u2019\u2032]\W*)?((?:[ACGTURYKMSWBDHVNI]\s*){{{MIN_LENGTH},{MAX_LENGTH}}})(?:\W*3\W*)?", re.I
+)
+STRANDS = {"both": (0, 1), "forward": (0,), "reverse": (1,)}
+# A random primer of 17 to 20 bases has a site of the first identity in about 1 of 200 16S genes, and hardly ever one of
+# the second. They allow four mismatches and two.
+SURE_IDENTITY, CLOSE_IDENTITY = 0.78, 0.87
+MOSTLY_FOUND = 0.25  # Chance sites in a conserved stretch recur in many sequences, but rarely in this share of them.
+MIN_FOUND, ENOUGH_FOUND = 0.01, 100  # Primers find almost nothing if they find under this share and under this number.
+MIN_TURNED = 10  # Fewer amplicons than this may all be on the other strand by chance.
+N_SAMPLED = 300  # sequences on which other ways of writing the primers are tried
+
+
+def primer_parameter(default: Any, help: str) -> Any:
+    allowed = f"{MIN_LENGTH} to {MAX_LENGTH} bases or ambiguity codes, such as GTGYCAGCMGCCGCGGTAA"
+    return parameter(default, help, str, pattern=PRIMER, pattern_help=allowed)
+
+
+class Amplicons(NamedTuple):
+    """Amplicon i is bases starts[i]:ends[i] of sequence i, or of its reverse complement. It may be empty."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    turned: np.ndarray
+
+    @property
+    def found(self) -> np.ndarray:
+        return self.ends > self.starts
+
+    def cut(self, sequences: Sequences, indices: np.ndarray) -> Sequences:
+        """Return the amplicons of some of the sequences, each from its forward primer on."""
+        return sequences.take(indices, self.turned[indices]).slices(self.starts[indices], self.ends[indices])
+
+
+@dataclass(frozen=True)
+class Primers:
+    """A pair of primers as base codes, each from its 5' end to its 3' end."""
+
+    f_primer: bytes
+    r_primer: bytes
+
+    @classmethod
+    def of(cls, f_primer: str, r_primer: str) -> "Primers":
+        """Take primers that match PRIMER. Inosine pairs with any base."""
+        letters = ("".join(PRIMER.sub(r"\1", primer).split()) for primer in (f_primer, r_primer))
+        return cls(*(encode(primer.upper().replace("I", "N")) for primer in letters))
+
+    def find(self, sequences: Sequences, identity: float, orientation: str = "both", each: bool = False) -> Amplicons:
+        """Find the amplicons whose two sites reach this identity together, or with `each` one by one."""
+        from q2_taxoclass.search.kernels.primers import find_amplicons
+
+        sites = _as_array(self.f_primer), _as_array(_reverse_complement(self.r_primer))
+        strands = np.array(STRANDS[orientation])
+        starts, ends, turned = find_amplicons(*sequences.arrays, *sites, strands, identity, identity * each).T
+        return Amplicons(starts, ends, turned.astype(bool))
+
+    def check(self, sample: Sequences, n_sequences: int, n_found: int, orientation: str, identity: float) -> None:
+        """Raise ValueError with the cause if the primers seem written wrongly, or not to suit the sequences.
+
+        `sample` is some of the `n_sequences`, in `n_found` of which the primers were found.
+        """
+        sure = min(identity, SURE_IDENTITY)
+
+        def count(primers: Primers, orientation: str = "both", identity: float = sure) -> int:
+            return int(primers.find(sample, identity, orientation, each=True).found.sum())
+
+        n_sure = count(self)
+        turned = {name: _reverse_complement(primer) for name, primer in vars(self).items()}
+        for names in ["r_primer"], ["f_primer"], ["f_primer", "r_primer"]:
+            other = replace(self, **{name: turned[name] for name in names})
+            if (n_other := count(other, identity=CLOSE_IDENTITY)) > 2 * n_sure + MIN_FOUND * len(sample):
+                raise ValueError(
+                    f"{' and '.join(names)} seem{'s' * (len(names) == 1)} to be reverse-complemented: the pair matches "
+                    f"{n_sure:,} of {len(sample):,} sequences tried, and {n_other:,} with "
+                    f"{' and '.join(f'{name} {decode(turned[name])}' for name in names)}. Write each primer from its "
+                    "5' end, as it was ordered."
+                )
+        if orientation != "reverse" and n_sure >= MIN_TURNED and count(self, "forward") < MIN_FOUND * n_sure:
+            raise ValueError(
+                "f_primer and r_primer seem to be swapped: they match only the reverse complement of the sequences. "
+                "Exchange them. If you do want that strand, use extract-reads with read_orientation 'reverse'."
+            )
+        # One good site and one chance site can reach the identity together, so `n_found` alone proves nothing.
+        n_needed = min(MIN_FOUND * n_sequences, ENOUGH_FOUND)
+        n_close = count(self, identity=CLOSE_IDENTITY)
+        if n_sure < MOSTLY_FOUND * len(sample) and n_close / len(sample) * n_sequences < n_needed:
+            raise ValueError(self._unsuited(sample, n_close))
+        if n_found < n_needed:
+            raise ValueError(
+                f"The primers find {n_found:,} amplicons with identity {identity:g} and read_orientation "
+                f"{orientation!r}, although they suit the sequences. Try the defaults of those two."
+            )
+
+    def _unsuited(self, sample: Sequences, n_close: int) -> str:
+        from q2_taxoclass.search.kernels.primers import site_identities
+
+        def share(primer: bytes) -> float:
+            both = (site_identities(*sample.arrays, _as_array(one)) for one in (primer, _reverse_complement(primer)))
+            return float((np.maximum(*both) >= CLOSE_IDENTITY).mean())
+
+        return (
+            f"The primers find almost nothing: of {len(sample):,} sequences tried, {share(self.f_primer):.0%} have a "
+            f"site for f_primer, {share(self.r_primer):.0%} for r_primer, and {n_close:,} have both in order. "
+            "Check that the primers are for this marker and have no adapters or barcodes. A reference that is cut to "
+            "the amplicon already has no primer sites, and needs no primers."
+        )
+
+
+def spread_sample(sequences: Sequences, n: int = N_SAMPLED) -> Sequences:
+    """Return up to n sequences, evenly spaced."""
+    return sequences.take(np.unique(np.linspace(0, len(sequences) - 1, n).astype(np.int64)))
+
+
+def _as_array(codes: bytes) -> np.ndarray:
+    return np.frombuffer(codes, np.uint8).copy()
+
+
+def _reverse_complement(codes: bytes) -> bytes:
+    return Sequences.pack([codes]).take(np.zeros(1, np.int64), np.ones(1, bool)).bases.tobytes()
