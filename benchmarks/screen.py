@@ -25,7 +25,9 @@ def main() -> None:
         model = NaiveBayesClassifier(n_jobs=2).fit(sequences, labels).model
         pooled = PooledScreen.fit(7, *(model.arrays[key] for key in ("starts", "buckets", "counts")))
         for title, screen in ("ours", model.screen), ("converted", pooled):
-            results = [screen.inspect(Sequences.pack(encoded(reads))) for reads in (real, random, v1_v2, other)]
+            results = [
+                screen.inspect(Sequences.pack(encoded(reads)).with_breaks()) for reads in (real, random, v1_v2, other)
+            ]
             shares = [(evidence > 0).mean() for _, evidence in results]
             shares.insert(1, 1 - results[0][0][results[0][1] > 0].mean())
             harness.row(name, title, *(f"{share:.2%}" for share in shares))

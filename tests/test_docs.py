@@ -15,6 +15,7 @@ from q2_taxoclass.core.parameters import parameters_of
 from q2_taxoclass.core.table import ClassifySettings
 from q2_taxoclass.evaluation.candidates import parse_candidates
 from q2_taxoclass.evaluation.settings import StudySettings
+from q2_taxoclass.search.extraction import ExtractSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -38,7 +39,7 @@ def test_the_python_examples_run(tmp_path):
     assert "k__Bacteria" in run("python", "-c", code_of("docs/reference.md", "python"), cwd=tmp_path).stdout
 
 
-@pytest.mark.parametrize("settings", [*CLASSIFIERS.values(), ClassifySettings, StudySettings])
+@pytest.mark.parametrize("settings", [*CLASSIFIERS.values(), ClassifySettings, ExtractSettings, StudySettings])
 def test_the_reference_names_every_parameter(settings):
     page = (ROOT / "docs/reference.md").read_text()
     assert [name for name in parameters_of(settings) if f"`{name}`" not in page] == []

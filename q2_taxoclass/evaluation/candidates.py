@@ -9,11 +9,11 @@ from q2_taxoclass.classifiers import CLASSIFIERS
 from q2_taxoclass.classifiers.reference_settings import ReferenceSettings
 from q2_taxoclass.core.parameters import Parameter, parameters_of
 from q2_taxoclass.core.table import ClassifySettings
+from q2_taxoclass.io.tables import REMARKS
 
 WEIGHTED = Parameter("weighted", False, "", bool)
 RULE = parameters_of(ClassifySettings)["confidence_rule"]
 STUDY_WIDE = parameters_of(ReferenceSettings)
-REMARKS = ["description", "notes", "comment", "comments", "remarks"]  # columns for people
 DEFAULTS: dict[str, dict[str, Any]] = {
     "naive-bayes": {"method": "naive-bayes"},
     "neighbors": {"method": "neighbors"},
@@ -41,7 +41,7 @@ def parse_candidates(table: pd.DataFrame | None, has_weights: bool) -> list[Cand
         kinds = {"uniform": False, "weighted": True} if has_weights else {"uniform": False}
         rows = [(f"{name}-{kind}", row | {"weighted": kinds[kind]}) for name, row in DEFAULTS.items() for kind in kinds]
     else:
-        table = table.rename(columns=lambda name: _spelled(name, "_")).drop(columns=REMARKS, errors="ignore")
+        table = table.rename(columns=lambda name: _spelled(name, "_")).drop(columns=list(REMARKS), errors="ignore")
         for what, names in ("row", table.index.astype(str)), ("column", table.columns):
             if names.has_duplicates:
                 raise ValueError(

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING
 
 from q2_taxoclass.core.sequences import MIN_BASES
 from q2_taxoclass.io.files import FilePath, open_input
-from q2_taxoclass.io.tables import LABEL_COLUMNS, Row, read_sheet
+from q2_taxoclass.io.tables import ID_COLUMNS, LABEL_COLUMNS, REMARKS, TOTALS, Row, column_key, find_column, read_sheet
 
 if TYPE_CHECKING:
     import biom
 
 FEATURE_TABLES = ("FeatureTable[Frequency]", "FeatureTable[RelativeFrequency]", "FeatureTable[PresenceAbsence]")
 SEQUENCE = re.compile(r"[ACGTURYKMSWBDHVN ]+", re.IGNORECASE)
-SEQUENCE_COLUMNS = ("sequence", "sequences", "seq")
+NOT_COUNTS = (*LABEL_COLUMNS, *REMARKS, *TOTALS, "sequence", "sequences", "seq")
+COUNT = re.compile(r"(?![1-9]\d{0,2}\.\d{3}$)\d+(\.\d*)?([eE][+-]?\d+)?")  # 1.234 may be over a thousand.
 R_DATA = (b"X\n\0\0\0", b"RDX2\n", b"RDX3\n")  # how the files of saveRDS() and save() start, once decompressed
 
 
@@ -31,11 +32,10 @@ def read_samples(path: FilePath) -> "biom.Table":
         if (table := parse_biom(file, path)) is not None:
             return table
         titles, rows = _text_table(file, path)
-    if not rows:
+    if not rows or len(titles) < 2:
         raise ValueError(f"{path} has no counts. Give BIOM, or a table with a header and a row for each feature.")
-    columns = [i for i, title in enumerate(titles) if i and title.lower() not in (*LABEL_COLUMNS, *SEQUENCE_COLUMNS)]
-    counts = np.array([[_count(row, column, titles, path) for column in columns] for row in rows])
-    ids = [row.cells[0] for row in rows], [titles[column] for column in columns]
+    counts = np.array([_counts(row, titles, path) for row in rows])
+    ids = [row.cells[0] for row in rows], titles[1:]
     for names in ids:
         if len(set(names)) < len(names):
             twice = next(name for i, name in enumerate(names) if name in names[:i])
@@ -83,27 +83,35 @@ def parse_biom(file: io.BufferedReader, path: FilePath) -> "biom.Table | None":
 
 
 def _text_table(file: io.BufferedReader, path: FilePath) -> tuple[list[str], list[Row]]:
-    """Return the title of each column, that of the rows' names first, and the rows."""
+    """Return the titles and the rows, with the rows' names first, and without totals or columns of remarks."""
     if file.peek(5).startswith(R_DATA):
         raise ValueError(f'{path} is in R\'s own format. Save the table as text: write.csv(seqtab, "seqtab.csv").')
     sheet = read_sheet(file, path, lambda names: len(names) > 1)
-    rows = list(sheet.rows)
-    if not sheet.titles:
+    titles, rows = sheet.titles, list(sheet.rows)
+    if not titles:
         return rows[0].cells if rows else [], rows[1:]
-    # R's write.table() leaves the column of row names out of the header.
-    untitled = bool(rows) and all(len(row.cells) == len(sheet.titles) + 1 for row in rows)
-    return [""] * untitled + sheet.titles, rows
-
-
-def _count(row: Row, column: int, titles: list[str], path: FilePath) -> float:
-    text = "".join(row.cells[column : column + 1])
-    # 1.234 may be a thousand and more, as some spreadsheets write it.
-    if len(row.cells) > len(titles) or not re.fullmatch(r"(?![1-9]\d{0,2}\.\d{3}$)\d+(\.\d*)?([eE][+-]?\d+)?", text):
+    if rows and all(len(row.cells) == len(titles) + 1 for row in rows):
+        titles = ["", *titles]  # R's write.table() leaves the column of row names out of the header.
+    if long := next((row for row in rows if len(row.cells) > len(titles)), None):
         raise ValueError(
-            f"Line {row.line:,} of {path} has {len(row.cells)} cells for {len(titles)} columns, and {text!r:.40} in "
-            f"the column {titles[column]!r:.40}. Give every cell a plain count, such as 0 or 1234."
+            f"Line {long.line:,} of {path} has {len(long.cells):,} cells, and the header has {len(titles):,}. Check "
+            "that this is the right file, and that one header row names every column."
         )
-    return float(text)
+    keys = [column_key(title) for title in titles]
+    first = find_column(keys, ID_COLUMNS) or 0
+    columns = [first, *(i for i, key in enumerate(keys) if i != first and key not in NOT_COUNTS)]
+    rows = [Row(line, [cells[i] if i < len(cells) else "" for i in columns]) for line, cells in rows]
+    return [titles[i] for i in columns], [row for row in rows if column_key(row.cells[0]) not in TOTALS]
+
+
+def _counts(row: Row, titles: list[str], path: FilePath) -> list[float]:
+    for title, text in zip(titles[1:], row.cells[1:], strict=True):
+        if text != "0" and not COUNT.fullmatch(text):
+            raise ValueError(
+                f"Line {row.line:,} of {path} has {text!r:.40} in the column {title!r:.40}. Give every cell a plain "
+                "count, such as 0 or 1234, and remove any column that holds no counts."
+            )
+    return list(map(float, row.cells[1:]))
 
 
 def _is_sequence(name: str) -> bool:

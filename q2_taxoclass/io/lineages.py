@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from q2_taxoclass.core.names import RANK_PREFIX, is_real_name
 from q2_taxoclass.core.taxonomy import split_ranks
 from q2_taxoclass.io.files import FilePath
+from q2_taxoclass.io.tables import REMARKS
 
 # The first of these that fits most headers is used. A format without an `id` numbers its sequences from 1.
 HEADER_FORMATS = {
@@ -45,9 +46,10 @@ RANKS += [
 RANK_TITLE = re.compile(rf"(?:tax|taxon|ncbi|gtdb)?({'|'.join(RANKS)})(?:name)?|(?:rank|level|ta|l|d)(\d+)")
 # NCBI's clades and species groups, which Emu lists, have no fixed place among the ranks.
 NOT_A_RANK = re.compile(
-    r"clade|species(sub)?group|strand|strain|seq.*|notes?|comments?|description|remarks|source|reason|.*(id|accession)"
+    rf"clade|species(sub)?group|{'|'.join(REMARKS)}|strand|strain|seq.*|source|reason|.*(id|accession)"
     r"|.*(conf|boot|score|identity|support).*"
 )
+PREFIXES = re.compile(rf"; *({RANK_PREFIX.pattern.removeprefix('^')})")
 BOOTSTRAP = re.compile(r"\(\d+(?:\.\d+)?\)(?=\s*(?:;|$))")
 UNNAMED = "unidentified"  # for a first rank that is left blank
 
@@ -97,7 +99,7 @@ def standard_lineages(labels: Collection[str]) -> dict[str, str]:
     full = max((found for found in counts if found[: len(usual)] == usual), key=len, default=())
     for label, found in prefixes.items():
         if found != full[: len(found)] and found == tuple(prefix for prefix in full if prefix in found):
-            names = dict(zip(found, filter(None, split_ranks(lineages[label])), strict=True))
+            names = dict(zip(found, split_ranks(lineages[label]), strict=True))
             lineages[label] = ";".join(names.get(prefix, prefix) for prefix in full[: full.index(found[-1]) + 1])
         elif lineages[label].lstrip().startswith(";") and lineages[label].strip("; "):
             lineages[label] = UNNAMED + lineages[label].lstrip()
@@ -106,8 +108,9 @@ def standard_lineages(labels: Collection[str]) -> dict[str, str]:
 
 def _prefixes(lineage: str) -> tuple[str, ...]:
     """Return the prefix of each name, such as 'g__', or nothing unless every name has one."""
-    found = [RANK_PREFIX.match(name) for name in split_ranks(lineage) if name]
-    return tuple(one[0] for one in found if one) if all(found) else ()
+    names = lineage.strip("; ")
+    found = tuple(PREFIXES.findall(f";{names}"))
+    return found if len(found) == names.count(";") + 1 else ()
 
 
 def check_tree(lineages: Collection[str], path: FilePath) -> None:

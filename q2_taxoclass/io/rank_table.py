@@ -22,7 +22,7 @@ def split_by_rank(table: Table, taxonomy: Taxonomy) -> Table:
     names = np.full((len(labels), taxonomy.n_ranks), NO_NAME, object)
     for row, label in zip(names, labels, strict=True):
         for rank, name in enumerate(() if label == UNASSIGNED else split_ranks(label)):
-            row[rank] = as_text(name.removeprefix(_prefix(name))) or NO_NAME
+            row[rank] = as_text(RANK_PREFIX.sub("", name)) or NO_NAME
     ranks = {title: names[rows, rank] for rank, title in enumerate(rank_titles(taxonomy))}
     return replace(table, columns=ranks | {name: one for name, one in table.columns.items() if name != "Taxon"})
 

@@ -13,6 +13,11 @@ from q2_taxoclass.io.files import FilePath
 
 HEAD_LINES = 50  # The separator and the header are looked for in so many lines.
 ROWS_PER_WRITE = 10_000
+
+# Titles, as `column_key` spells them
+ID_COLUMNS = ("featureid", "id", "otuid", "asvid", "seqid", "sequenceid", "accession", "otu", "asv", "taxid")
+REMARKS = ("description", "note", "notes", "comment", "comments", "remark", "remarks")
+TOTALS = ("total", "sum", "grandtotal")
 LABEL_COLUMNS = ("taxon", "taxonomy", "lineage", "consensuslineage", "label", "classification")
 
 

@@ -6,9 +6,8 @@ import sys
 from q2_taxoclass.core.taxonomy import label_key
 from q2_taxoclass.io.files import FilePath, open_input
 from q2_taxoclass.io.lineages import NOT_A_RANK, check_tree, rank_of_column, standard_lineages
-from q2_taxoclass.io.tables import LABEL_COLUMNS, Row, Sheet, find_column, read_sheet
+from q2_taxoclass.io.tables import ID_COLUMNS, LABEL_COLUMNS, Row, Sheet, find_column, read_sheet
 
-ID_COLUMNS = ("featureid", "id", "otuid", "asvid", "seqid", "sequenceid", "accession", "otu", "asv", "taxid")
 MISSING = ("", "NA")
 ALTERNATIVES = " | "
 
@@ -71,9 +70,10 @@ def _labelled_rows(path: FilePath) -> tuple[list[tuple[int, str, str]], bool]:
                     f"{cells!r:.150}. Add a header that names a 'Taxon' column or the ranks, and put quotes around "
                     "any lineage that contains the separator."
                 )
-            label = ";".join(_name(cells, column) for column in label_columns)
-            if len(label_columns) > 1:
-                label = label.rstrip(";")
+            if len(label_columns) == 1:
+                label = _name(cells, label_columns[0])
+            else:
+                label = ";".join(_name(cells, column) for column in label_columns).rstrip(";")
             if words := "".join(cells[id_column : id_column + 1]).removeprefix(">").split():
                 labelled.append((line, words[0], sys.intern(label)))
     if not any(label for _, _, label in labelled):

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from q2_taxoclass.io.feature_tables import parse_biom
 from q2_taxoclass.io.files import FilePath, open_input
 from q2_taxoclass.io.lineages import standard_lineages
-from q2_taxoclass.io.tables import LABEL_COLUMNS, find_column, read_sheet
+from q2_taxoclass.io.tables import LABEL_COLUMNS, TOTALS, column_key, find_column, read_sheet
 
 WEIGHT_COLUMNS = ("weight", "weights", "classweight", "relativefrequency", "relativeabundance", "abundance")
-TOTAL_ROWS = ("total", "sum", "grand total")
 
 
 def read_class_weights(path: FilePath) -> dict[str, float]:
@@ -50,7 +49,7 @@ def _text_rows(file: io.BufferedReader, path: FilePath) -> Iterator[tuple[int, s
         label, text = (cells[column] if column < len(cells) else "" for column in (label_column, weight_column))
         weight = _number(text)
         in_title &= ";" not in label and weight is None
-        if in_title or label.lower() in TOTAL_ROWS:
+        if in_title or column_key(label) in TOTALS:
             continue
         if not text:
             raise ValueError(f"Line {line:,} of {path} gives {label!r} no weight. Write a number, or remove the row.")
