@@ -44,7 +44,10 @@ def fit(method: str, sequences: Fasta, labels: dict[str, str]) -> Any:
 def calls_of(classifier: Any, reads: Any) -> Calls:
     table = classify(reads, classifier, details=True, n_jobs=2)
     mass = table.filter(regex=r"Rank \d+ confidence").fillna(0).to_numpy()
-    labels = [[";".join(names[: rank + 1]) for rank in range(mass.shape[1])] for names in map(split_ranks, table["Best taxon"])]
+    labels = [
+        [";".join(names[: rank + 1]) for rank in range(mass.shape[1])]
+        for names in map(split_ranks, table["Best taxon"])
+    ]
     return Calls(np.array(labels), mass)
 
 
@@ -69,7 +72,9 @@ def held_out_calls(options: argparse.Namespace, name: str, method: str) -> Calls
 def outcomes(split: Split, observed: np.ndarray, rank: int) -> np.ndarray:
     clades = {split_ranks(label)[:rank] for label in {split.labels[key] for key in split.sequences}}
     truth = np.array([split.labels[key] for key in split.reads])
-    return name_outcomes(truth, np.where([split_ranks(one)[:rank] in clades for one in truth], truth, ""), observed, rank)
+    return name_outcomes(
+        truth, np.where([split_ranks(one)[:rank] in clades for one in truth], truth, ""), observed, rank
+    )
 
 
 def f_measure(counted: np.ndarray, weights: Any = 1) -> float:
@@ -79,7 +84,9 @@ def f_measure(counted: np.ndarray, weights: Any = 1) -> float:
 def held_out(options: argparse.Namespace) -> None:
     methods = [*OURS, *options.peers]
     figure = Figure((11, 5.6), layout="constrained")
-    panels = dict(zip([(rank, name) for rank in RANKS for name in references.SIX], figure.subplots(2, 6).flat, strict=True))
+    panels = dict(
+        zip([(rank, name) for rank in RANKS for name in references.SIX], figure.subplots(2, 6).flat, strict=True)
+    )
     cells: dict[str, dict[str, dict[str, tuple[float, int]]]] = defaultdict(lambda: defaultdict(dict))
     for name in options.sets:
         split = references.split(options.data, name, options.eighth)
@@ -104,9 +111,14 @@ def held_out(options: argparse.Namespace) -> None:
         means, ratios = six[..., 0].mean(axis=0), (six[..., 1] / six[:, 1:2, 1]).mean(axis=0)
         harness.row("Mean of the six", *(f"{f:.3f} ({ratio:.2f}x)" for f, ratio in zip(means, ratios, strict=True)))
     if options.figure:
-        figure.supxlabel("Wrong names, in % of the held-out sequences. Lines run over all confidences; dots are the defaults.", fontsize=10)
+        figure.supxlabel(
+            "Wrong names, in % of the held-out sequences. Lines run over all confidences; dots are the defaults.",
+            fontsize=10,
+        )
         figure.supylabel("Right names, in %", fontsize=10)
-        figure.legend(handles=figure.axes[0].get_legend_handles_labels()[0], loc="outside upper center", ncols=5, frameon=False)
+        figure.legend(
+            handles=figure.axes[0].get_legend_handles_labels()[0], loc="outside upper center", ncols=5, frameon=False
+        )
         figure.savefig(options.figure, dpi=110, metadata={"Software": None})
 
 
@@ -128,25 +140,38 @@ def exact_copies(options: argparse.Namespace) -> None:
             agreed.append(tuple(lineage))
         shares = []
         for method in OURS:
-            called = classify(reads, fitted(options.data, name, options.eighth, method), n_jobs=2)["Taxon"].map(split_ranks)
+            called = classify(reads, fitted(options.data, name, options.eighth, method), n_jobs=2)["Taxon"].map(
+                split_ranks
+            )
             shares.append(np.mean([one[: len(wanted)] == wanted for one, wanted in zip(called, agreed, strict=True)]))
         harness.row(name, *shares)
 
 
 def missing_clades(options: argparse.Namespace) -> None:
     """Remove an eighth of the named genera or families, and classify up to 20 sequences of each."""
-    harness.header("Removed", "Reads", *(f"{method}: {what}" for what in ("phylum kept", "wrong name") for method in OURS))
+    harness.header(
+        "Removed", "Reads", *(f"{method}: {what}" for what in ("phylum kept", "wrong name") for method in OURS)
+    )
     for name in "refseq-v4", "gtdb-v4", "its2-cbs":
         sequences, labels = references.load(options.data, name)
         for title, rank in ("genera", 6), ("families", 5):
             ranks = pd.Series({key: split_ranks(labels[key])[:rank] for key in sequences})
-            is_removed = ranks.map(lambda names: is_real_name(names[-1]) and references.eighth_of(names[-1]) == options.eighth)
+            is_removed = ranks.map(
+                lambda names: is_real_name(names[-1]) and references.eighth_of(names[-1]) == options.eighth
+            )
             rest = {key: sequences[key] for key in ranks.index[~is_removed]}
             phyla = {names[:2] for names in ranks[~is_removed]}
             keys = [key for key, names in ranks[is_removed].groupby(ranks).head(20).items() if names[:2] in phyla]
-            called = [classify([sequences[key] for key in keys], fit(one, rest, labels), n_jobs=2)["Taxon"].map(split_ranks) for one in OURS]
-            kept = [np.mean([one[:2] == true[:2] for one, true in zip(calls, ranks[keys], strict=True)]) for calls in called]
-            wrong = [calls.map(lambda one, rank=rank: any(map(is_real_name, one[rank - 1 :]))).mean() for calls in called]
+            called = [
+                classify([sequences[key] for key in keys], fit(one, rest, labels), n_jobs=2)["Taxon"].map(split_ranks)
+                for one in OURS
+            ]
+            kept = [
+                np.mean([one[:2] == true[:2] for one, true in zip(calls, ranks[keys], strict=True)]) for calls in called
+            ]
+            wrong = [
+                calls.map(lambda one, rank=rank: any(map(is_real_name, one[rank - 1 :]))).mean() for calls in called
+            ]
             harness.row(f"{name}, {ranks[keys].nunique()} {title}", len(keys), *kept, *wrong)
 
 
@@ -158,32 +183,57 @@ def mocks(options: argparse.Namespace) -> None:
         truth = rows.first()[(rows.nunique() == 1) & (rows.first() != "other")]
         table, reads = read_samples(mock / "feature_table.qza"), harness.load(mock / "rep_seqs.qza")
         counts = pd.Series(table.sum("observation"), table.ids("observation"))[truth.index].to_numpy()
-        called = [classify([reads[key] for key in truth.index], fitted(options.data, "gg97-v4", None, one))["Taxon"] for one in OURS]
-        harness.row(mock.name, *(f_measure(name_outcomes(truth, truth, one, rank), counts) for rank in (6, 7) for one in called))
+        called = [
+            classify([reads[key] for key in truth.index], fitted(options.data, "gg97-v4", None, one))["Taxon"]
+            for one in OURS
+        ]
+        harness.row(
+            mock.name, *(f_measure(name_outcomes(truth, truth, one, rank), counts) for rank in (6, 7) for one in called)
+        )
 
 
 def real_samples(options: argparse.Namespace) -> None:
     table = read_samples(options.data / "samples/gut-table.qza")
     counts = table.sum("observation") / table.sum()
-    harness.header("Gut reads with", *(f"{method}: {what}" for what in ("a genus", "a species", "Escherichia") for method in OURS))
+    harness.header(
+        "Gut reads with", *(f"{method}: {what}" for what in ("a genus", "a species", "Escherichia") for method in OURS)
+    )
     for name in "gg97-v4", "gtdb-v4", "refseq-v4":
-        calls = [classify(table.ids("observation"), fitted(options.data, name, None, one), n_jobs=2)["Taxon"] for one in OURS]
-        named = [one.map(lambda label, rank=rank: any(map(is_real_name, split_ranks(label)[rank - 1 : rank]))) for rank in (6, 7) for one in calls]
-        harness.row(name, *(float(counts @ marks) for marks in [*named, *(one.str.contains("g__Escherichia") for one in calls)]))
+        calls = [
+            classify(table.ids("observation"), fitted(options.data, name, None, one), n_jobs=2)["Taxon"] for one in OURS
+        ]
+        named = [
+            one.map(lambda label, rank=rank: any(map(is_real_name, split_ranks(label)[rank - 1 : rank])))
+            for rank in (6, 7)
+            for one in calls
+        ]
+        harness.row(
+            name, *(float(counts @ marks) for marks in [*named, *(one.str.contains("g__Escherichia") for one in calls)])
+        )
 
 
 def longer_reads(options: argparse.Namespace) -> None:
     """Count the reads whose call contradicts that of their own V4 part, or stops two ranks higher."""
     v4, v3v4, genes = (references.load(options.data, name)[0] for name in ("refseq-v4", "refseq-v3v4", "refseq-16s"))
-    keys = list(references.some_of({key: "" for key in v3v4 if key in v4 and references.eighth_of(key) == options.eighth}))[:500]
-    harness.header("Disagree with their V4 part", *(f"{method}: {kind}" for kind in ("V3-V4", "whole genes") for method in OURS))
+    keys = list(
+        references.some_of({key: "" for key in v3v4 if key in v4 and references.eighth_of(key) == options.eighth})
+    )[:500]
+    harness.header(
+        "Disagree with their V4 part", *(f"{method}: {kind}" for kind in ("V3-V4", "whole genes") for method in OURS)
+    )
     for name in "gtdb-v4", "gg97-v4":
         shares = []
         for longer in v3v4, genes:
             for method in OURS:
                 classifier = fitted(options.data, name, None, method)
-                short, long = (classify([reads[key] for key in keys], classifier)["Taxon"].map(label_key) + ";" for reads in (v4, longer))
-                agree = [b.startswith(a) or (a.startswith(b) and a.count(";") - b.count(";") < 2) for a, b in zip(short, long, strict=True)]
+                short, long = (
+                    classify([reads[key] for key in keys], classifier)["Taxon"].map(label_key) + ";"
+                    for reads in (v4, longer)
+                )
+                agree = [
+                    b.startswith(a) or (a.startswith(b) and a.count(";") - b.count(";") < 2)
+                    for a, b in zip(short, long, strict=True)
+                ]
                 shares.append(1 - np.mean(agree))
         harness.row(name, *shares)
 

@@ -9,9 +9,9 @@ import harness
 import numpy as np
 import references
 
+from q2_taxoclass.classifiers.library import Library
 from q2_taxoclass.classifiers.neighbors import fitting
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.library import Library
 from q2_taxoclass.classifiers.neighbors.network import Examples, Network, descend
 from q2_taxoclass.core.reference import Reference
 
@@ -22,7 +22,9 @@ N_TRIALS, EPOCHS, LEARNING_RATE, RIDGE = 25_000, 20, 0.01, 1
 def examples_of(data: Path, name: str, rng: np.random.Generator) -> Examples:
     sequences, labels = references.load(data, name)
     held_out = references.TUNING, references.REPORTING
-    reference = Reference.build({key: one for key, one in sequences.items() if references.eighth_of(key) not in held_out}, labels)
+    reference = Reference.build(
+        {key: one for key, one in sequences.items() if references.eighth_of(key) not in held_out}, labels
+    )
     library = Library.build(reference.sequences, reference.ids, reference.taxa, reference.taxonomy)
     examples = fitting.collect_examples(library, Constants(*map(float, Constants())), N_TRIALS, rng, n_jobs=2)
     return examples._replace(ranks=fitting.levels_of(reference.taxonomy)[examples.ranks])

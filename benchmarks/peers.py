@@ -1,4 +1,4 @@
-"""Kraken 2, SINTAX, mothur, DADA2 and the top hit, each behind the same function: build from a reference, then classify reads.
+"""Kraken 2, SINTAX, mothur, DADA2 and the top hit, each as one function: build from a reference, then classify reads.
 
 Every node of the taxonomy is called by its number, which spares the tools' rules for names.
 """

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import harness
 import pandas as pd
-import peers
 from matplotlib.figure import Figure
 from protocol import HABITATS, Protocol, at_species
 

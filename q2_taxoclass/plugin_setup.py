@@ -4,21 +4,22 @@ import inspect
 
 from q2_types.feature_data import FeatureData, Sequence, Taxonomy
 from q2_types.feature_table import FeatureTable, Frequency, RelativeFrequency
+from q2_types.per_sample_sequences import JoinedSequencesWithQuality, SequencesWithQuality
+from q2_types.sample_data import SampleData
 from qiime2.plugin import Citations, Collection, Float, Int, List, Metadata, Plugin, Range, Str, Threads, Visualization
 
 import q2_taxoclass
+from q2_taxoclass.abundance.settings import SAMPLE_READS_HELP, AbundanceSettings, WeightSettings
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.core.table import ClassifySettings
 from q2_taxoclass.evaluation.settings import (
     ABUNDANCES_HELP,
-    SAMPLE_READS_HELP,
     STUDY_HELP,
     StudySettings,
-    WeightSettings,
 )
 from q2_taxoclass.io.sequences import SequenceFile
-from q2_taxoclass.plugin import actions, evaluation, examples, formats, partitions
+from q2_taxoclass.plugin import abundance, actions, evaluation, examples, formats, partitions
 from q2_taxoclass.plugin.signatures import describe, register
 from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, READS, LinkedSequence, TaxonomicClassifier
 from q2_taxoclass.search.extraction import ExtractSettings
@@ -58,7 +59,7 @@ plugin.register_semantic_types(formats.TaxoclassScores, formats.TaxoclassStep)
 plugin.register_artifact_class(
     formats.TaxoclassScores, formats.TaxoclassScoresDirectoryFormat, "Scores of classifiers."
 )
-plugin.register_artifact_class(formats.TaxoclassStep, formats.TaxoclassStepDirectoryFormat, "A step of cross-validate.")
+plugin.register_artifact_class(formats.TaxoclassStep, formats.TaxoclassStepDirectoryFormat, "A step of a pipeline.")
 plugin.register_views(Classifier, SequenceFile)
 for transformer in formats.TRANSFORMERS:
     plugin.register_transformer(transformer)
@@ -133,6 +134,36 @@ register(
         "classify, which is quicker on one machine." + ONE_POOL
     ),
     examples={"classify_partitioned": examples.classify_partitioned},
+)
+
+SAMPLE_INPUTS = {
+    "sequences": (
+        SampleData[SequencesWithQuality | JoinedSequencesWithQuality],
+        "Each sample's raw reads, long or short. Strands may be mixed, and long reads may have their adapters on.",
+    ),
+    "classifier": (TaxonomicClassifier, "Neighbors is the one that knows sequencing errors and chimeras."),
+    "class_weight": CLASSIFY_INPUTS["class_weight"],
+}
+ABUNDANCES = {
+    "table": (FeatureTable[Frequency], "The reads of each lineage in each sample. Junk and chimeras are Unassigned."),
+    "taxonomy": (FeatureData[Taxonomy], "The lineage of each feature of the table."),
+}
+register(
+    plugin.pipelines,
+    **describe(
+        abundance.estimate_abundance,
+        SAMPLE_INPUTS,
+        AbundanceSettings,
+        ABUNDANCES | {"report": (Visualization, "Each sample's composition, junk, chimeras and error rate.")},
+        PARTITIONS,
+    ),
+    name="Estimate abundances from raw reads",
+    description=(
+        "Count the reads of each taxon in each sample, for Nanopore, PacBio or Illumina reads. A sample's clear reads "
+        "settle its doubtful ones, and species that it cannot tell apart are counted at their common ancestor. "
+        "--parallel sends the samples to Parsl's workers." + ONE_POOL
+    ),
+    examples={"estimate_abundance": examples.estimate_abundance},
 )
 
 FITTED = {"classifier": CLASSIFY_INPUTS["classifier"]}
@@ -237,13 +268,22 @@ JOB = {
 }
 JOB_RESULT = {"part": (formats.TaxoclassStep, "The scores of one candidate in one fold.")}
 PARTS = {"partitions": (Collection[FeatureData[LinkedSequence]], "The reads, in consecutive parts.")}
+PART = {"part": (Int % Range(0, None), "The part, counted from 0.")}
+SAMPLES_RESULT = {"result": (formats.TaxoclassStep, "The abundances of some samples.")}
 CLASSIFIED_PARTS = {"classifications": (List[FeatureData[Taxonomy]], "The classification of each part.")}
 for kind, step in [
     (
         plugin.methods,
         describe(partitions._partition_reads, {"reads": CLASSIFY_INPUTS["reads"]}, None, PARTS, PARTITIONS),
     ),
-    (plugin.methods, describe(partitions._collate_classifications, CLASSIFIED_PARTS, outputs=CLASSIFICATION)),
+    (plugin.methods, describe(partitions._classify_part, CLASSIFY_INPUTS, ClassifySettings, CLASSIFICATION)),
+    (plugin.methods, describe(partitions._collate_classifications, CLASSIFIED_PARTS | FITTED, outputs=CLASSIFICATION)),
+    (
+        plugin.methods,
+        describe(abundance._estimate_part, SAMPLE_INPUTS, AbundanceSettings, SAMPLES_RESULT, PART | PARTITIONS),
+    ),
+    (plugin.methods, describe(abundance._collate_abundances, RESULTS, outputs=ABUNDANCES)),
+    (plugin.visualizers, describe(abundance._report_abundances, RESULTS)),
     (plugin.methods, describe(evaluation._plan_study, STUDY_INPUTS, StudySettings, PLAN, CANDIDATES)),
     (plugin.methods, describe(evaluation._run_study_job, PLAN, outputs=JOB_RESULT, parameters=JOB | CONFIDENCES)),
     (plugin.methods, describe(evaluation._collate_scores, RESULTS, outputs=SCORES)),

@@ -85,11 +85,11 @@ class StockAdapter(ClassifierMixin, BaseEstimator):
         taxonomy = self._classifier.model.taxonomy
         probabilities = np.zeros((len(X), len(labels)))
         for reads, posterior in self._classifier.scoring().posteriors(encoded(X), n_jobs=1):
-            rows, owners = probabilities[reads], posterior.reads
-            nodes = _gathered(posterior, taxonomy) if posterior.follows_majority else posterior.nodes
-            keys, groups = np.unique(owners * len(columns) + nodes, return_inverse=True)
-            mass = np.bincount(groups, posterior.mass) * (1 + ROUNDING)
-            (owners, nodes), half = np.divmod(keys, len(columns)), np.minimum(mass, 0.5)
+            if posterior.follows_majority:
+                posterior = posterior.merged(posterior.reads, _gathered(posterior, taxonomy), posterior.mass)
+            rows, owners, nodes = probabilities[reads], posterior.reads, posterior.nodes
+            mass = posterior.mass * (1 + ROUNDING)
+            half = np.minimum(mass, 0.5)
             rows[:, columns[-1, 0]] = (1 - np.bincount(owners, mass, len(rows))).clip(min=0)
             rows[owners, columns[nodes, 0]] = half
             rows[owners, columns[nodes, 1]] += mass - half
@@ -104,8 +104,6 @@ def _gathered(posterior: Posterior, taxonomy: Taxonomy) -> np.ndarray:
     """
     support, reads = posterior.support(taxonomy), posterior.reads
     clades, best = support.cut(0.5 + 10 * ROUNDING)[0][reads], support.cut(0)[0][reads]
-    heaviest = np.zeros(len(posterior.offsets))
-    np.maximum.at(heaviest, reads, posterior.mass)
-    leads = np.isin(reads, reads[(posterior.nodes == best) & (posterior.mass == heaviest[reads])])
+    leads = np.isin(reads, reads[(posterior.nodes == best) & (posterior.mass == posterior.heaviest[reads])])
     is_within = (clades >= 0) & (taxonomy.lineages[posterior.nodes, taxonomy.depths[clades] - 1] == clades)
     return np.where(is_within & ~leads, clades, posterior.nodes)

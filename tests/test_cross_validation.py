@@ -10,12 +10,13 @@ from pandas.testing import assert_frame_equal
 from scipy import sparse
 
 from q2_taxoclass import NaiveBayesClassifier, cross_validate, generate_class_weights, read_candidates
+from q2_taxoclass.abundance.class_weights import pool_counts
+from q2_taxoclass.abundance.settings import WeightSettings
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.evaluation import folds
 from q2_taxoclass.evaluation.candidates import parse_candidates
 from q2_taxoclass.evaluation.plan import Plan, plan_study
-from q2_taxoclass.evaluation.samples import class_weights
-from q2_taxoclass.evaluation.settings import StudySettings, WeightSettings
+from q2_taxoclass.evaluation.settings import StudySettings
 
 PLAIN = pd.DataFrame({"method": ["naive-bayes"]}, ["plain"])
 
@@ -29,7 +30,7 @@ PLAIN = pd.DataFrame({"method": ["naive-bayes"]}, ["plain"])
     ],
 )
 def test_class_weights(counts, settings, weights):
-    assert class_weights(sparse.csr_array(counts), WeightSettings(**settings)) == pytest.approx(weights, rel=1e-9)
+    assert pool_counts(sparse.csr_array(counts), WeightSettings(**settings)) == pytest.approx(weights, rel=1e-9)
 
 
 def test_generated_weights_pool_each_features_best_taxon(caplog):

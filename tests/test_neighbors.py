@@ -13,12 +13,12 @@ from helpers import (
     pack,
     random_reads,
 )
+from q2_taxoclass.classifiers.kernels.alignment import edit_distances
+from q2_taxoclass.classifiers.neighbors.calibration import STIFFNESS, fit_logit
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from q2_taxoclass import NaiveBayesClassifier, NeighborsClassifier, classify
-from q2_taxoclass.classifiers.kernels.alignment import edit_distances
-from q2_taxoclass.classifiers.neighbors.calibration import STIFFNESS, fit_logit
 
 
 def slow_distance(read, reference):

@@ -7,18 +7,17 @@ from typing import IO, Any
 import click
 
 import q2_taxoclass
+from q2_taxoclass.abundance.settings import SAMPLE_READS_HELP, AbundanceSettings, WeightSettings
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.cli.options import INPUT, OUTPUT, options_of, output_option
-from q2_taxoclass.cli.running import running, second_output
+from q2_taxoclass.cli.running import as_message, running, second_output
 from q2_taxoclass.core.table import ClassifySettings, classify_reads
 from q2_taxoclass.evaluation.settings import (
     ABUNDANCES_HELP,
     CONFIDENCES,
-    SAMPLE_READS_HELP,
     STUDY_HELP,
     StudySettings,
-    WeightSettings,
 )
 from q2_taxoclass.io.feature_tables import read_samples
 from q2_taxoclass.io.model_file import write_model
@@ -99,6 +98,31 @@ def classify(model: str, reads: str, class_weight: str | None, format: str, outp
         scoring = read_classifier(model).scoring(_weights(class_weight))
         table = classify_reads(read_sequences(reads), scoring, ClassifySettings(**settings))
         write_table(split_by_rank(table, scoring.taxonomy) if format == "ranks" else table, file)
+
+
+@main.command("estimate-abundance")
+@click.argument("model", type=INPUT)
+@click.argument("samples", type=click.Path(exists=True), nargs=-1, required=True, metavar="SAMPLE...")
+@click.option("--class-weight", type=INPUT, help=SWAPPED_WEIGHT_HELP)
+@options_of(AbundanceSettings)
+@output_option("TABLE")
+@REPORT
+def estimate_abundance(
+    model: str, samples: tuple[str, ...], class_weight: str | None, output: str, report: str | None, **settings: Any
+) -> None:
+    """Count the reads of each taxon in each SAMPLE of raw reads, long or short.
+
+    A SAMPLE is a FASTQ or FASTA file, or a folder of them, and gives its column its name. A folder of folders, such as
+    Nanopore's fastq_pass, gives one sample for each.
+    """
+    with as_message():
+        files = q2_taxoclass.read_sample_files(samples)
+    inputs = model, class_weight, *(str(one.path) for some in files.values() for one in some)
+    with running(output, *inputs) as file, second_output(report, output, *inputs) as page:
+        abundance = q2_taxoclass.estimate_abundance(files, read_classifier(model), _weights(class_weight), **settings)
+        abundance.write_table(file)
+        if page:
+            page.write(abundance.report().encode())
 
 
 @main.command()

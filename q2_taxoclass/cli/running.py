@@ -23,10 +23,16 @@ STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP"
 def running(output: str, *inputs: str | None) -> Iterator[IO[bytes]]:
     """Open the output before the work starts, and turn what can go wrong into one message."""
     quiet = click.get_current_context().find_root().params["quiet"]
+    with as_message(), _stopping_at_once(), reporting(logging.WARNING if quiet else logging.INFO):  # noqa: SIM117
+        with open_output(output, *inputs) as file:
+            yield file
+
+
+@contextlib.contextmanager
+def as_message() -> Iterator[None]:
+    """Turn what bad input or a full machine raises into one line for the user."""
     try:
-        with _stopping_at_once(), reporting(logging.WARNING if quiet else logging.INFO):  # noqa: SIM117
-            with open_output(output, *inputs) as file:
-                yield file
+        yield
     except BrokenPipeError:
         raise  # click exits quietly, as `| head` expects.
     except (ImportError, OSError, ValueError) as error:

@@ -51,7 +51,9 @@ class Landmarks:
             # The median over all its references, so that a few partial ones put no landmark in the middle of the gene.
             found, medians = np.divmod(pairs[firsts + counts // 2], 1 << 16)
             kept = (counts >= MIN_REFERENCES) & (medians <= REACH)
-            columns.append([2 * found[kept] + side, medians[kept], np.ceil(255 * (counts[kept] / len(sample)).clip(max=1))])
+            columns.append(
+                [2 * found[kept] + side, medians[kept], np.ceil(255 * (counts[kept] / len(sample)).clip(max=1))]
+            )
         keys, offsets, weights = np.hstack(columns)
         arrays = keys.astype(np.uint32), offsets.astype(np.uint8), weights.astype(np.uint8)
         overhangs = cls(*arrays, 0).overhangs(sample, max_length).max(axis=1)

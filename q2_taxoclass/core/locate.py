@@ -1,4 +1,4 @@
-"""Locating reads: the one step that gives every classifier a read's strand, and the stretch that the reference covers."""
+"""Locating reads: the step that gives every classifier a read's strand, and the stretch that the reference covers."""
 
 from typing import NamedTuple, Protocol
 

@@ -10,6 +10,7 @@ from q2_taxoclass.core.taxonomy import Taxonomy
 RULES = ("top-down", "bottom-up")
 # Seven votes in ten reach a confidence of 0.7, however their sum happens to round.
 ROUNDING = 1e-12
+REMNANT = 1e-9  # of a read's probability stays with its taxa when it is limited to a rank, so that it has a best one
 NEGLIGIBLE = 1e-5  # the most probability that `from_dense` drops from a read
 
 
@@ -52,6 +53,43 @@ class Posterior(NamedTuple):
     def reads(self) -> np.ndarray:
         """The read of each entry."""
         return owners_of(self.offsets)
+
+    @property
+    def heaviest(self) -> np.ndarray:
+        """The greatest mass among each read's entries."""
+        heaviest = np.zeros(len(self.offsets) - 1)
+        np.maximum.at(heaviest, self.reads, self.mass)
+        return heaviest
+
+    def pruned(self, least: float, n_taxa: float = np.inf) -> "Posterior":
+        """Drop the entries below `least` times their read's heaviest, except for its heaviest taxon."""
+        reads, of_taxa = self.reads, self._replace(mass=self.mass * (self.nodes < n_taxa))
+        kept = (self.mass >= least * self.heaviest[reads]) | (of_taxa.mass == of_taxa.heaviest[reads])
+        return self.from_entries(len(self.offsets) - 1, reads[kept], self.nodes[kept], self.mass[kept])
+
+    def limited(self, depths: np.ndarray, taxonomy: Taxonomy) -> "Posterior":
+        """Move the mass of read i that is deeper than depths[i] ranks up to that rank, unless depths[i] is -1."""
+        reads = self.reads
+        moved = np.flatnonzero((depths[reads] >= 0) & (taxonomy.depths[self.nodes] > depths[reads]))
+        if not len(moved):
+            return self
+        mass, kept = self.mass.copy(), moved[depths[reads[moved]] > 0]
+        mass[moved] *= REMNANT
+        ancestors = taxonomy.lineages[self.nodes[kept], depths[reads[kept]] - 1]
+        return self.merged(
+            np.append(reads, reads[kept]),
+            np.append(self.nodes, ancestors),
+            np.append(mass, self.mass[kept] - mass[kept]),
+        )
+
+    def merged(self, reads: np.ndarray, nodes: np.ndarray, mass: np.ndarray) -> "Posterior":
+        """Return a posterior of as many reads with these entries, summed by node. A read's keep their order."""
+        _, firsts, groups = np.unique(reads << 32 | nodes, return_index=True, return_inverse=True)
+        order = np.lexsort((firsts, reads[firsts]))
+        offsets = offsets_of(np.bincount(reads[firsts], minlength=len(self.offsets) - 1))
+        return self._replace(
+            offsets=offsets, nodes=nodes[firsts[order]].astype(np.int32), mass=np.bincount(groups, mass)[order]
+        )
 
     def best(self, taxonomy: Taxonomy) -> np.ndarray:
         """Return each read's best taxon, or -1."""

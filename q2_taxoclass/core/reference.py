@@ -1,7 +1,7 @@
 """The checked reference that every classifier is trained on."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from q2_taxoclass.core.resolution import report_cut, taxa_sharing_sequences
 from q2_taxoclass.core.screen import Screen, fit_screen
-from q2_taxoclass.core.sequences import MIN_BASES, Sequences, has_ids, records
+from q2_taxoclass.core.sequences import MIN_BASES, Sequences, has_ids, noting_ids
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, label_key
 from q2_taxoclass.core.weights import spelling_of
 
@@ -106,13 +106,7 @@ class Reference:
 
 def _read(reads: Any) -> tuple[list[Hashable], Sequences]:
     ids: list[Hashable] = []
-
-    def note_ids() -> Iterator[bytes]:
-        for name, codes in records(reads):
-            ids.append(name)
-            yield codes
-
-    sequences = Sequences.pack(note_ids())
+    sequences = Sequences.pack(noting_ids(reads, ids))
     if not ids:
         raise ValueError("The reference has no sequences. Check that the file is not empty.")
     return ids, sequences

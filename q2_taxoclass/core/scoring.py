@@ -1,9 +1,9 @@
 """The path from reads to posteriors that all classifiers share: batch, locate, find the evidence, apply the prior."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,15 @@ READS_PER_BATCH = 1024
 CELLS_PER_BATCH = 1 << 24  # reads x taxa, which bounds a batch's memory even if no taxon can be ruled out
 
 Result = TypeVar("Result")
+
+
+class Distances(NamedTuple):
+    """Taxon taxa[i] is excess[i] edits further from read reads[i] than the nearest is."""
+
+    reads: np.ndarray
+    taxa: np.ndarray
+    excess: np.ndarray
+    divergences: np.ndarray  # for each read, its edits per base to the nearest
 
 
 class Scorer(Protocol):
@@ -40,6 +49,17 @@ class Scorer(Protocol):
         """Return further columns of the result table, with one value per read."""
         return {}
 
+    def chimeras(self, evidence: Any) -> np.ndarray | bool:
+        """Mark the reads whose two ends are of different taxa."""
+        return False
+
+    def distances(self, evidence: Any) -> Distances | None:
+        return None
+
+    def sharing_ties(self, prior: Any) -> Any:
+        """Return a prior under which species that a read cannot tell apart differ only by their class weights."""
+        return prior
+
     def reads_per_batch(self, n_taxa: int) -> int:
         return CELLS_PER_BATCH // n_taxa
 
@@ -61,6 +81,9 @@ class Scoring:
     screen: AnyScreen
     scorer: Scorer
     prior: Any
+
+    def sharing_ties(self) -> "Scoring":
+        return replace(self, prior=self.scorer.sharing_ties(self.prior))
 
     def score(self, reads: Sequences, orientation: str = "auto") -> Batch:
         located = locate(reads, self.screen, orientation)
@@ -88,10 +111,13 @@ class Scoring:
             start, end = end, end + len(posterior.offsets) - 1
             yield slice(start, end), posterior
 
-    def best_labels(self, reads: Iterable[bytes], n_jobs: int | str) -> np.ndarray:
-        """Return the best whole lineage of each read."""
+    def best_taxa(self, reads: Iterable[bytes], n_jobs: int | str) -> np.ndarray:
+        """Return the best taxon of each read, or -1."""
         best = self.map(lambda batch: batch.posterior.best(self.taxonomy), reads, n_jobs)
-        return self.taxonomy.labels[np.concatenate([np.empty(0, int), *best])]
+        return np.concatenate([np.empty(0, int), *best])
+
+    def best_labels(self, reads: Iterable[bytes], n_jobs: int | str) -> np.ndarray:
+        return self.taxonomy.labels[self.best_taxa(reads, n_jobs)]
 
 
 def _batches(reads: Iterator[bytes], size: int) -> Iterator[Sequences]:

@@ -114,6 +114,28 @@ class Sequences:
         return count_unambiguous(*self.arrays) >= MIN_BASES
 
 
+class DistinctReads:
+    """Yields each distinct read of a stream once. Afterwards, read i was the rows[i]-th that it yielded."""
+
+    def __init__(self, reads: Iterable[bytes]) -> None:
+        self.reads, self.rows = reads, array("q")
+
+    def __iter__(self) -> Iterator[bytes]:
+        row_of: dict[bytes, int] = {}  # Digests stand in for the reads, which are not kept.
+        for codes in self.reads:
+            n_distinct = len(row_of)
+            self.rows.append(row_of.setdefault(blake2b(codes, digest_size=15).digest(), n_distinct))
+            if len(row_of) > n_distinct:
+                yield codes
+
+
+def noting_ids(sequences: Any, ids: list[Hashable]) -> Iterator[bytes]:
+    """Like `encoded`, and append each ID to a list."""
+    for name, codes in records(sequences):
+        ids.append(name)
+        yield codes
+
+
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
 

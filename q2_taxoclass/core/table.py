@@ -1,10 +1,8 @@
 """Reads in, result table out."""
 
 import logging
-from array import array
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
-from hashlib import blake2b
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +12,8 @@ from q2_taxoclass.core.parameters import checked_values, n_jobs_parameter, param
 from q2_taxoclass.core.posterior import RULES, Posterior, Support
 from q2_taxoclass.core.reference import check_unique
 from q2_taxoclass.core.scoring import Batch, Scorer, Scoring
-from q2_taxoclass.core.sequences import records
+from q2_taxoclass.core.sequences import DistinctReads, noting_ids
+from q2_taxoclass.core.taxonomy import UNASSIGNED
 
 logger = logging.getLogger(__name__)
 
@@ -75,31 +74,23 @@ def classify_reads(reads: Any, scoring: Scoring, settings: ClassifySettings, is_
     """
     checked_values(settings)
     ids: list[Hashable] = []
-    rows = array("q")
-
-    def distinct() -> Iterator[bytes]:
-        row_of: dict[bytes, int] = {}  # Digests stand in for the reads, which are not kept.
-        for name, codes in records(reads):
-            n_distinct = len(row_of)
-            ids.append(name)
-            rows.append(row_of.setdefault(blake2b(codes, digest_size=15).digest(), n_distinct))
-            if len(row_of) > n_distinct:
-                yield codes
-
+    distinct = DistinctReads(noting_ids(reads, ids))
     parts = list(
         scoring.map(
-            lambda batch: _columns(batch, scoring, settings), distinct(), settings.n_jobs, settings.read_orientation
+            lambda batch: _columns(batch, scoring, settings), distinct, settings.n_jobs, settings.read_orientation
         )
     )
     if not ids:
         raise ValueError("There are no reads to classify. Check that the file is not empty.")
     check_unique(ids, "reads")
-    table = Table(ids, np.array(rows), {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    table = Table(
+        ids, np.array(distinct.rows), {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    )
 
-    n_screened = np.count_nonzero(table.column("Strand") == STRANDS[-1])
-    n_empty = np.count_nonzero(table.columns.pop("empty")[table.rows])
-    if is_whole and mostly_empty(n_empty, len(ids) - n_screened):
-        refuse(scoring.scorer, n_empty, len(ids))
+    calls = {name: table.column(name) for name in ("Taxon", "Confidence", "Strand")}
+    if is_whole and is_mostly_empty(calls):
+        refuse(scoring.scorer, calls)
+    n_screened = np.count_nonzero(calls["Strand"] == STRANDS[-1])
     if n_screened > len(ids) / 2:
         logger.warning(
             f"Most reads ({n_screened:,} of {len(ids):,}) are unlike the reference or too short, and are Unassigned. "
@@ -108,14 +99,23 @@ def classify_reads(reads: Any, scoring: Scoring, settings: ClassifySettings, is_
     return table
 
 
-def mostly_empty(n_empty: int, n_on_target: int) -> bool:
-    return n_empty > n_on_target / 2
+def is_mostly_empty(calls: Any) -> bool:
+    """Tell from the result table's columns whether most of the reads that were on target got no posterior."""
+    return _count_empty(calls) > np.count_nonzero(calls["Strand"] != STRANDS[-1]) / 2
 
 
-def refuse(scorer: Scorer, n_empty: int, n_reads: int) -> None:
+def refuse(scorer: Scorer, calls: Any) -> None:
     """Raise ValueError if this scorer is of no use for reads that mostly get no posterior."""
     if scorer.refusal:
-        raise ValueError(f"{n_empty:,} of {n_reads:,} reads are {scorer.empty_reason}. {scorer.refusal}")
+        raise ValueError(
+            f"{_count_empty(calls):,} of {len(calls['Taxon']):,} reads are {scorer.empty_reason}. {scorer.refusal}"
+        )
+
+
+def _count_empty(calls: Any) -> int:
+    return np.count_nonzero(
+        (calls["Strand"] != STRANDS[-1]) & (calls["Taxon"] == UNASSIGNED) & (abs(calls["Confidence"]) == 1)
+    )
 
 
 def _columns(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Columns:
@@ -129,7 +129,6 @@ def _columns(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Colu
         "Taxon": scoring.taxonomy.labels[nodes],
         "Confidence": confidence.round(DECIMALS) + 0.0,  # Adding zero turns -0.0 into 0.0.
         "Strand": STRANDS[np.where(batch.located.on_target, batch.located.turned, -1)],
-        "empty": batch.located.on_target & (support.nodes[:, 0] < 0),
     }
     return columns | _details(batch, scoring, support, nodes) if settings.details else columns
 
@@ -137,8 +136,12 @@ def _columns(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Colu
 def _details(batch: Batch, scoring: Scoring, support: Support, calls: np.ndarray) -> Columns:
     labels = scoring.taxonomy.labels
     best = support.cut(0)[0]
-    failures = [~batch.located.long_enough, ~batch.located.on_target, best < 0, calls < 0]
-    reasons = np.array(["too short", "unlike the reference", scoring.scorer.empty_reason, "low confidence", ""], object)
+    is_chimera = np.zeros(len(calls), bool)
+    is_chimera[batch.located.on_target] = scoring.scorer.chimeras(batch.evidence)
+    failures = [~batch.located.long_enough, ~batch.located.on_target, best < 0, is_chimera & (calls < 0), calls < 0]
+    reasons = np.array(
+        ["too short", "unlike the reference", scoring.scorer.empty_reason, "chimera", "low confidence", ""], object
+    )
     columns = {"Reason": reasons[np.select(failures, range(len(failures)), -1)], "Best taxon": labels[best]}
     for rank, mass in enumerate(np.where(support.nodes >= 0, support.mass, np.nan).T, start=1):
         columns[f"Rank {rank} confidence"] = mass.round(DECIMALS)

@@ -94,7 +94,11 @@ class Taxonomy:
     @cached_property
     def species_rank(self) -> int:
         """The number of the species' rank, from 1. It is past the last rank if the labels stop higher."""
-        deepest = [names for taxon in self.taxa[:: 1 + len(self) // 1000] if len(names := taxon.split(self.separator)) == self.n_ranks]
+        deepest = [
+            names
+            for taxon in self.taxa[:: 1 + len(self) // 1000]
+            if len(names := taxon.split(self.separator)) == self.n_ranks
+        ]
         for prefix, ranks_below in ("s__", 0), ("g__", 1), ("f__", 2):
             for number, name in enumerate(deepest[0] if deepest else [], start=1):
                 if name.startswith(prefix):

@@ -5,30 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.core.weights import as_spelled
 from q2_taxoclass.evaluation.plan import plan_study
-from q2_taxoclass.evaluation.samples import Samples, habitat_weights
-from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings, WeightSettings
+from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings
 from q2_taxoclass.evaluation.study import Study, check_confidences, collate, run_job
-
-
-def generate_class_weights(
-    samples: Any, classifier: Classifier, sample_reads: Any = None, **settings: Any
-) -> pd.Series:
-    """Return a weight for each taxon of a classifier, from the reads of your own samples.
-
-    Parameters
-    ----------
-    samples : biom.Table, or pandas.DataFrame with a row for each sample
-    classifier : a fitted classifier, which gives each feature its most probable taxon
-    sample_reads : mapping of feature IDs to sequences, optional
-        Not needed if the feature IDs are the sequences.
-    **settings
-        `unobserved_weight`, `normalise` and `n_jobs`.
-    """
-    weights = habitat_weights(Samples.of(samples), classifier.scoring(), sample_reads, WeightSettings(**settings))
-    return weights.rename(lambda taxon: as_spelled(taxon, classifier.model.summary.get("spelling")))
 
 
 def cross_validate(

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from q2_taxoclass.abundance.samples import Samples
 from q2_taxoclass.core.resolution import common_ancestor
 from q2_taxoclass.core.sequences import has_ids
 from q2_taxoclass.core.taxonomy import UNASSIGNED, split_ranks
 from q2_taxoclass.evaluation.metrics import cut_labels
-from q2_taxoclass.evaluation.samples import Samples
 from q2_taxoclass.evaluation.study import Study, collate, score_calls
 
 LEFT_OUT = "other"

@@ -86,12 +86,13 @@ def known_ancestors(taxonomy: Taxonomy, trained: np.ndarray) -> np.ndarray:
 class Fold:
     """What one fold trains on and is scored by.
 
-    `test` has the held-out sequences that occur in some sample. `expected` and the columns of `abundances` follow it.
+    `test` has the held-out sequences that occur in some sample. The labels and the columns of `abundances` follow it.
     """
 
     train: np.ndarray
     test: np.ndarray
-    expected: np.ndarray  # labels
+    truth: np.ndarray  # labels
+    expected: np.ndarray  # the part of each that the training sequences have
     sample_ids: list[str]
     abundances: sparse.csr_array
     weights: dict[str, float] | None

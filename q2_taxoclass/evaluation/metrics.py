@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from q2_taxoclass.abundance.samples import sum_columns
 from q2_taxoclass.core.names import is_real_name
 from q2_taxoclass.core.taxonomy import UNASSIGNED, split_ranks
-from q2_taxoclass.evaluation.samples import sum_columns
 
 NO_CALL = {UNASSIGNED, "Unclassified", "No blast hit", "other"}
 METRICS = ["precision", "recall", "f_measure", "mcc", "overclassified", "underclassified", "tar", "tdr", "bray_curtis"]
+METRICS += ["name_f_measure"]
 N_BINS = 10
 
 
@@ -22,10 +23,17 @@ def cut_labels(labels: Iterable[str], rank: int) -> np.ndarray:
 
 
 def sample_metrics(
-    expected: np.ndarray, observed: np.ndarray, abundances: sparse.csr_array, n_ranks: int
+    expected: np.ndarray,
+    observed: np.ndarray,
+    abundances: sparse.csr_array,
+    n_ranks: int,
+    truth: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """Return a row for each rank and each row of `abundances`, whose columns are the labelled sequences."""
-    pair_of, pairs = pd.MultiIndex.from_arrays([expected, observed]).factorize()
+    """Return a row for each rank and each row of `abundances`, whose columns are the labelled sequences.
+
+    `truth` has the whole true lineages, if `expected` has only the part of each that the reference knows.
+    """
+    pair_of, pairs = pd.MultiIndex.from_arrays([expected, observed, expected if truth is None else truth]).factorize()
     by_reads = sum_columns(abundances, pair_of, len(pairs))
     by_sequences = sum_columns((abundances > 0).astype(float), pair_of, len(pairs))
     frames = []
@@ -35,7 +43,9 @@ def sample_metrics(
         outcomes = _outcomes(wanted, called)
         columns |= _accuracy(wanted, called, outcomes, by_reads) | _composition(wanted, called, by_reads)
         unweighted = _accuracy(wanted, called, outcomes, by_sequences)
-        frames.append(pd.DataFrame(columns | {f"unweighted_{name}": unweighted[name] for name in METRICS[:4]}))
+        columns |= {f"unweighted_{name}": unweighted[name] for name in METRICS[:4]}
+        names = name_outcomes(pairs.get_level_values(2), wanted, called, rank)
+        frames.append(pd.DataFrame(columns | {"name_f_measure": name_f_measure(*(by_reads @ names.astype(float)).T)}))
     return pd.concat(frames, ignore_index=True)
 
 
@@ -66,7 +76,8 @@ def name_outcomes(truth: np.ndarray, expected: np.ndarray, observed: np.ndarray,
 
 
 def name_f_measure(right: np.ndarray, wrong: np.ndarray, nameable: np.ndarray) -> np.ndarray:
-    return _ratio(2 * right, right + wrong + nameable)
+    """Return the F-measure of real names, or NaN where no sequence is judged."""
+    return np.where(right + wrong + nameable > 0, _ratio(2 * right, right + wrong + nameable), np.nan)
 
 
 def _shares(counts: sparse.csr_array, expected: np.ndarray, observed: np.ndarray) -> list[sparse.csr_array]:

@@ -10,18 +10,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from q2_taxoclass.abundance import samples
+from q2_taxoclass.abundance.class_weights import pool_counts
+from q2_taxoclass.abundance.samples import Samples
 from q2_taxoclass.classifiers.naive_bayes import NaiveBayes
 from q2_taxoclass.core.reference import Reference
 from q2_taxoclass.core.screen import Screen
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.core.weights import match_weights
-from q2_taxoclass.evaluation import folds, samples
+from q2_taxoclass.evaluation import folds
 from q2_taxoclass.evaluation.candidates import Candidate, parse_candidates
-from q2_taxoclass.evaluation.samples import Samples
 from q2_taxoclass.evaluation.settings import StudySettings
 
 logger = logging.getLogger(__name__)
+
+MAX_LEFT_OUT = 0.5  # of the samples' reads. The report says how many were.
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Plan:
             weights = np.bincount(target, self.ready_weights)
         elif self.sample_ids:
             counts = samples.sum_columns(self.counts[sample_rows], target, trained.sum())
-            weights = samples.class_weights(counts, self.settings)
+            weights = pool_counts(counts, self.settings)
         else:
             return None
         return dict(zip(self.reference.taxonomy.labels[np.flatnonzero(trained)], weights.tolist(), strict=True))
@@ -66,7 +70,7 @@ class Plan:
         trained = np.bincount(taxa[train], minlength=len(taxonomy)) > 0
         expected = taxonomy.labels[folds.known_ancestors(taxonomy, trained)[taxa[test]]]
         weights = self.weights(trained, np.flatnonzero(self.fold_of_sample != number))
-        return folds.Fold(train, test, expected, sample_ids, abundances, weights)
+        return folds.Fold(train, test, taxonomy.labels[taxa[test]], expected, sample_ids, abundances, weights)
 
     def write(self, file: IO[bytes]) -> None:
         reference = self.reference
@@ -153,8 +157,8 @@ def _count_taxa(
     else:
         reads = samples.feature_sequences(table.features, sample_reads)
         scoring = NaiveBayes(n_jobs=settings.n_jobs).fit_reference(reference).scoring()
-        taxa = samples.most_probable_taxa(scoring, reads, settings.n_jobs)
-    counts = samples.taxon_counts(table, taxa, len(reference.taxonomy))
+        taxa = scoring.best_taxa(reads, settings.n_jobs)  # one each, as in the paper
+    counts = samples.taxon_counts(table, samples.membership(taxa, len(reference.taxonomy)), MAX_LEFT_OUT)
     rows = np.flatnonzero(counts.sum(axis=1))
     if left_out := table.counts.sum() - counts.sum():
         reference.repairs.append(f"Left out {left_out:,.0f} of the samples' reads, which get no taxon.")

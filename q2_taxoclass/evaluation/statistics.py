@@ -16,9 +16,12 @@ TESTED = ["f_measure", "mcc"]
 
 def fold_scores(scores: pd.DataFrame) -> pd.DataFrame:
     """Return each fold's mean over its samples, weighted by their reads."""
-    weighted = scores[METRICS].mul(scores["reads"], axis=0).assign(reads=scores["reads"])
-    sums = weighted.groupby([scores[key] for key in [*SETTING, "fold"]], sort=False, dropna=False).sum()
-    return sums[METRICS].div(sums["reads"], axis=0).reset_index()
+    keys = [scores[key] for key in [*SETTING, "fold"]]
+    sums, reads = (
+        table.mul(scores["reads"], axis=0).groupby(keys, sort=False, dropna=False).sum()
+        for table in (scores[METRICS], scores[METRICS].notna())
+    )
+    return (sums / reads).reset_index()
 
 
 def summarize(scores: pd.DataFrame) -> pd.DataFrame:

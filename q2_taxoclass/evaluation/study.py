@@ -131,17 +131,24 @@ def score_fold(
         metrics.calibration_bins(fold.expected[some], labels[nodes[some, i]], mass[some, i], reads[some], i + 1)
         for i, some in enumerate(nodes.T >= 0)
     ]
-    study = score_calls(fold.expected, calls, fold.abundances, fold.sample_ids, plan.reference.taxonomy.n_ranks)
+    study = score_calls(
+        fold.expected, calls, fold.abundances, fold.sample_ids, plan.reference.taxonomy.n_ranks, fold.truth
+    )
     return dataclasses.replace(study, calibration=pd.concat(bins), jobs=job)
 
 
 def score_calls(
-    expected: np.ndarray, calls: dict[float, np.ndarray], abundances: Any, sample_ids: list[str], n_ranks: int
+    expected: np.ndarray,
+    calls: dict[float, np.ndarray],
+    abundances: Any,
+    sample_ids: list[str],
+    n_ranks: int,
+    truth: np.ndarray | None = None,
 ) -> Study:
     """Score the observed labels at each confidence. The result has scores and errors only."""
     scores, errors = [], []
     for confidence, observed in calls.items():
-        table = metrics.sample_metrics(expected, observed, abundances, n_ranks)
+        table = metrics.sample_metrics(expected, observed, abundances, n_ranks, truth)
         table.insert(0, "confidence", confidence)
         scores.append(table.assign(sample=np.array(sample_ids, object)[table["sample"]]))
         errors.append(metrics.errors(expected, observed, abundances.sum(axis=0), n_ranks).assign(confidence=confidence))

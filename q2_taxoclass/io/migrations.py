@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 Header = dict[str, Any]
 Sections = dict[str, Arrays]
 
+FIRST_NOVELTY = 0.05  # the default in format 1
 MAX_COPIES = 10**8  # of all sequences together
 
 
@@ -37,7 +38,9 @@ def from_format_1(header: Header, sections: Sections) -> None:
 
 def _refit_neighbors(header: Header, arrays: Arrays) -> tuple[Arrays, Arrays]:
     """Return a new screen and new arrays. The file holds the whole reference, except for the IDs."""
-    logger.info("This classifier is from q2-taxoclass 0.1.0, and is fitted again as it opens. Convert it to save that time.")
+    logger.info(
+        "This classifier is from q2-taxoclass 0.1.0, and is fitted again as it opens. Convert it to save that time."
+    )
     taxonomy = Taxonomy(header["taxa"], header["separator"])
     taxa = check_array(arrays, "taxa", np.int32, below=len(taxonomy))
     copies = check_array(arrays, "copies", np.int32, len(taxa), low=1)
@@ -45,6 +48,8 @@ def _refit_neighbors(header: Header, arrays: Arrays) -> tuple[Arrays, Arrays]:
     distinct = Sequences(bases, check_offsets(arrays, "offsets", len(taxa), len(bases)))
     require(len(np.unique(taxa)) == len(taxonomy) and copies.sum() <= MAX_COPIES, "copies")
     require(MIN_BASES <= distinct.lengths.min() <= distinct.lengths.max() <= MAX_LENGTH, "offsets")
+    if header["settings"]["novelty"] == FIRST_NOVELTY:
+        header["settings"]["novelty"] = Neighbors.novelty
     members = np.arange(len(taxa)).repeat(copies)
     sequences = distinct.take(members)
     reference = Reference([""] * len(members), sequences, taxa[members], taxonomy, fit_screen(sequences)[0], [])

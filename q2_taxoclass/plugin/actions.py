@@ -42,9 +42,18 @@ def fit_action(classifier: type[Classifier]) -> Callable[..., Pipeline]:
 def classify(
     reads: SequenceFile, classifier: Classifier, class_weight: BIOMV210Format = None, **settings: Any
 ) -> TSVTaxonomyFormat:
+    return classification_of(reads, classifier, class_weight, ClassifySettings(**settings), is_whole=True)
+
+
+def classification_of(
+    reads: SequenceFile,
+    classifier: Classifier,
+    class_weight: BIOMV210Format | None,
+    settings: ClassifySettings,
+    is_whole: bool,
+) -> TSVTaxonomyFormat:
     with reporting():
-        scoring = classifier.scoring(weights_of(class_weight))
-        table = classify_reads(reads, scoring, ClassifySettings(**settings))
+        table = classify_reads(reads, classifier.scoring(weights_of(class_weight)), settings, is_whole)
     classification = TSVTaxonomyFormat()
     with open(str(classification), "wb") as file:
         write_table(table, file, quoted=True)

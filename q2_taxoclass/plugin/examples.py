@@ -1,5 +1,6 @@
 """Usage examples. They appear in each action's help, and the tests run them."""
 
+import gzip
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import qiime2
 import skbio
+from q2_types.per_sample_sequences import CasavaOneEightSingleLanePerSampleDirFmt
 
 from q2_taxoclass import example_data
 from q2_taxoclass.classifiers import Classifier
@@ -55,7 +57,7 @@ def _reference(use: Usage) -> dict[str, Any]:
 
 def _run(use: Usage, action: str, outputs: dict[str, str], **inputs: Any) -> Any:
     """Run an action, and check that its outputs, named as in `outputs`, have the types given there."""
-    names = use.UsageOutputNames(**{name: name for name in outputs})
+    names = use.UsageOutputNames(**{name.removeprefix("abundance_"): name for name in outputs})
     results = use.action(use.UsageAction("taxoclass", action), use.UsageInputs(**inputs), names)
     for result, semantic_type in zip(results, outputs.values(), strict=True):
         result.assert_output_type(semantic_type)
@@ -97,6 +99,20 @@ def classify_with_weights(use: Usage) -> None:
 
 def classify_partitioned(use: Usage) -> None:
     _classify(use, "classify_partitioned", num_partitions=2)
+
+
+def estimate_abundance(use: Usage) -> None:
+    def load() -> qiime2.Artifact:
+        reads, folder = list(read_sequences(example_data.READS).items()), CasavaOneEightSingleLanePerSampleDirFmt()
+        for sample in range(3):
+            with gzip.open(folder.path / f"sample{sample}_0_L001_R1_001.fastq.gz", "wt") as file:
+                file.writelines(f"@{name}\n{bases}\n+\n{'I' * len(bases)}\n" for name, bases in reads[sample::3])
+        return qiime2.Artifact.import_data("SampleData[SequencesWithQuality]", folder)
+
+    outputs = {"table": "FeatureTable[Frequency]", "taxonomy": "FeatureData[Taxonomy]", "report": "Visualization"}
+    outputs = {f"abundance_{name}": kind for name, kind in outputs.items()}
+    inputs = {"sequences": use.init_artifact("demux", load), "classifier": _fit(use, "fit_classifier_neighbors")}
+    _run(use, "estimate_abundance", outputs, **inputs)
 
 
 def convert_classifier(use: Usage) -> None:

@@ -37,7 +37,7 @@ class TaxoclassScoresFormat(model.TextFileFormat):
 
 
 class TaxoclassStepFormat(model.BinaryFileFormat):
-    """What one step of cross-validate hands to the next. Only the release that wrote it can read it."""
+    """What one step of a pipeline hands to the next. Only the release that wrote it can read it."""
 
     def _validate_(self, level: str) -> None:
         if not self.path.stat().st_size:

@@ -2,19 +2,26 @@
 
 import shutil
 from itertools import islice
+from typing import Any
 
+import pandas as pd
 from q2_types.feature_data import TSVTaxonomyFormat
+from q2_types.feature_table import BIOMV210Format
 
+from q2_taxoclass.classifiers import Classifier
+from q2_taxoclass.core.table import ClassifySettings, is_mostly_empty, refuse
 from q2_taxoclass.io.sequences import SequenceFile, write_fasta
+from q2_taxoclass.plugin.actions import classification_of
+from q2_taxoclass.plugin.formats import artifact_to_classifier
 from q2_taxoclass.plugin.jobs import own_action
-from q2_taxoclass.plugin.stock_types import LinkedFormat
+from q2_taxoclass.plugin.stock_types import ClassifierDirectory, LinkedFormat
 
 
 def classify_partitioned(ctx, reads, classifier, class_weight=None, num_partitions=4, **settings):  # type: ignore[no-untyped-def]
     (partitions,) = own_action(ctx, "_partition_reads")(reads, num_partitions)
-    classify = own_action(ctx, "classify")
+    classify = own_action(ctx, "_classify_part")
     parts = [classify(partition, classifier, class_weight, **settings)[0] for partition in partitions.values()]
-    return own_action(ctx, "_collate_classifications")(parts)[0]
+    return own_action(ctx, "_collate_classifications")(parts, classifier)[0]
 
 
 def _partition_reads(reads: SequenceFile, num_partitions: int) -> LinkedFormat:
@@ -29,7 +36,14 @@ def _partition_reads(reads: SequenceFile, num_partitions: int) -> LinkedFormat:
     return partitions
 
 
-def _collate_classifications(classifications: TSVTaxonomyFormat) -> TSVTaxonomyFormat:
+def _classify_part(
+    reads: SequenceFile, classifier: Classifier, class_weight: BIOMV210Format = None, **settings: Any
+) -> TSVTaxonomyFormat:
+    """Classify one part"""
+    return classification_of(reads, classifier, class_weight, ClassifySettings(**settings), is_whole=False)
+
+
+def _collate_classifications(classifications: TSVTaxonomyFormat, classifier: ClassifierDirectory) -> TSVTaxonomyFormat:
     """Join classifications in order"""
     whole = TSVTaxonomyFormat()
     with open(str(whole), "wb") as target:
@@ -38,4 +52,7 @@ def _collate_classifications(classifications: TSVTaxonomyFormat) -> TSVTaxonomyF
                 header = source.readline()
                 target.write(b"" if target.tell() else header)
                 shutil.copyfileobj(source, target)
+    calls = pd.read_csv(str(whole), sep="\t", usecols=["Taxon", "Confidence", "Strand"], dtype={"Taxon": "category"})
+    if is_mostly_empty(calls):  # Only then is the classifier loaded.
+        refuse(artifact_to_classifier(classifier).scorer, calls)
     return whole

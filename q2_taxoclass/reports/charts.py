@@ -8,9 +8,11 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.ticker import MaxNLocator
 
+from q2_taxoclass.core.names import is_real_name
 from q2_taxoclass.reports.page import Chart, chart
 
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", "#999999"]  # Okabe and Ito
+N_BARS = 19  # taxa with a colour of their own
 TITLES = {"f_measure": "F-measure", "mcc": "MCC", "precision": "Precision", "recall": "Recall"}
 
 
@@ -69,8 +71,9 @@ def calibration(bins: pd.DataFrame, ranks: list[int], labels: dict[str, str]) ->
     return drawn
 
 
-def stacked_bars(shares: pd.DataFrame, description: str) -> Chart:
-    """Draw a bar for each column, with a colour for each row. What a column lacks of 1 is grey."""
+def composition(shares: pd.DataFrame, description: str) -> Chart:
+    """Draw a bar for each column, with a colour for each of the commonest lineages. The others are grey."""
+    shares = shares.loc[shares.max(axis=1).nlargest(N_BARS).index].sort_index().rename(index=last_names)
     palette = [colour for i, colour in enumerate(colormaps["tab20"](range(20))) if i != 15]  # without its light grey
     rest = 1 - shares.sum().to_numpy()
     parts = list(zip(shares.index, shares.to_numpy(), palette, strict=False))
@@ -85,6 +88,14 @@ def stacked_bars(shares: pd.DataFrame, description: str) -> Chart:
         axes.grid(visible=False)
         drawn.figure.legend(bars, [_short(name, 62) for name, _, _ in parts], loc="outside lower center", ncols=2)
     return drawn
+
+
+def last_names(label: Any) -> str:
+    """Keep the ranks from the last two real names on, which is what tells lineages apart."""
+    names = label.split(";")
+    named = [i for i, name in enumerate(names) if is_real_name(name)]
+    start = named[-2] if len(named) > 1 else 0
+    return ("… " if start else "") + "; ".join(names[start:])
 
 
 def _styles(labels: dict[str, str]) -> dict[str, dict[str, Any]]:

@@ -5,9 +5,7 @@ import pandas as pd
 from q2_taxoclass.evaluation.comparison import EXPECTED, Comparison
 from q2_taxoclass.reports import charts
 from q2_taxoclass.reports.page import Section, render
-from q2_taxoclass.reports.study import costly_taxa, last_names, metric_table
-
-N_BARS = 19  # taxa with a colour of their own
+from q2_taxoclass.reports.study import costly_taxa, metric_table
 
 
 def comparison_page(comparison: Comparison) -> str:
@@ -45,7 +43,6 @@ def comparison_page(comparison: Comparison) -> str:
 def _composition(composition: pd.DataFrame, rank: int, names: list[str]) -> Section:
     shares = composition[composition["rank"] == rank].pivot(index="taxon", columns="classification", values="share")
     shares = shares[names].fillna(0)
-    shown = shares.loc[shares.max(axis=1).nlargest(N_BARS).index].sort_index()
     text = (
         "Each taxon's share of the reads, averaged over the samples. A feature with several expected labels is "
         "expected as their common ancestor."
@@ -53,6 +50,6 @@ def _composition(composition: pd.DataFrame, rank: int, names: list[str]) -> Sect
     return Section(
         f"Composition at rank {rank}",
         [text],
-        charts.stacked_bars(shown.rename(index=last_names), f"Expected and observed composition at rank {rank}"),
+        charts.composition(shares, f"Expected and observed composition at rank {rank}"),
         downloads={f"composition-rank-{rank}": shares.rename(columns="share, {}".format).reset_index()},
     )

@@ -64,6 +64,10 @@ def render(title: str, verdict: list[str], sections: list[Section]) -> str:
     return environment.get_template("page.html").render(title=title, verdict=verdict, sections=sections)
 
 
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
 def _tsv(table: pd.DataFrame) -> bytes:
     """Write a table in which no text is taken for a formula by a spreadsheet."""
     text = table.select_dtypes(exclude=["number", "bool"]).columns

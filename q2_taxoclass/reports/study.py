@@ -1,7 +1,5 @@
 """The report of a cross-validation."""
 
-from typing import Any
-
 import pandas as pd
 
 from q2_taxoclass.evaluation import statistics
@@ -9,13 +7,17 @@ from q2_taxoclass.evaluation.study import Study
 from q2_taxoclass.reports import charts
 from q2_taxoclass.reports.page import Section, render
 
-HEADINGS = charts.TITLES | {
-    "overclassified": "Too deep",
-    "underclassified": "Too shallow",
-    "tar": "TAR",
-    "tdr": "TDR",
-    "bray_curtis": "Bray-Curtis",
-}
+HEADINGS = (
+    {"f_measure": "F-measure", "name_f_measure": "F of real names"}
+    | charts.TITLES
+    | {
+        "overclassified": "Too deep",
+        "underclassified": "Too shallow",
+        "tar": "TAR",
+        "tdr": "TDR",
+        "bray_curtis": "Bray-Curtis",
+    }
+)
 N_COSTLY = 15
 
 
@@ -137,9 +139,9 @@ def costly_taxa(study: Study, chosen: pd.Series, named: bool = True) -> Section:
     taxa = pairs.groupby("expected").agg(reads=("reads", "sum"), observed=("observed", "first"))
     taxa = taxa.sort_values("reads", ascending=False, kind="stable").head(N_COSTLY).reset_index()
     table = {
-        "Expected": taxa["expected"].map(last_names),
+        "Expected": taxa["expected"].map(charts.last_names),
         "Share of all reads lost": (taxa["reads"] / total).map("{:.2%}".format),
-        "Most often called": taxa["observed"].map(last_names),
+        "Most often called": taxa["observed"].map(charts.last_names),
     }
     text = "The expected taxa that lose the most reads to wrong or shallow calls" if len(taxa) else "No call is wrong"
     return Section(
@@ -148,14 +150,6 @@ def costly_taxa(study: Study, chosen: pd.Series, named: bool = True) -> Section:
         table=pd.DataFrame(table) if len(taxa) else None,
         downloads={"errors": pairs},
     )
-
-
-def last_names(label: Any) -> str:
-    """Keep the ranks from the last two real names on, which is what tells lineages apart."""
-    names = label.split(";")
-    named = [i for i, name in enumerate(names) if not name.endswith("__")]
-    start = named[-2] if len(named) > 1 else 0
-    return ("… " if start else "") + "; ".join(names[start:])
 
 
 def _times(study: Study, labels: dict[str, str]) -> Section:

@@ -45,6 +45,8 @@ class Hits(NamedTuple):
         bases = table["read_end"] - table["read_start"] + table["reference_end"] - table["reference_start"]
         return 1 - table["edits"] / np.maximum((bases + table["gap_bases"]) / 2, np.maximum(table["edits"], 1))
 
-    def coverage(self, read_lengths: np.ndarray) -> np.ndarray:
-        """Return the share of its read that each alignment holds."""
-        return (self.table["read_end"] - self.table["read_start"]) / read_lengths.repeat(np.diff(self.offsets))
+    @property
+    def coverage(self) -> np.ndarray:
+        """The share of its read's stretch that each alignment holds."""
+        lengths = np.diff(self.stretches).ravel().repeat(np.diff(self.offsets))
+        return (self.table["read_end"] - self.table["read_start"]) / lengths

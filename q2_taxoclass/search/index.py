@@ -113,7 +113,7 @@ class Index:
         k, step, usual_length, budget = self.constants.tolist()
         seeds = Seeds(k, step, self.seed_starts, self.seed_references, self.seed_positions)
         effort = Effort(min(n_hits, MAX_HITS), budget * max(len(self) / 100_000, 1.0), compare, usual_length)
-        groups = (np.asarray(side, np.int32) for side in hidden or ([], []))
+        groups = (side.astype(np.int32) for side in hidden or (np.empty(0), np.empty(0)))
         return search(*reads.arrays, seeds, self.planes.reshape(-1, 4), self.offsets, effort, *groups)
 
 

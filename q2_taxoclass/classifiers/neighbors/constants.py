@@ -31,19 +31,11 @@ class Constants(NamedTuple):
     resolution: float = 0.003
     fitted_novelty: float = 0.02  # the value of `novelty` that leaves the network's odds of new clades as they are
     size_power: float = 0.75  # The network takes a taxon to be as common as this power of its number of sequences.
-    weight_power: float = 1
-    damping: float = 1
+    weight_power: float = 1.5  # Class weights are sharpened along with the scores.
     # A named reference among unnamed ones may be mislabelled if it stands for less than this share of them, and of its
     # own taxon. Greengenes has one Bacteroides uniformis among some fifty unnamed copies of B. vulgatus.
     stray_share: float = 0.2
     most_strays: float = 4  # More references than this in one place are not all mislabelled.
-    name_margin: float = 1  # Edits that tell no genus from another. Within them a named reference is as near as an unnamed.
-
-    # A read is a chimera if two references, one for each end, have fewer edits than the best single one: fewer by
-    # `chimera_gain` plus `chimera_noise` times the root of the edits that remain ...
-    chimera_gain: float = 6
-    chimera_noise: float = 1
-    # ... and by `chimera_ratio` times those of them that are not sequencing errors, of which there are
-    # `errors_per_gap` for each gap. A novel organism gains by a mosaic too, but stays far from it.
-    chimera_ratio: float = 1.5
-    errors_per_gap: float = 2
+    name_margin: float = (
+        1  # Edits that tell no genus from another. Within them a named reference is as near as an unnamed.
+    )

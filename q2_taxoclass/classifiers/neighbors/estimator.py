@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
+from q2_taxoclass.classifiers.chimeras import ChimeraRule
+from q2_taxoclass.classifiers.library import Library
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.fitting import fit_network
-from q2_taxoclass.classifiers.neighbors.library import Library
 from q2_taxoclass.classifiers.neighbors.network import Network
 from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer, Prior
 from q2_taxoclass.core.arrays import Arrays, check_array, check_constants, require
@@ -22,7 +23,7 @@ class Neighbors(Classifier):
     """Neighbors classifier (recommended).
 
     Aligns each read to its nearest reference sequences and weighs the taxa among them. It takes short and long reads,
-    accurate or noisy. It stops at a higher rank when a read is a chimera or looks like a taxon that the reference lacks.
+    accurate or noisy. It stops at a higher rank when a read is a chimera, or is unlike any taxon of the reference.
     """
 
     method = "neighbors"
@@ -41,16 +42,26 @@ class Neighbors(Classifier):
         library = Library.build(reference.sequences, reference.ids, reference.taxa, reference.taxonomy)
         constants = Constants(*map(float, Constants()))
         network = fit_network(library, constants, int(self.random_state), self.n_jobs)
-        return library.arrays | {"network": network.values, "scoring": np.array(constants)}
+        return library.arrays | {
+            "network": network.values,
+            "scoring": np.array(constants),
+            "chimera_rule": np.array(ChimeraRule(), float),
+        }
 
     def _check(self, model: Model) -> None:
         Library.from_arrays(model.arrays, model.taxonomy).check()
         check_array(model.arrays, "network", np.float32, Network.n_values(model.taxonomy.n_ranks), -1e3, 1e3)
         require(1 <= check_constants(model.arrays, "scoring", Constants).n_hits <= MAX_HITS, "scoring")
+        check_constants(model.arrays, "chimera_rule", ChimeraRule)
 
     def _make_scorer(self, model: Model) -> NeighborsScorer:
         library, network = Library.from_arrays(model.arrays, model.taxonomy), Network.of(model.arrays["network"])
-        return NeighborsScorer(library, network, Constants(*model.arrays["scoring"].tolist()))
+        return NeighborsScorer(
+            library,
+            network,
+            Constants(*model.arrays["scoring"].tolist()),
+            ChimeraRule(*model.arrays["chimera_rule"].tolist()),
+        )
 
     def _prior(self, weights: np.ndarray | None) -> Prior:
         assert isinstance(self.scorer, NeighborsScorer)

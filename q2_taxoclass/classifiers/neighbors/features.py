@@ -50,7 +50,10 @@ CLADE = np.dtype(
         ("distance", np.float32),
         ("named_distance", np.float32),  # to the nearest reference that has a real name at this rank or below
         ("support", np.float32),  # its references that are about as near as its nearest
-        ("typicality", np.float32),  # of that named reference: the share of its taxon's references that are about as near
+        (
+            "typicality",
+            np.float32,
+        ),  # of that named reference: the share of its taxon's references that are about as near
         ("score", np.float32),  # log odds of the read being of this clade, against a new one in the same parent
     ]
 )
@@ -62,4 +65,4 @@ class CladeScores(NamedTuple):
     offsets: np.ndarray  # int64
     clades: np.ndarray  # CLADE
     lengths: np.ndarray  # for each read, the bases that were compared
-    nearest: np.ndarray  # for each read that has any, its nearest hit
+    nearest: np.ndarray  # for each read, its nearest hit, or -1

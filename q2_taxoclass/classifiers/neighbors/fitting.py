@@ -4,8 +4,8 @@ from importlib import resources
 
 import numpy as np
 
+from q2_taxoclass.classifiers.library import Library
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.library import Library
 from q2_taxoclass.classifiers.neighbors.network import Examples, Network, descend
 from q2_taxoclass.classifiers.neighbors.trials import COPY, draw_trials, run_trials
 from q2_taxoclass.core.progress import progress
@@ -19,7 +19,9 @@ N_LEVELS = 5  # species, genus, family, order, and all higher ranks
 # sequences are far more often of a species that the rest lack than a sample's reads are.
 COPIES = 0.3  # of the very strain that the reference has
 KNOWN = 0.4  # of another strain of a known species
-NEW = np.array([0.07, 0.016, 0.006, 0.003, 0.0015])  # of a new species, a new genus, and so on, where the references have names
+NEW = np.array(
+    [0.07, 0.016, 0.006, 0.003, 0.0015]
+)  # of a new species, a new genus, and so on, where the references have names
 
 # More trials or passes gained nothing on the tuning eighth. With fewer, UNITE's genera lost 0.01 of F-measure.
 MAX_TRIALS, MAX_TRIAL_BASES, TRIALS_PER_SEQUENCE = 6000, 4e6, 2

@@ -10,7 +10,9 @@ from q2_taxoclass.core.sequences import offsets_of, owners_of, ranges
 
 N_UNITS = 32
 EXAMPLES_PER_STEP = 512
-STEADYING = 0.1  # A value whose gradient stays below this hardly moves, as for a small reference that is already learnt.
+STEADYING = (
+    0.1  # A value whose gradient stays below this hardly moves, as for a small reference that is already learnt.
+)
 
 
 class Network(NamedTuple):
@@ -85,7 +87,7 @@ def descend(
     ridge: float,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Return the values after minimising, by Adam, the loss plus ridge / 2 times their squared distance from `anchor`."""
+    """Minimise by Adam the loss plus ridge / 2 times the squared distance from `anchor`, and return the values."""
     order = rng.permutation(len(examples.weights))
     batches = [examples.take(part) for part in np.array_split(order, 1 + len(order) // EXAMPLES_PER_STEP) if len(part)]
     mean, square = np.zeros((2, len(values)))

@@ -1,21 +1,22 @@
 """Neighbors' steps for a batch of reads: search, score the clades, apply the prior."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from q2_taxoclass.classifiers.chimeras import ChimeraRule, Chimeras
+from q2_taxoclass.classifiers.library import Library
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CladeScores
-from q2_taxoclass.classifiers.neighbors.library import Library
 from q2_taxoclass.classifiers.neighbors.network import Network
 from q2_taxoclass.core.locate import Located
 from q2_taxoclass.core.posterior import Posterior
-from q2_taxoclass.core.scoring import Scorer
+from q2_taxoclass.core.scoring import Distances, Scorer
+from q2_taxoclass.core.sequences import owners_of
 from q2_taxoclass.search.hits import Hits
 
 N_LISTED = 10  # of the taxa that are equally near
-CLADES_PER_BATCH = 1 << 20
 
 
 class Evidence(NamedTuple):
@@ -23,7 +24,7 @@ class Evidence(NamedTuple):
 
     hits: Hits
     scores: CladeScores
-    chimeras: np.ndarray  # as `find_chimeras` gives them
+    chimeras: Chimeras
 
 
 class Prior(NamedTuple):
@@ -36,21 +37,27 @@ class Prior(NamedTuple):
 
 
 class NeighborsScorer(Scorer):
-    def __init__(self, library: Library, network: Network, constants: Constants) -> None:
+    def __init__(self, library: Library, network: Network, constants: Constants, rule: ChimeraRule) -> None:
+        self.rule = rule
         self.library, self.network, self.constants, self.tree = library, network, constants, library.tree
 
     def reads_per_batch(self, n_taxa: int) -> int:
-        most_taxa = np.sort(np.diff(self.library.owners.starts))[-int(self.constants.n_hits) :].sum()
-        return max(CLADES_PER_BATCH // min(int(most_taxa), n_taxa), 1)
+        return self.library.reads_per_batch(int(self.constants.n_hits))
 
-    def prior(self, weights: np.ndarray | None, novelty: float, shares_ties: bool = False) -> Prior:
+    def prior(self, weights: np.ndarray | None, novelty: float) -> Prior:
         taxonomy, tree, constants = self.library.taxonomy, self.tree, self.constants
         is_above_species = np.arange(1, taxonomy.n_ranks + 1) < taxonomy.species_rank
         odds = np.where(is_above_species, novelty / constants.fitted_novelty, 1.0)
         odds[0] = 0  # A read that passed the screen keeps its domain.
-        species = taxonomy.species_rank - 1, shares_ties
+        species = taxonomy.species_rank - 1, False
         if weights is None:
-            return Prior(odds, *species, constants.name_margin * is_above_species, np.ones(len(taxonomy)), np.ones(len(tree.nodes)))
+            return Prior(
+                odds,
+                *species,
+                constants.name_margin * is_above_species,
+                np.ones(len(taxonomy)),
+                np.ones(len(tree.nodes)),
+            )
         shares = self.library.sizes**constants.size_power
         heaviest = np.zeros(len(tree.nodes) + 1)
         np.maximum.at(heaviest, np.column_stack([taxonomy.lineages[: len(taxonomy)], tree.leaves]), weights[:, None])
@@ -58,40 +65,40 @@ class NeighborsScorer(Scorer):
         return Prior(odds, *species, np.zeros(len(odds)), ratios.clip(min=1e-100), heaviest[:-1])
 
     def evidence(self, reads: Located) -> Evidence:
-        from q2_taxoclass.classifiers.neighbors.kernels.chimeras import find_chimeras
         from q2_taxoclass.classifiers.neighbors.kernels.features import score_clades
 
         library, constants, none = self.library, self.constants, np.empty((0, 3), np.int64)
         hits = library.index.search(reads.stretches, int(constants.n_hits), compare=True)
-        scores, _ = score_clades(hits, library.index.usual_length, library.owners, self.tree, self.network, constants, none)
-        return Evidence(hits, scores, find_chimeras(hits, library.owners, library.taxonomy.lineages, constants))
+        scores, _ = score_clades(
+            hits, library.index.usual_length, library.owners, self.tree, self.network, constants, none
+        )
+        return Evidence(hits, scores, Chimeras.find(hits, library, self.rule))
 
     def posterior(self, evidence: Evidence, prior: Prior) -> Posterior:
         from q2_taxoclass.classifiers.neighbors.kernels.prior import apply_prior
 
-        lineages = self.library.taxonomy.lineages
-        arrays = apply_prior(evidence.scores, evidence.chimeras, self.tree, lineages, prior, self.constants)
-        return Posterior(*arrays, follows_majority=True)
+        offsets, nodes, mass = apply_prior(evidence.scores, self.tree, prior, self.constants)
+        posterior = Posterior(offsets, nodes, mass, follows_majority=True)
+        return posterior.limited(evidence.chimeras.depths, self.library.taxonomy)
+
+    def sharing_ties(self, prior: Prior) -> Prior:
+        return prior._replace(shares_ties=True)
+
+    def chimeras(self, evidence: Evidence) -> np.ndarray:
+        return evidence.chimeras.first >= 0
+
+    def distances(self, evidence: Evidence) -> Distances:
+        offsets, clades, lengths, _ = evidence.scores
+        least = np.append(clades["distance"], np.nan)[np.where(np.diff(offsets), offsets[:-1], -1)]  # the roots'
+        is_taxon = (clades["parent"] >= 0) & (self.tree.n_children[clades["clade"]] == 0)
+        reads, clades = owners_of(offsets)[is_taxon], clades[is_taxon]
+        return Distances(reads, self.tree.nodes[clades["clade"]], clades["distance"] - least[reads], least / lengths)
 
     def details(self, evidence: Evidence) -> dict[str, list]:
-        hits, scores, chimeras = evidence
-        labels, identities = self.library.taxonomy.labels, hits.identity
-        is_taxon = self.tree.n_children[scores.clades["clade"]] == 0
-        rows: list[tuple[Any, ...]] = []
-        for (start, end), hit, parents in zip(pairwise(scores.offsets), scores.nearest, chimeras, strict=True):
-            if start == end:
-                rows.append((None,) * 4)
-                continue
-            clades = scores.clades[start + 1 : end][is_taxon[start + 1 : end]]
-            nearest = np.sort(self.tree.nodes[clades["clade"][clades["distance"] == clades["distance"].min()]])
-            more = [f"and {len(nearest) - N_LISTED:,} more"] if len(nearest) > N_LISTED else []
-            rows.append(
-                (
-                    round(float(identities[hit]), 4),
-                    self.library.index.id_of(hits.table["reference"][hit]),
-                    " | ".join([*labels[nearest[:N_LISTED]], *more]),
-                    " | ".join(labels[parents[:2]]) if parents[0] >= 0 else "",
-                )
-            )
-        names = ["Identity", "Nearest reference", "Nearest taxa", "Chimera of"]
-        return {name: [row[i] for row in rows] for i, name in enumerate(names)}
+        labels, (reads, taxa, excess, _) = self.library.taxonomy.labels, self.distances(evidence)
+        reads, taxa, names = reads[excess == 0], taxa[excess == 0], []
+        for start, end in pairwise(np.searchsorted(reads, np.arange(len(evidence.scores.offsets)))):
+            more = [f"and {end - start - N_LISTED:,} more"] if end - start > N_LISTED else []
+            names.append(" | ".join([*labels[np.sort(taxa[start:end])[:N_LISTED]], *more]))
+        nearest = self.library.hit_details(evidence.hits, evidence.scores.nearest)
+        return nearest | {"Nearest taxa": names} | evidence.chimeras.details(labels)

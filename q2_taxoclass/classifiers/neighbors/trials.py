@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from q2_taxoclass.classifiers.library import Library
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.library import Library
 from q2_taxoclass.classifiers.neighbors.network import Examples, Network
 from q2_taxoclass.core.sequences import Sequences, offsets_of, owners_of
 
@@ -13,7 +13,11 @@ TRIALS_PER_TASK = 250
 COPY = -1  # the kind of a trial that hides nothing
 COPIES, LEFT_OUT = 0.15, 0.6  # shares of the trials; the rest hide a whole clade
 SHORTENED, SHORTEST = 0.25, 100  # the share of the trials that are cut to a window, and its least length
-NOISY, ERROR_RATES = 0.2, (0.005, 0.16)  # the share that get sequencing errors, and the range of their rates
+NOISY, LEAST_ERRORS, MOST_ERRORS = (
+    0.2,
+    0.005,
+    0.16,
+)  # the share that get sequencing errors, and the range of their rates
 STRAIN_DIVERGENCE = 0.002  # mean edits per base between a known organism's read and its reference, if they differ
 
 
@@ -27,7 +31,9 @@ class Trials(NamedTuple):
 
 def draw_trials(library: Library, constants: Constants, n_trials: int, rng: np.random.Generator) -> list[Trials]:
     owners, tree, n_ranks = library.owners, library.tree, library.taxonomy.n_ranks
-    chances = owners.copies * library.sizes[owners.taxa] ** (constants.size_power - 1)  # Large taxa would drown the rest.
+    chances = owners.copies * library.sizes[owners.taxa] ** (
+        constants.size_power - 1
+    )  # Large taxa would drown the rest.
     kinds = [(COPY, COPIES, chances), (n_ranks, LEFT_OUT, chances)]
     for rank in range(1, n_ranks):
         clades = library.taxonomy.lineages[owners.taxa, rank]
@@ -39,7 +45,9 @@ def draw_trials(library: Library, constants: Constants, n_trials: int, rng: np.r
         if weights.any():
             drawn = np.sort(rng.choice(len(weights), int(np.ceil(share * n_trials)), p=weights / weights.sum()))
             for part in np.array_split(drawn, 1 + len(drawn) // TRIALS_PER_TASK):
-                trials.append(Trials(as_reads(library.index.sequences(sequence_of[part]), rank == COPY, rng), part, rank))
+                trials.append(
+                    Trials(as_reads(library.index.sequences(sequence_of[part]), rank == COPY, rng), part, rank)
+                )
     return trials
 
 
@@ -49,7 +57,7 @@ def as_reads(sequences: Sequences, are_copies: bool, rng: np.random.Generator) -
     shortest = np.minimum(lengths, SHORTEST)
     widths = np.where(rng.random(n) < SHORTENED, shortest * (lengths / shortest) ** rng.random(n), lengths).astype(int)
     positions = np.arange(len(owner)) - (sequences.offsets[:-1] + rng.integers(lengths - widths + 1))[owner]
-    errors = np.exp(rng.uniform(*np.log(ERROR_RATES), n)) * (rng.random(n) < NOISY)
+    errors = LEAST_ERRORS * (MOST_ERRORS / LEAST_ERRORS) ** rng.random(n) * (rng.random(n) < NOISY)
     strain = rng.exponential(STRAIN_DIVERGENCE, n) * (rng.random(n) < 0.5) * are_copies
     gaps = errors * rng.uniform(0.4, 0.8, n)  # Of long reads' errors, so many are insertions and deletions.
 
@@ -80,7 +88,7 @@ def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcom
     kinds = np.full(len(taxa), COPY)
     if trials.hidden_rank == n_ranks:
         left_out[:, 0], left_out[:, 1] = sequences, taxa
-        is_single = np.add.reduceat(owners.copies, owners.starts[:-1]) == 1
+        is_single = library.sequence_copies == 1
         hidden = np.where(is_single, np.arange(len(is_single)), -1), sequences
         is_alone = (tree.sizes[lineages] == 1) & (lineages >= 0)
         kinds = np.where(is_alone.any(axis=1), is_alone.argmax(axis=1), n_ranks)
@@ -100,7 +108,9 @@ def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcom
     is_root = evidence.clades["parent"] < 0
     rows = np.flatnonzero(~is_root & ((ranks == 0) | (tree.parents[clades] == lineages[trial, ranks - 1])))
     # Where a read has no name itself, finding nothing of its label does not make it new.
-    is_judged = (ranks[rows] < np.where(kinds == COPY, n_ranks, kinds)[trial[rows]]) | (ranks[rows] < library.named_depths[taxa[trial[rows]]])
+    is_judged = (ranks[rows] < np.where(kinds == COPY, n_ranks, kinds)[trial[rows]]) | (
+        ranks[rows] < library.named_depths[taxa[trial[rows]]]
+    )
     rows = rows[is_judged]
     rows = rows[np.argsort(trial[rows] * n_ranks + ranks[rows], kind="stable")]
     _, firsts, sizes = np.unique(trial[rows] * n_ranks + ranks[rows], return_index=True, return_counts=True)

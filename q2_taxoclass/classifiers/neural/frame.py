@@ -28,6 +28,9 @@ class Frame:
         """Return the reads that cover the frame, each padded to start where the references do, and which they are."""
         paddings = (-reads.shifts).tolist()
         # After the break in an unmerged pair, positions are unknown.
-        parts = [read.partition(BREAK)[0][: max(self.length - n, 0)] for read, n in zip(reads.stretches, paddings, strict=True)]
+        parts = [
+            read.partition(BREAK)[0][: max(self.length - n, 0)]
+            for read, n in zip(reads.stretches, paddings, strict=True)
+        ]
         covers = np.array([len(part) >= self.shortest for part in parts], bool)
         return Sequences.pack(bytes(paddings[i]) + parts[i] for i in np.flatnonzero(covers)), covers

@@ -19,7 +19,9 @@ def find_ends(bases: np.ndarray, offsets: np.ndarray, table: np.ndarray, max_len
     for i in range(len(ends)):
         size = offsets[i + 1] - offsets[i] + 2 * MARGIN + 1
         for position in range(write_kmers(bases[offsets[i] : offsets[i + 1]], K, kmers)):
-            kmer = np.uint64(max(kmers[position], 0))  # An ambiguous k-mer is looked up as poly-A, which is no landmark.
+            kmer = np.uint64(
+                max(kmers[position], 0)
+            )  # An ambiguous k-mer is looked up as poly-A, which is no landmark.
             before, after = np.int64(table[kmer, 0, 1]), np.int64(table[kmer, 1, 1])
             votes[0, np.uint64(MARGIN + position - table[kmer, 0, 0])] += before << 16 | (before > 0)
             votes[1, np.uint64(MARGIN + position + K + table[kmer, 1, 0])] += after << 16 | (after > 0)
@@ -45,7 +47,9 @@ def best_place(votes: np.ndarray, first: int, last: int) -> tuple[int, int]:
     """Return the heaviest place of the heaviest group of close votes, and the group's weight, or 0 if it is too few."""
     best = middle = total = 0
     for place in range(first, last):
-        total += votes[np.uint64(place)] - (votes[np.uint64(place - 2 * JITTER - 1)] if place - first > 2 * JITTER else 0)
+        total += votes[np.uint64(place)] - (
+            votes[np.uint64(place - 2 * JITTER - 1)] if place - first > 2 * JITTER else 0
+        )
         if total > best and total & 0xFFFF >= MIN_AGREEING:
             best, middle = total, place
     heaviest = middle

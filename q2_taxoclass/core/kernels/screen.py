@@ -67,7 +67,13 @@ def word_odds(kmers: np.ndarray, log_next_base: np.ndarray) -> float:
 
 @kernel
 def strand_evidence(
-    bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, gains: np.ndarray, log_next_base: np.ndarray, constants: ScreenConstants
+    bases: np.ndarray,
+    offsets: np.ndarray,
+    k: int,
+    members: np.ndarray,
+    gains: np.ndarray,
+    log_next_base: np.ndarray,
+    constants: ScreenConstants,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return whether to turn each sequence, and [n, 2] arrays of the evidence on each strand and of where it lies.
 

@@ -116,7 +116,9 @@ def align(
                     lane.reach = MAX_LENGTH if is_pair else REACH
                     lane.least = lane.doubted = bands[RISES * LANES + i] = bands[FALLS * LANES + i] = 0
                 if lane.reach:
-                    found = find_block(bases, words, planes, lane.start, lane.length, position + lane.diagonal, lane.reach)
+                    found = find_block(
+                        bases, words, planes, lane.start, lane.length, position + lane.diagonal, lane.reach
+                    )
                     if found != NOWHERE and abs(found - position - lane.diagonal) > MIDDLE // 2:
                         if lane.entered and lane.reach < MAX_LENGTH:
                             gap = abs(found - position - lane.diagonal)
@@ -166,7 +168,7 @@ def align(
 
 @inner_kernel
 def advance(bases: np.ndarray, n_lanes: int, bands: np.ndarray, windows: np.ndarray, steps: np.ndarray) -> None:
-    """Take every band through a block. BEST becomes its least score, then the distance from the middle, then the row."""
+    """Take every band through a block. BEST packs its least score, how far that is from the middle, and its row."""
     width = uint64((n_lanes + LANES - 1) // LANES * LANES)  # Not a constant, or the loops are unrolled, not vectorised.
     high, one = uint64(LANES), uint32(1)
     rises_at, falls_at, first_at = uint64(RISES * LANES), uint64(FALLS * LANES), uint64(FIRST_SCORE * LANES)
@@ -194,7 +196,9 @@ def advance(bases: np.ndarray, n_lanes: int, bands: np.ndarray, windows: np.ndar
     for row in range(1, BAND):
         shift, rank = uint32(row - 1 & 31), int32(abs(row - MIDDLE) << 5 | row)
         for i in range(width):
-            step = uint32(uint32(bands[rises_at + i] >> shift) & one) - uint32(uint32(bands[falls_at + i] >> shift) & one)
+            step = uint32(uint32(bands[rises_at + i] >> shift) & one) - uint32(
+                uint32(bands[falls_at + i] >> shift) & one
+            )
             score = uint32(bands[score_at + i] + uint32(step << uint32(10)))
             bands[score_at + i] = score
             bands[best_at + i] = min(int32(bands[best_at + i]), int32(int32(score) | rank))
@@ -254,5 +258,3 @@ def find_block(
             if n_matches > most:
                 found, most = position + shift, n_matches
     return found
-
-

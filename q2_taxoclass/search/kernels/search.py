@@ -20,6 +20,7 @@ SLACK = 3  # bases by which gaps near its ends leave a hit's coordinates uncerta
 # and by so many standard deviations.
 MIN_EXCESS, MIN_DEVIATIONS = 6, 2.4
 N_END_HITS = 12
+SHORT_READ = 250  # bases. A shorter read gets the same budget.
 
 
 class Effort(NamedTuple):
@@ -42,7 +43,11 @@ def search(
 ) -> Hits:
     """Search each read i, passing over the references r with groups[r] == hidden[i], unless `groups` is empty."""
     n_reads, n_references = len(read_offsets) - 1, len(offsets) - 1
-    ballot, blocks, workspace = new_ballot(n_references, longest(read_offsets)), np.empty((longest(read_offsets), 2), np.int64), new_workspace()
+    ballot, blocks, workspace = (
+        new_ballot(n_references, longest(read_offsets)),
+        np.empty((longest(read_offsets), 2), np.int64),
+        new_workspace(),
+    )
     ends, block_ends = np.zeros(n_reads + 1, np.int64), np.zeros(n_reads + 1, np.int64)
     stretches, block_counts = np.zeros((n_reads, 2), np.int32), np.zeros(n_reads, np.int32)
     table, block_edits = np.empty(n_reads * (effort.n_hits + N_END_HITS) + MAX_HITS, HIT), np.empty(0, np.uint8)
@@ -52,7 +57,7 @@ def search(
         start, end, n_hits, n_blocks = np.int64(0), len(read), np.int64(0), np.int64(0)
         first, last = start, end  # the bases whose seeds vote
         for n_wanted in effort.n_hits, np.int64(N_END_HITS):
-            n_seeds = vote(read[first:last], seeds, int(effort.budget * max(last - first, 250)), ballot)
+            n_seeds = vote(read[first:last], seeds, int(effort.budget * max(int(last - first), SHORT_READ)), ballot)
             for reference in range(len(groups)):
                 ballot.tally[reference] *= groups[reference] != hidden[i]
             table, n_aligned = grown(table, ends[i] + n_hits + MAX_HITS), n_hits
@@ -83,7 +88,9 @@ def search(
         ends[i + 1], block_ends[i + 1] = ends[i] + n_hits, block_ends[i] + n_hits * n_blocks
         stretches[i, 0], stretches[i, 1], block_counts[i] = start, end, n_blocks
         is_pair[i] = has_break(blocks[:n_blocks])
-    return Hits(ends, table[: ends[-1]], stretches, is_pair, gaps, block_counts, block_ends, block_edits[: block_ends[-1]])
+    return Hits(
+        ends, table[: ends[-1]], stretches, is_pair, gaps, block_counts, block_ends, block_edits[: block_ends[-1]]
+    )
 
 
 @inner_kernel
@@ -99,7 +106,9 @@ def poorly_matched_end(hits: np.ndarray, edits: np.ndarray, blocks: np.ndarray) 
         surplus = before - share * hits[best].distance
         deviations = abs(surplus) / np.sqrt(share * (1 - share) * (hits[best].distance + 1))
         if deviations > most and abs(surplus) >= MIN_EXCESS * (1 - share if surplus > 0 else share):
-            found = (blocks[0, 0], blocks[n_before, 0]) if surplus > 0 else (blocks[n_before, 0], blocks[n_blocks - 1, 1])
+            found = (
+                (blocks[0, 0], blocks[n_before, 0]) if surplus > 0 else (blocks[n_before, 0], blocks[n_blocks - 1, 1])
+            )
             most = deviations
     return found
 

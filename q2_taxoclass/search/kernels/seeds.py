@@ -39,7 +39,7 @@ def list_seeds(sequence: np.ndarray, k: int, step: int, n_buckets: int, buckets:
 
 @kernel
 def index_seeds(bases: np.ndarray, offsets: np.ndarray, members: np.ndarray, seeds: Seeds, counting: bool) -> None:
-    """Pass over the sequences `members`: count each bucket in starts[bucket + 2], or fill it from starts[bucket + 1]."""
+    """Count the seeds of `members` in starts[bucket + 2], or else enter them from starts[bucket + 1] on."""
     buckets, at = np.empty(longest(offsets), np.int64), np.empty(longest(offsets), np.int64)
     starts = seeds.starts[1 + counting :]
     for reference, member in enumerate(members):

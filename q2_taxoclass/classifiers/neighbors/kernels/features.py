@@ -1,11 +1,13 @@
 """From a read's hits to the score of every clade that has one."""
 
+from typing import Any
+
 import numpy as np
 from numpy import float32
 
+from q2_taxoclass.classifiers.library import Owners, Tree
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CLADE, N_FEATURES, CladeScores, Features
-from q2_taxoclass.classifiers.neighbors.library import Owners, Tree
 from q2_taxoclass.classifiers.neighbors.network import N_UNITS, Network
 from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
 from q2_taxoclass.core.kernels.sequences import grown
@@ -36,7 +38,13 @@ TALLY = np.dtype(
 
 @kernel
 def score_clades(
-    hits: Hits, usual_length: int, owners: Owners, tree: Tree, network: Network, constants: Constants, left_out: np.ndarray
+    hits: Hits,
+    usual_length: int,
+    owners: Owners,
+    tree: Tree,
+    network: Network,
+    constants: Constants,
+    left_out: np.ndarray,
 ) -> tuple[CladeScores, np.ndarray]:
     """Return the scores of each read's clades, and for fitting also their features.
 
@@ -61,11 +69,26 @@ def score_clades(
         own = clades[offsets[read] :]
 
         span, best = measure_hits(table, constants, distances)
-        nearest[read], least = hits.offsets[read] + best, distances[best] if len(table) else FAR
+        least = distances[best] if len(table) else FAR
         growth = 1 + constants.width_growth * least
         widths = constants.close_width * growth, constants.near_width * growth, constants.wide_width * growth
         block_edits = hits.block_edits[hits.block_offsets[read] : hits.block_offsets[read + 1]]
-        n_clades = gather(table, distances, least, widths, span, block_edits, n_blocks, owners, tree, hidden, place_of, own, tallies, mosaics)
+        n_clades = gather(
+            table,
+            distances,
+            least,
+            widths,
+            span,
+            block_edits,
+            n_blocks,
+            owners,
+            tree,
+            hidden,
+            place_of,
+            own,
+            tallies,
+            mosaics,
+        )
         sum_into_parents(own[:n_clades], tallies, mosaics, n_blocks)
         if len(left_out):
             shrink(tree, hidden, place_of, tallies)
@@ -73,7 +96,7 @@ def score_clades(
             place_of[own[place].clade] = 0
         if n_clades == 1 or (len(left_out) and n_clades > MAX_DESCRIBED):
             n_clades = 0
-        offsets[read + 1] = offsets[read] + n_clades
+        offsets[read + 1], nearest[read] = offsets[read] + n_clades, hits.offsets[read] + best if n_clades else -1
         if len(left_out):
             described = grown(described, offsets[read + 1] * N_FEATURES)
         # Bases beyond the usual length of a reference are most often conserved flanks, which would hide a divergence.
@@ -86,7 +109,9 @@ def score_clades(
                 features[i] = value
             own[place].score = run_network(network, features, tallies[place].rank, units)
     n_described = offsets[-1] if len(left_out) else 0
-    return CladeScores(offsets, clades[: offsets[-1]], lengths, nearest), described[: n_described * N_FEATURES].reshape(-1, N_FEATURES)
+    return CladeScores(offsets, clades[: offsets[-1]], lengths, nearest), described[: n_described * N_FEATURES].reshape(
+        -1, N_FEATURES
+    )
 
 
 @inner_kernel
@@ -101,7 +126,9 @@ def measure_hits(table: np.ndarray, constants: Constants, distances: np.ndarray)
     for i, hit in enumerate(table):
         covered = max(hit.read_end - hit.read_start, 1)
         unseen = span - covered if span - covered > SLACK else 0
-        distances[i] = hit.distance + unseen * (constants.unseen_cost + max(hit.distance / covered, constants.unseen_factor * rate))
+        distances[i] = hit.distance + unseen * (
+            constants.unseen_cost + max(hit.distance / covered, constants.unseen_factor * rate)
+        )
         nearest = i if distances[i] < distances[nearest] else nearest
     return span, nearest
 
@@ -128,7 +155,11 @@ def gather(
     n_clades = 1
     for i, hit in enumerate(table):
         distance, is_whole = distances[i], hit.read_end - hit.read_start >= span - SLACK
-        close, near, wide = nearness(distance - least, widths[0]), nearness(distance - least, widths[1]), nearness(distance - least, widths[2])
+        close, near, wide = (
+            nearness(distance - least, widths[0]),
+            nearness(distance - least, widths[1]),
+            nearness(distance - least, widths[2]),
+        )
         for owner in range(owners.starts[hit.reference], owners.starts[hit.reference + 1]):
             taxon = owners.taxa[owner]
             copies = owners.copies[owner] - (hit.reference == hidden[0] and taxon == hidden[1])
@@ -175,7 +206,7 @@ def is_within(tree: Tree, clade: int, ancestor: int) -> bool:
 
 
 @inner_kernel
-def clear(clade: np.ndarray, tally: np.ndarray, mosaic: np.ndarray, number: int, parent: int) -> None:
+def clear(clade: Any, tally: Any, mosaic: np.ndarray, number: int, parent: int) -> None:
     clade.clade, clade.parent = number, parent
     clade.score = clade.support = clade.typicality = 0
     clade.distance = clade.named_distance = tally.substitutions = tally.second = tally.outer = tally.least_mosaic = FAR
@@ -257,6 +288,11 @@ def shrink(tree: Tree, hidden: tuple[int, int, int], place_of: np.ndarray, talli
 
 
 @inner_kernel
+def single(value: Any) -> Any:
+    return float32(value)
+
+
+@inner_kernel
 def log(value: float) -> float:
     return np.log(float32(value))
 
@@ -270,16 +306,16 @@ def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, le
     is_first = clade.parent == 0
     return Features(
         log(1 + distance * percent),
-        float32(min(distance * percent / 10, 5)),
-        float32(1 / (1 + distance)),
+        single(min(distance * percent / 10, 5)),
+        single(1 / (1 + distance)),
         log(1 + tally.substitutions * percent),
-        float32(tally.votes / root.votes),
+        single(tally.votes / root.votes),
         log(1 + excess),
         log(1 + excess / (parent.distance + 2)),
         log(1 + tally.substitutions - sums.substitutions),
         log(1 + margin),
         log(1 + margin / (distance + 2)),
-        float32(sums.second == FAR),
+        single(sums.second == FAR),
         log(1 + max(sums.outer - distance, 0)),
         log(tally.close / sums.close + 1e-4) / float32(3),
         log(tally.near / sums.near + 1e-4) / float32(3),
@@ -292,7 +328,7 @@ def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, le
         log(1 + tally.n_children) / float32(2),
         log(tally.size if is_first else sums.size) / float32(3),
         log(1 if is_first else sums.n_children) / float32(2),
-        float32(tree.named_depths[clade.clade] <= tally.rank),
+        single(tree.named_depths[clade.clade] <= tally.rank),
         log(length / 250),
         log(1 + gaps * percent),
         log(1 + root.mosaic * percent),

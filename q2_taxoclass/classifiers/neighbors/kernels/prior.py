@@ -1,17 +1,16 @@
 """From the scores of a read's clades to its posterior, under class weights and the odds of new clades."""
 
+from typing import Any
+
 import numpy as np
 
+from q2_taxoclass.classifiers.library import Tree
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CladeScores
-from q2_taxoclass.classifiers.neighbors.library import Tree
 from q2_taxoclass.classifiers.neighbors.scorer import Prior
 from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
 from q2_taxoclass.core.kernels.sequences import longest
 from q2_taxoclass.core.posterior import NEGLIGIBLE
-
-
-REMNANT = 1e-9  # of a chimera's probability stays with the taxa, so that it still has a best one
 
 SHARES = np.dtype(
     [
@@ -28,7 +27,9 @@ SHARES = np.dtype(
 
 
 @kernel
-def apply_prior(scores: CladeScores, chimeras: np.ndarray, tree: Tree, lineages: np.ndarray, prior: Prior, constants: Constants) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def apply_prior(
+    scores: CladeScores, tree: Tree, prior: Prior, constants: Constants
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the arrays of a Posterior."""
     offsets = np.zeros(len(scores.offsets), np.int64)
     nodes, mass = np.empty(len(scores.clades), np.int32), np.empty(len(scores.clades))
@@ -39,13 +40,9 @@ def apply_prior(scores: CladeScores, chimeras: np.ndarray, tree: Tree, lineages:
         if len(clades):
             resolution = np.floor(constants.resolution * scores.lengths[read]) if clades[0].distance else 0.0
             share_out(clades, tree, prior, constants, max(resolution, 0.5 * prior.shares_ties), shares)
-            weigh(clades, tree, prior, constants, shares)
+            weigh(clades, tree, prior, shares)
             prefer_names(clades, tree, prior, constants, shares)
-            first, _, n_shared = chimeras[read]
-            shares[0].mass = 1 if first < 0 else REMNANT
-            if n_shared > 0:
-                nodes[end], mass[end] = lineages[first, n_shared - 1], 1 - REMNANT
-                end += 1
+            shares[0].mass = 1
             for place in range(1, len(clades)):
                 own, parent = shares[place], shares[clades[place].parent]
                 own.mass = parent.mass * (1 - parent.new) * own.share
@@ -59,7 +56,9 @@ def apply_prior(scores: CladeScores, chimeras: np.ndarray, tree: Tree, lineages:
 
 
 @inner_kernel
-def share_out(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, resolution: float, shares: np.ndarray) -> None:
+def share_out(
+    clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, resolution: float, shares: np.ndarray
+) -> None:
     """Apply the softmax among the children of each clade. Species within `resolution` edits of the nearest tie."""
     for place in range(len(clades)):
         own = shares[place]
@@ -74,7 +73,10 @@ def share_out(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants
         own, parent = shares[place], shares[clades[place].parent]
         parent.known += np.exp(min(own.share, 50))
         clade = clades[place]
-        if tree.ranks[clade.clade] >= prior.species_rank and clade.distance - clades[clade.parent].distance < resolution:
+        if (
+            tree.ranks[clade.clade] >= prior.species_rank
+            and clade.distance - clades[clade.parent].distance < resolution
+        ):
             own.share = parent.top
         own.share = np.exp(max(constants.sharpness * (own.share - parent.top), -300))
         parent.total += own.share
@@ -86,12 +88,15 @@ def share_out(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants
 
 
 @inner_kernel
-def weigh(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, shares: np.ndarray) -> None:
-    """Apply Bayes' rule with the class weights, from the taxa upward."""
+def weigh(clades: np.ndarray, tree: Tree, prior: Prior, shares: np.ndarray) -> None:
+    """Apply Bayes' rule with the class weights, from the taxa upward.
+
+    A new child is as rare as its known siblings if they are rare, and no commoner if they are common.
+    """
     for place in range(len(clades) - 1, 0, -1):
         own = shares[place]
         if own.total:
-            known, new = (1 - own.new) * own.ratio, own.new * own.ratio / max(own.ratio, 1) ** constants.damping
+            known, new = (1 - own.new) * own.ratio, own.new * min(own.ratio, 1)
             own.new, ratio = new / (known + new), known + new
         else:
             ratio = prior.ratios[tree.nodes[clades[place].clade]]
@@ -119,7 +124,9 @@ def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, constants: Consta
         for other in range(unnamed.parent + 1, len(clades)):
             named = clades[other]
             if replaces(named, unnamed, margin, prior):
-                backing = max(named.typicality, named.support / (named.support + unnamed.support)) / constants.stray_share
+                backing = (
+                    max(named.typicality, named.support / (named.support + unnamed.support)) / constants.stray_share
+                )
                 backing = max(backing, (named.support - 1) / constants.most_strays)
                 gained = shares[place].share * shares[other].share / total
                 doubted = gained * max(1 - backing, 0)
@@ -129,6 +136,10 @@ def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, constants: Consta
 
 
 @inner_kernel
-def replaces(named: np.ndarray, unnamed: np.ndarray, margin: float, prior: Prior) -> bool:
+def replaces(named: Any, unnamed: Any, margin: float, prior: Prior) -> bool:
     is_as_near = named.parent == unnamed.parent and named.named_distance <= unnamed.distance + margin
-    return is_as_near and named.named_distance == named.distance and prior.weights[named.clade] >= prior.weights[unnamed.clade]
+    return (
+        is_as_near
+        and named.named_distance == named.distance
+        and prior.weights[named.clade] >= prior.weights[unnamed.clade]
+    )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.library import Owners
+from q2_taxoclass.classifiers.chimeras import ChimeraRule
+from q2_taxoclass.classifiers.library import Owners
 from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
 from q2_taxoclass.search.hits import Hits
 from q2_taxoclass.search.kernels.search import SLACK
@@ -13,7 +13,7 @@ NONE = 1 << 20  # edits; more than any hit has
 
 
 @kernel
-def find_chimeras(hits: Hits, owners: Owners, lineages: np.ndarray, constants: Constants) -> np.ndarray:
+def find_chimeras(hits: Hits, owners: Owners, lineages: np.ndarray, rule: ChimeraRule) -> np.ndarray:
     """Return int32[n_reads, 3]: the taxa of a chimera's two ends and how many ranks they share, or -1 thrice."""
     chimeras = np.full((len(hits.offsets) - 1, 3), -1, np.int32)
     for read in range(len(chimeras)):
@@ -24,9 +24,12 @@ def find_chimeras(hits: Hits, owners: Owners, lineages: np.ndarray, constants: C
         for hit in table:
             if hit.distance < least and hit.read_end - hit.read_start >= whole:
                 least = hit.distance
-        if not constants.chimera_gain <= least < NONE:
+        if not rule.gain <= least < NONE:
             continue
-        left, right = np.full(n_blocks, NONE), np.full(n_blocks, NONE)  # the least edits on each side of each block's end
+        left, right = (
+            np.full(n_blocks, NONE),
+            np.full(n_blocks, NONE),
+        )  # the least edits on each side of each block's end
         for i, hit in enumerate(table):
             if hit.read_end - hit.read_start >= whole:
                 total = 0
@@ -37,9 +40,9 @@ def find_chimeras(hits: Hits, owners: Owners, lineages: np.ndarray, constants: C
         for block in range(n_blocks):
             join = block if left[block] + right[block] < left[join] + right[join] else join
         remaining = left[join] + right[join]
-        divergence = max(remaining - constants.errors_per_gap * gaps, 0)
-        noise = constants.chimera_gain + constants.chimera_noise * np.sqrt(remaining)
-        if least - remaining < max(noise, constants.chimera_ratio * divergence):
+        divergence = max(remaining - rule.errors_per_gap * gaps, 0)
+        noise = rule.gain + rule.noise * np.sqrt(remaining)
+        if least - remaining < max(noise, rule.ratio * divergence):
             continue
 
         found, n_shared = chimeras[read], lineages.shape[1]

@@ -1,4 +1,4 @@
-"""Feature tables: from counts of features to counts of taxa, and from those to class weights."""
+"""Feature tables, and the step from counts of features to counts of taxa."""
 
 import logging
 from collections.abc import Sequence
@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from q2_taxoclass.core.scoring import Batch, Scoring
 from q2_taxoclass.core.sequences import MIN_BASES, encode, has_ids, records
-from q2_taxoclass.evaluation.settings import WeightSettings
 
 logger = logging.getLogger(__name__)
 
@@ -39,10 +37,15 @@ class Samples:
         return cls(list(map(str, ids)), features[used].tolist(), counts[:, used])
 
 
+def membership(groups: np.ndarray, n_groups: int) -> sparse.csr_array:
+    """Return a matrix with a 1 in column groups[i] of row i, unless that is -1."""
+    kept = np.flatnonzero(groups >= 0)
+    return sparse.csr_array((np.ones(len(kept)), (kept, groups[kept])), (len(groups), n_groups))
+
+
 def sum_columns(counts: sparse.csr_array, groups: np.ndarray, n_groups: int) -> sparse.csr_array:
     """Add each column to the column of its group. Group -1 is dropped."""
-    kept = np.flatnonzero(groups >= 0)
-    return counts @ sparse.csr_array((np.ones(len(kept)), (kept, groups[kept])), (len(groups), n_groups))
+    return counts @ membership(groups, n_groups)
 
 
 def feature_sequences(features: Sequence[Any], sample_reads: Any) -> list[bytes]:
@@ -72,37 +75,16 @@ def _as_sequence(feature: Any) -> bytes:
     )
 
 
-def most_probable_taxa(scoring: Scoring, reads: list[bytes], n_jobs: int | str) -> np.ndarray:
-    """Return each read's single most probable taxon, or -1 if it is Unassigned."""
-
-    def best(batch: Batch) -> np.ndarray:
-        return batch.posterior.best(scoring.taxonomy)
-
-    return np.concatenate(list(scoring.map(best, reads, n_jobs)))
-
-
-def taxon_counts(samples: Samples, taxa: np.ndarray, n_taxa: int) -> sparse.csr_array:
-    """Sum the counts by the taxon of each feature, and say how many reads have none."""
-    counts = sum_columns(samples.counts, taxa, n_taxa)
-    lost = 1 - counts.sum() / samples.counts.sum()
-    if (taxa < 0).any():
-        problem = f"{(taxa < 0).sum():,} of {len(taxa):,} features, with {lost:.2%} of the reads, get no taxon"
-        example = f"(first: {samples.features[taxa.argmin()]!r:.60})"
-        if lost > 0.5:
-            raise ValueError(f"{problem} {example}. Check that the samples and the reference are of the same region.")
+def taxon_counts(samples: Samples, taxa: sparse.csr_array, max_lost: float, advice: str = "") -> sparse.csr_array:
+    """Return samples x taxa, given each feature's share in each taxon. Refuse if too many reads have none."""
+    counts, is_lost = samples.counts @ taxa, np.diff(taxa.indptr) == 0
+    if is_lost.any():
+        reads = samples.counts.sum(axis=0) * is_lost
+        lost = reads.sum() / samples.counts.sum()
+        problem = f"{is_lost.sum():,} of {len(is_lost):,} features, with {lost:.2%} of the reads, get no taxon"
+        example = f"(commonest: {samples.features[reads.argmax()]!r:.60})"
+        if lost > max_lost or is_lost.all():
+            check = "Check that the samples and the reference are of the same region."
+            raise ValueError(f"{problem} {example}. {check} {advice}".strip())
         logger.warning(f"{problem} and are left out {example}.")
     return counts
-
-
-def class_weights(counts: sparse.csr_array, settings: WeightSettings) -> np.ndarray:
-    """Return (1 - u) n_t / N + u / T, for the reads n_t of each of T taxa pooled over samples."""
-    depths = counts.sum(axis=1)
-    scale = np.divide(1, depths, out=np.zeros(len(depths)), where=depths > 0) if settings.normalise else depths > 0
-    pooled = counts.T @ scale.astype(float)
-    return (1 - settings.unobserved_weight) * pooled / pooled.sum() + settings.unobserved_weight / len(pooled)
-
-
-def habitat_weights(samples: Samples, scoring: Scoring, sample_reads: Any, settings: WeightSettings) -> pd.Series:
-    taxa = most_probable_taxa(scoring, feature_sequences(samples.features, sample_reads), settings.n_jobs)
-    weights = class_weights(taxon_counts(samples, taxa, len(scoring.taxonomy)), settings)
-    return pd.Series(weights, pd.Index(scoring.taxonomy.taxa, name="Taxon"), name="Weight")

@@ -1,4 +1,4 @@
-"""The reference as neighbors keeps it: an index of its distinct sequences, and the taxa that have each."""
+"""The reference of a classifier that aligns: an index of its distinct sequences, and the taxa that have each."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,10 @@ import numpy as np
 from q2_taxoclass.core.arrays import Arrays, check_array, check_offsets, require
 from q2_taxoclass.core.sequences import Sequences, offsets_of
 from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.search.hits import Hits
 from q2_taxoclass.search.index import Index
+
+TAXA_PER_BATCH = 1 << 20  # of all its reads together
 
 
 class Owners(NamedTuple):
@@ -54,7 +57,12 @@ class Library:
         firsts = offsets_of(np.bincount(distinct))[:-1]
         names = np.minimum.reduceat(np.array([str(name) for name in ids], object)[order], firsts)
         owners = Owners(offsets_of(np.bincount(sequence_of)), taxon_of.astype(np.int32), copies.astype(np.int32))
-        return cls(taxonomy, Index.build(sequences, order[firsts], names), owners, taxonomy.named_depths.astype(np.uint8))
+        return cls(
+            taxonomy,
+            Index.build(sequences, order[firsts], names.tolist()),
+            owners,
+            taxonomy.named_depths.astype(np.uint8),
+        )
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, taxonomy: Taxonomy) -> "Library":
@@ -80,6 +88,24 @@ class Library:
     def sizes(self) -> np.ndarray:
         """The number of sequences of each taxon."""
         return np.bincount(self.owners.taxa, self.owners.copies, len(self.taxonomy))
+
+    @cached_property
+    def sequence_copies(self) -> np.ndarray:
+        """How often each sequence of the index occurs in the reference."""
+        return np.add.reduceat(self.owners.copies, self.owners.starts[:-1])
+
+    def reads_per_batch(self, n_hits: int) -> int:
+        """Return a number of reads whose hits' taxa take little memory, even if thousands of taxa share a sequence."""
+        most_taxa = np.sort(np.diff(self.owners.starts))[-n_hits:].sum()
+        return max(TAXA_PER_BATCH // min(int(most_taxa), len(self.taxonomy)), 1)
+
+    def hit_details(self, hits: Hits, best: np.ndarray) -> dict[str, list]:
+        """Return the result table's columns on one hit of each read, or on none where `best` is -1."""
+        identities, references = hits.identity, hits.table["reference"]
+        return {
+            "Identity": [round(float(identities[hit]), 4) if hit >= 0 else None for hit in best],
+            "Nearest reference": [self.index.id_of(references[hit]) if hit >= 0 else None for hit in best],
+        }
 
     @cached_property
     def tree(self) -> Tree:

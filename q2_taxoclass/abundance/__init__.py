@@ -1,0 +1,1 @@
+"""What needs a whole sample: class weights and abundances."""

@@ -1,0 +1,119 @@
+"""Abundance tables from the raw reads of some samples."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from q2_taxoclass.abundance.pooling import Reads, pool
+from q2_taxoclass.abundance.settings import AbundanceSettings
+from q2_taxoclass.classifiers import Classifier
+from q2_taxoclass.core.scoring import Scoring
+from q2_taxoclass.core.sequences import MAX_LENGTH, DistinctReads, encode, has_ids
+from q2_taxoclass.core.taxonomy import UNASSIGNED
+from q2_taxoclass.io.rank_table import rank_titles
+from q2_taxoclass.io.sequences import SequenceFile
+from q2_taxoclass.io.tables import as_text
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Abundance:
+    """The result of `estimate_abundance`.
+
+    Attributes
+    ----------
+    counts : the reads of each lineage (rows) in each sample (columns). Junk and chimeras are in the row 'Unassigned'.
+    samples : for each sample, its `reads`, how many are `junk` and `chimeras`, and its `error_rate`
+    ranks : the names of the ranks
+    """
+
+    counts: pd.DataFrame
+    samples: pd.DataFrame
+    ranks: list[str]
+
+    @classmethod
+    def join(cls, parts: Sequence["Abundance"]) -> "Abundance":
+        counts = pd.concat([part.counts for part in parts], axis=1).fillna(0).astype(int)
+        counts = counts.loc[sorted(counts.index, key=lambda label: (label == UNASSIGNED, label))].rename_axis("Taxon")
+        return cls(counts, pd.concat([part.samples for part in parts if len(part.samples)]), parts[0].ranks)
+
+    def report(self) -> str:
+        """Return the report as one self-contained HTML page."""
+        from q2_taxoclass.reports.abundance import abundance_page
+
+        return abundance_page(self)
+
+    def write_table(self, file: IO[bytes]) -> None:
+        file.write(self.counts.rename(index=as_text, columns=as_text).to_csv(sep="\t").encode())
+
+    def write(self, file: IO[str]) -> None:
+        json.dump([self.counts.to_dict("split"), self.samples.to_dict("split"), self.ranks], file)
+
+    @classmethod
+    def read(cls, file: IO[str]) -> "Abundance":
+        counts, samples, ranks = json.load(file)
+        return cls(pd.DataFrame(**counts), pd.DataFrame(**samples), ranks)
+
+
+def estimate_abundance(samples: Any, classifier: Classifier, class_weight: Any = None, **settings: Any) -> Abundance:
+    """Count the reads of each taxon in each sample. A sample's clear reads settle its doubtful ones.
+
+    Parameters
+    ----------
+    samples : mapping of sample names to their reads, such as the result of `read_sample_files`
+        A sample's reads are a list or mapping of sequences, the result of `read_sequences`, or a list of such results.
+    classifier : a fitted classifier. Neighbors is the one that knows sequencing errors and chimeras.
+    class_weight : mapping of labels to numbers, optional
+        Replaces the classifier's own weights.
+    **settings
+        `confidence` and `n_jobs`.
+
+    Examples
+    --------
+    >>> from q2_taxoclass import NeighborsClassifier, read_sequences, read_taxonomy
+    >>> from q2_taxoclass.example_data import READS, REFERENCE, TAXONOMY
+    >>> classifier = NeighborsClassifier().fit(read_sequences(REFERENCE), read_taxonomy(TAXONOMY))
+    >>> estimate_abundance({"junk": ["AT" * 100] * 3, "empty": []}, classifier).counts.to_dict()
+    {'junk': {'Unassigned': 3}, 'empty': {'Unassigned': 0}}
+    """
+    if not has_ids(samples) or isinstance(samples, SequenceFile):
+        raise TypeError("samples must map each sample's name to its reads, as a dict or read_sample_files() does.")
+    if not len(samples):
+        raise ValueError("There are no samples. Give at least one file or folder of reads.")
+    checked, scoring = AbundanceSettings(**settings), classifier.scoring(class_weight)
+    scoring, ranks = scoring.sharing_ties(), rank_titles(scoring.taxonomy)
+    return Abundance.join([_estimate(str(name), reads, scoring, checked, ranks) for name, reads in samples.items()])
+
+
+def _estimate(name: str, reads: Any, scoring: Scoring, settings: AbundanceSettings, ranks: list[str]) -> Abundance:
+    distinct = DistinctReads(_encoded(name, reads))
+    parts = list(scoring.map(lambda batch: Reads.of(batch, scoring), distinct, settings.n_jobs))
+    counts, facts = {-1: 0}, {"reads": len(distinct.rows), "junk": 0, "chimeras": 0, "error_rate": np.nan}
+    if parts:
+        found, copies = Reads.join(parts), np.bincount(distinct.rows)
+        counts, facts["error_rate"] = pool(found, copies, scoring.taxonomy, settings.confidence)
+        facts["junk"], facts["chimeras"] = int(copies @ found.is_junk), int(copies @ found.is_chimera)
+    logger.info("%s: %s reads", name, f"{facts['reads']:,}")
+    column = {scoring.taxonomy.labels[node]: count for node, count in counts.items() if count or node < 0}
+    return Abundance(pd.DataFrame({name: column}), pd.DataFrame(facts, [name]), ranks)
+
+
+def _encoded(name: str, reads: Any) -> Iterator[bytes]:
+    """Yield a sample's reads. One past the limit of length is no amplicon, and counts as junk."""
+    if isinstance(reads, str | bytes | os.PathLike):
+        raise TypeError(f"Sample {name!r} is one string or path. Give a list of reads, or use read_sample_files().")
+    for read_name, read in reads.items() if has_ids(reads) else enumerate(reads):
+        if isinstance(read, SequenceFile):
+            yield from _encoded(name, read)
+            continue
+        try:
+            yield b"" if len(read) > MAX_LENGTH else encode(read, read_name)
+        except ValueError as error:
+            raise ValueError(f"In {getattr(reads, 'path', f'sample {name!r}')}: {error}") from None

@@ -1,0 +1,141 @@
+"""One sample's abundances, from all of its reads together. docs/long-reads.md gives the method in words."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from q2_taxoclass.core.posterior import Posterior
+from q2_taxoclass.core.scoring import Batch, Scoring
+from q2_taxoclass.core.sequences import owners_of
+from q2_taxoclass.core.taxonomy import Taxonomy
+
+MIN_PROBABILITY = 1e-4  # times a read's best entry. Less changes no call, and keeping it would cost memory.
+MAX_EXCESS = 10  # edits beyond the nearest taxon. Even at 15% errors that is 17 nats, more than any abundance makes up.
+LEAST_ERROR_RATE = 1e-4
+KNOWN_SHARE = 0.1  # At least so many of a sample's reads are taken to be of organisms that the reference has.
+SPECIES_DIVERGENCE = 0.015  # Whole 16S genes of one species differ by less.
+# So many reads are taken from every taxon at each step, and a little is given back, so that a taxon which only a
+# misread resembles dies out, and one with a single clear read does not.
+SPARSITY, LEAST_READS = 1, 0.01
+MAX_STEPS, SETTLED = 500, 0.01  # The steps end when no taxon's count moves by so many reads.
+TIED_WEIGHT = 0.1  # of a read that is equally near to several taxa, in naming its group. It says little about which.
+
+
+class Reads(NamedTuple):
+    """What is kept of a sample's distinct reads. Junk and chimeras have empty rows."""
+
+    is_junk: np.ndarray
+    is_chimera: np.ndarray
+    divergences: np.ndarray  # edits per base to the nearest reference, or NaN if the classifier does not align
+    posteriors: sparse.csr_array  # over the nodes of the taxonomy
+    excess: sparse.csr_array  # over the taxa: 1 plus the edits beyond the nearest, or the nats if it does not align
+
+    @classmethod
+    def of(cls, batch: Batch, scoring: Scoring) -> "Reads":
+        on_target, taxonomy = batch.located.on_target, scoring.taxonomy
+        is_chimera, divergences = np.zeros(len(on_target), bool), np.full(len(on_target), np.nan)
+        is_chimera[on_target] = scoring.scorer.chimeras(batch.evidence)
+        posterior = batch.posterior.pruned(MIN_PROBABILITY, len(taxonomy))
+        if distances := scoring.scorer.distances(batch.evidence):
+            divergences[on_target] = distances.divergences
+            reads, taxa, excess = np.flatnonzero(on_target)[distances.reads], distances.taxa, distances.excess
+        else:
+            known = posterior.among_taxa(taxonomy)
+            reads, taxa, excess = known.reads, known.nodes, np.log(known.heaviest[known.reads] / known.mass)
+
+        def rows(reads: np.ndarray, columns: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> sparse.csr_array:
+            kept, shape = wanted & ~is_chimera[reads], (len(on_target), len(taxonomy.lineages))
+            return sparse.csr_array((values[kept].astype(np.float32), (reads[kept], columns[kept])), shape)
+
+        posteriors = rows(posterior.reads, posterior.nodes, posterior.mass, posterior.mass > 0)
+        is_junk = np.diff(posterior.offsets) == 0
+        return cls(is_junk, is_chimera, divergences, posteriors, rows(reads, taxa, 1 + excess, excess <= MAX_EXCESS))
+
+    @classmethod
+    def join(cls, parts: list["Reads"]) -> "Reads":
+        *arrays, posteriors, excess = zip(*parts, strict=True)
+        return cls._make(
+            [*map(np.concatenate, arrays), *(sparse.vstack(one, format="csr") for one in (posteriors, excess))]
+        )
+
+
+def pool(reads: Reads, copies: np.ndarray, taxonomy: Taxonomy, confidence: float) -> tuple[dict[int, int], float]:
+    """Return the number of reads at each node, or at -1 for those that get none, and the sample's error rate."""
+    used = np.flatnonzero(np.diff(reads.excess.indptr))
+    n_unassigned = int(copies.sum() - copies[used].sum())
+    if not len(used):
+        return {-1: n_unassigned}, np.nan
+    excess, posteriors, copies, divergences = (
+        reads.excess[used],
+        reads.posteriors[used],
+        copies[used],
+        reads.divergences[used],
+    )
+    owners, edits = owners_of(excess.indptr), excess.data - 1
+    taxa = np.unique(excess.indices, return_inverse=True)[1]
+    n_nearest = np.bincount(owners, edits == 0)
+
+    error_rate = _error_rate(divergences[owners], taxa, (edits == 0) * (copies / n_nearest)[owners])
+    rates = ((divergences + error_rate) / 2).clip(LEAST_ERROR_RATE, 0.25)  # Reads of one sample differ in quality.
+    nats_per_edit = np.nan_to_num(np.log((1 - rates) / rates), nan=1)
+    likelihoods = sparse.csr_array((np.exp(-edits * nats_per_edit[owners]), taxa, excess.indptr))
+    counts = _expected_counts(likelihoods, copies)
+
+    # The reads of one taxon form a group, except that those which look like a new relative of it form their own.
+    keys = taxa * (taxonomy.n_ranks + 1) + _known_depths(posteriors, taxonomy)[owners]
+    groups = np.unique(keys, return_inverse=True)[1]
+    weights = counts * np.where(n_nearest > 1, TIED_WEIGHT, 1)[owners]
+    pooled = sparse.csr_array((weights, (groups, owners))) @ posteriors
+    pooled.sort_indices()
+    n_groups = pooled.shape[0]
+    posterior = Posterior.from_entries(n_groups, owners_of(pooled.indptr), pooled.indices, pooled.data)
+    is_new = _are_divergent(divergences[owners], groups, counts, error_rate)
+    posterior = posterior.limited(np.where(is_new, taxonomy.species_rank - 1, -1), taxonomy)
+    nodes, node_of = np.unique(posterior.support(taxonomy, "bottom-up").cut(confidence)[0], return_inverse=True)
+    totals = dict(zip(nodes.tolist(), _whole_numbers(np.bincount(node_of[groups], counts)).tolist(), strict=True))
+    return totals | {-1: totals.get(-1, 0) + n_unassigned}, error_rate
+
+
+def _error_rate(divergences: np.ndarray, taxa: np.ndarray, counts: np.ndarray) -> float:
+    """Return the mean divergence of the taxa that match their references best, which is all sequencing error."""
+    sizes = np.bincount(taxa, counts)
+    means = np.bincount(taxa, counts * divergences)[sizes > 0] / sizes[sizes > 0]
+    order = np.argsort(means, kind="stable")
+    return float(means[order][np.searchsorted(np.cumsum(sizes[sizes > 0][order]), KNOWN_SHARE * sizes.sum())])
+
+
+def _expected_counts(likelihoods: sparse.csr_array, copies: np.ndarray) -> np.ndarray:
+    """Return the reads that each entry stands for, by expectation-maximisation."""
+    abundances, counts = np.ones(likelihoods.shape[1]), np.zeros(likelihoods.shape[1])
+    for _ in range(MAX_STEPS):
+        earlier, counts = counts, abundances * (likelihoods.T @ (copies / (likelihoods @ abundances)))
+        abundances = np.maximum(counts - SPARSITY, LEAST_READS)
+        if abs(counts - earlier).max() < SETTLED:
+            break
+    scales = copies / (likelihoods @ abundances)
+    return likelihoods.data * abundances[likelihoods.indices] * scales[owners_of(likelihoods.indptr)]
+
+
+def _known_depths(posteriors: sparse.csr_array, taxonomy: Taxonomy) -> np.ndarray:
+    """Return the number of ranks down to which each read is more probably of a known clade than of a new one."""
+    ancestors = np.arange(len(taxonomy), len(taxonomy.lineages))
+    shape = len(taxonomy.lineages), taxonomy.n_ranks
+    by_depth = sparse.csr_array((np.ones(len(ancestors), np.float32), (ancestors, taxonomy.depths[ancestors])), shape)
+    return (np.cumsum((posteriors @ by_depth).toarray(), axis=1) <= 0.5).sum(axis=1)
+
+
+def _are_divergent(divergences: np.ndarray, groups: np.ndarray, counts: np.ndarray, error_rate: float) -> np.ndarray:
+    """Mark the groups that are further from their references than errors explain. No single noisy read shows that."""
+    sizes = np.bincount(groups, counts) + np.finfo(float).tiny
+    means = np.bincount(groups, counts * divergences) / sizes
+    spread = np.sqrt(np.average((divergences - means[groups]) ** 2, weights=counts))
+    is_noisy = error_rate > SPECIES_DIVERGENCE / 2  # Otherwise each read shows its own divergence.
+    return is_noisy & (means - error_rate > SPECIES_DIVERGENCE + 2 * spread / np.sqrt(sizes))
+
+
+def _whole_numbers(counts: np.ndarray) -> np.ndarray:
+    """Round counts so that their sum stays, by giving the spare reads to the largest remainders."""
+    whole = np.floor(counts).astype(np.int64)
+    whole[np.argsort(whole - counts, kind="stable")[: round(counts.sum()) - whole.sum()]] += 1
+    return whole

@@ -1,0 +1,51 @@
+"""The parameters of this package. QIIME 2 reads them at every start, so this module imports nothing heavy."""
+
+from dataclasses import dataclass
+
+from q2_taxoclass.core.parameters import checked_values, n_jobs_parameter, parameter
+
+SAMPLE_READS_HELP = "The sequences of the table's features, unless its IDs are the sequences."
+
+
+@dataclass(kw_only=True)
+class PoolingSettings:
+    """How samples' counts of taxa become class weights."""
+
+    unobserved_weight: float = parameter(
+        1e-6,
+        "Total weight shared equally among all taxa, so that those absent from the samples can still be called. "
+        "Raise it if you have few samples.",
+        low=0,
+        high=1,
+    )
+    normalise: bool = parameter(False, "Scale each sample to sum to 1 first, so that deep samples do not dominate.")
+    n_jobs: int | str = n_jobs_parameter()
+
+    def __post_init__(self) -> None:
+        self.__dict__.update(checked_values(self))
+
+
+@dataclass(kw_only=True)
+class WeightSettings(PoolingSettings):
+    max_unassigned: float = parameter(
+        0.05,
+        "Stop if a greater share of the reads gets no taxon, because the weights would then describe only a part of "
+        "the habitat. Raise it if you know those reads to be off target, as host DNA is.",
+        low=0,
+        high=1,
+    )
+
+
+@dataclass(kw_only=True)
+class AbundanceSettings:
+    confidence: float = parameter(
+        0.7,
+        "Count a group of reads at the last rank for which they have this much support on average. Higher values give "
+        "fewer wrong names and more reads that stop above species.",
+        low=0.51,
+        high=1,
+    )
+    n_jobs: int | str = n_jobs_parameter()
+
+    def __post_init__(self) -> None:
+        self.__dict__.update(checked_values(self))

@@ -1,0 +1,39 @@
+"""Chimeras, for the classifiers that align: reads whose two ends are of different taxa."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from q2_taxoclass.classifiers.library import Library
+from q2_taxoclass.search.hits import Hits
+
+
+class ChimeraRule(NamedTuple):
+    """A read is a chimera if two references, one for each end, have clearly fewer edits than the best single one.
+
+    A model stores these numbers. They were chosen with benchmarks/long_reads.py, on the tuning eighth.
+    """
+
+    gain: float = 6  # Two must save so many edits ...
+    noise: float = 1  # ... plus so many times the root of the edits that remain.
+    # They must also save so many times those of the remaining edits that are not sequencing errors. A novel organism
+    # gains by a mosaic too, but stays far from it.
+    ratio: float = 1
+    errors_per_gap: float = 2  # About half of long reads' errors are gaps.
+
+
+class Chimeras(NamedTuple):
+    """For each read, the taxa of its two ends and the number of ranks that they share, or -1 if it is no chimera."""
+
+    first: np.ndarray
+    second: np.ndarray
+    depths: np.ndarray
+
+    @classmethod
+    def find(cls, hits: Hits, library: Library, rule: ChimeraRule) -> "Chimeras":
+        from q2_taxoclass.classifiers.kernels.chimeras import find_chimeras
+
+        return cls(*find_chimeras(hits, library.owners, library.taxonomy.lineages, rule).T)
+
+    def details(self, labels: np.ndarray) -> dict[str, list]:
+        return {"Chimera of": np.where(self.first >= 0, labels[self.first] + " | " + labels[self.second], "").tolist()}

@@ -1,0 +1,123 @@
+"""The consensus of a read's best hits, by the rule of q2-feature-classifier's classify-consensus-vsearch."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from q2_taxoclass.classifiers.base import Classifier, Model
+from q2_taxoclass.classifiers.chimeras import ChimeraRule, Chimeras
+from q2_taxoclass.classifiers.library import Library
+from q2_taxoclass.core.arrays import Arrays, check_constants
+from q2_taxoclass.core.locate import Located
+from q2_taxoclass.core.parameters import parameter
+from q2_taxoclass.core.posterior import ROUNDING, Posterior
+from q2_taxoclass.core.reference import Reference
+from q2_taxoclass.core.scoring import Scorer
+from q2_taxoclass.core.sequences import offsets_of, owners_of, ranges
+from q2_taxoclass.search.hits import MAX_HITS, Hits
+
+SPARE_HITS = 54  # are aligned beyond `maxaccepts`, because seeds rank the references only roughly
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Consensus(Classifier):
+    """Consensus classifier.
+
+    Lets a read's best hits vote, as classify-consensus-vsearch does. The confidence in classify is the share of the
+    hits that must agree, like min_consensus there. With perc_identity 1 it names species by exact matches alone.
+    """
+
+    method = "consensus"
+    citations = ("bokulich2018optimizing", "myers1999fast")
+
+    perc_identity: float = parameter(0.8, "Hits with a lower identity to the read do not vote.", low=0, high=1)
+    query_cov: float = parameter(0.8, "Hits that cover a lower share of the read do not vote.", low=0, high=1)
+    maxaccepts: int | str = parameter(
+        10,
+        f"How many of the best hits vote; 'all' stands for {MAX_HITS:,}. Hits that tie for the last place share it.",
+        low=1,
+        high=MAX_HITS,
+        words=("all",),
+    )
+    top_hits_only: bool = parameter(False, "Let only the hits with the highest identity vote.")
+
+    def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
+        library = Library.build(reference.sequences, reference.ids, reference.taxa, reference.taxonomy)
+        return library.arrays | {"chimera_rule": np.array(ChimeraRule(), float)}
+
+    def _check(self, model: Model) -> None:
+        Library.from_arrays(model.arrays, model.taxonomy).check()
+        check_constants(model.arrays, "chimera_rule", ChimeraRule)
+
+    def _make_scorer(self, model: Model) -> Scorer:
+        rule = ChimeraRule(*model.arrays["chimera_rule"].tolist())
+        return ConsensusScorer(Library.from_arrays(model.arrays, model.taxonomy), rule, model.settings)
+
+    def _prior(self, weights: np.ndarray | None) -> np.ndarray:
+        """Return what each hit's vote is multiplied by. The votes already follow the sizes of the taxa."""
+        sizes = Library.from_arrays(self.model.arrays, self.model.taxonomy).sizes
+        return np.ones(len(sizes)) if weights is None else weights / sizes
+
+    @property
+    def outcomes(self) -> np.ndarray:
+        return np.arange(len(self.model.taxonomy.lineages))
+
+
+class Votes(NamedTuple):
+    """Read reads[i] has votes[i] votes for taxa[i]."""
+
+    hits: Hits
+    best: np.ndarray  # each read's best hit, or -1
+    is_accepted: np.ndarray  # whether that hit passes the thresholds. If not, it votes for its domain alone.
+    reads: np.ndarray
+    taxa: np.ndarray
+    votes: np.ndarray
+    chimeras: Chimeras
+
+
+class ConsensusScorer(Scorer):
+    def __init__(self, library: Library, rule: ChimeraRule, settings: dict[str, Any]) -> None:
+        self.library, self.rule, self.settings = library, rule, settings
+        self.n_accepted = MAX_HITS if settings["maxaccepts"] == "all" else settings["maxaccepts"]
+
+    def reads_per_batch(self, n_taxa: int) -> int:
+        return self.library.reads_per_batch(self.n_accepted + SPARE_HITS)
+
+    def evidence(self, reads: Located) -> Votes:
+        library, settings, owners = self.library, self.settings, self.library.owners
+        hits = library.index.search(reads.stretches, self.n_accepted + SPARE_HITS, compare=True)
+        identity, is_covering = hits.identity, hits.coverage >= settings["query_cov"] - ROUNDING
+        passes = is_covering & (identity >= settings["perc_identity"] - ROUNDING)
+        # Hits that pass come first, then those that cover enough, each kind in order of identity.
+        read_of, merit = owners_of(hits.offsets), identity + 2 * is_covering + 2 * passes
+        order = np.lexsort((-merit, read_of))
+        best = np.where(np.diff(hits.offsets), np.append(order, -1)[hits.offsets[:-1]], -1)
+        is_top = merit[order] == merit[best[read_of]]
+        order = order[is_top | (passes[order] & (not settings["top_hits_only"]))]
+
+        read_of, references = read_of[order], hits.table["reference"][order]
+        copies = library.sequence_copies[references]
+        is_first = (np.diff(read_of, prepend=-1) != 0) | (np.diff(merit[order], prepend=-1) != 0)
+        tie_of, before = np.cumsum(is_first) - 1, offsets_of(copies)
+        places_left = self.n_accepted - (before[:-1] - before[np.searchsorted(read_of, read_of)])[is_first]
+        shares = (places_left / np.bincount(tie_of, copies, len(places_left))).clip(0, 1)[tie_of]
+        voters = np.flatnonzero(shares)
+        voter_of, entries = ranges(owners.starts[references[voters]], owners.starts[references[voters] + 1])
+        ballots = read_of[voters][voter_of], owners.taxa[entries], shares[voters][voter_of] * owners.copies[entries]
+        return Votes(hits, best, np.append(passes, False)[best], *ballots, Chimeras.find(hits, library, self.rule))
+
+    def posterior(self, evidence: Votes, prior: np.ndarray) -> Posterior:
+        taxonomy, depths = self.library.taxonomy, evidence.chimeras.depths
+        keys, groups = np.unique(evidence.reads * len(taxonomy) + evidence.taxa, return_inverse=True)
+        reads, taxa = np.divmod(keys, len(taxonomy))
+        votes = np.bincount(groups, evidence.votes, len(keys)) * prior[taxa]
+        posterior = Posterior.from_entries(len(depths), reads, taxa, votes)._replace(follows_majority=True)
+        return posterior.limited(np.where(evidence.is_accepted | (depths == 0), depths, 1), taxonomy)
+
+    def chimeras(self, evidence: Votes) -> np.ndarray:
+        return evidence.chimeras.first >= 0
+
+    def details(self, evidence: Votes) -> dict[str, list]:
+        chimeras = evidence.chimeras.details(self.library.taxonomy.labels)
+        return self.library.hit_details(evidence.hits, evidence.best) | chimeras

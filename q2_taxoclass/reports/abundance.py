@@ -1,0 +1,53 @@
+"""The report of an abundance estimate."""
+
+import pandas as pd
+
+from q2_taxoclass.abundance.estimate import Abundance
+from q2_taxoclass.core.names import is_real_name
+from q2_taxoclass.core.taxonomy import UNASSIGNED, split_ranks
+from q2_taxoclass.reports import charts
+from q2_taxoclass.reports.page import Section, counted, render
+
+N_RANKS_SHOWN = 6  # the deepest
+
+
+def abundance_page(abundance: Abundance) -> str:
+    samples, ranks = abundance.samples, abundance.ranks
+    counts = abundance.counts.drop(UNASSIGNED)
+    lineages = counts.index.map(split_ranks) if len(counts) else []
+    shares = samples[["junk", "chimeras"]].rename(columns=str.capitalize)
+    for depth, rank in list(enumerate(ranks, start=1))[-N_RANKS_SHOWN:]:
+        shares[rank] = counts.loc[[len(names) >= depth and is_real_name(names[depth - 1]) for names in lineages]].sum()
+    totals, n_reads = shares.sum() / max(samples["reads"].sum(), 1), samples["reads"].sum()
+    verdict = [
+        f"{counted(n_reads, 'read')} in {counted(len(samples), 'sample')}: {totals[ranks[-1]]:.0%} have a name at the "
+        f"last rank ({ranks[-1].lower()}).",
+        f"{totals['Junk']:.1%} are junk and {totals['Chimeras']:.1%} are chimeras. Both are counted as Unassigned.",
+    ]
+    table = shares.div(samples["reads"], axis=0).assign(**{"Error rate": samples["error_rate"].astype(float)})
+    shown = table.map(lambda share: "" if pd.isna(share) else f"{share:.1%}")
+    shown.insert(0, "Reads", samples["reads"].astype(object))
+    quality = Section(
+        "Samples",
+        [
+            "Junk is not the reference's marker, or is too short. A chimera joins parts of two organisms. Each rank's "
+            "column has the share of all reads that have a name there. The error rate is how far the sample's "
+            "best-known organisms are from their references."
+        ],
+        table=shown.rename_axis("Sample").reset_index(),
+        downloads={"samples": table.assign(Reads=samples["reads"]).rename_axis("Sample").reset_index()},
+    )
+    bars = [_composition(counts, depth, ranks[depth - 1]) for depth in range(max(len(ranks) - 1, 1), len(ranks) + 1)]
+    return render("Abundances", verdict, [quality, *bars] if len(counts) else [quality])
+
+
+def _composition(counts: pd.DataFrame, depth: int, rank: str) -> Section:
+    grouped = counts.groupby(lambda label: ";".join(split_ranks(label)[:depth])).sum()
+    shares = grouped.loc[:, grouped.sum() > 0] / grouped.sum()[grouped.sum() > 0]
+    text = "Each taxon's share of the assigned reads. Reads that stop above this rank are shown where they stop."
+    return Section(
+        f"Composition by {rank.lower()}",
+        [text],
+        charts.composition(shares, f"Each sample's composition by {rank.lower()}") if len(counts) else None,
+        downloads={rank.lower(): grouped.rename_axis("Taxon").reset_index(allow_duplicates=True)},
+    )
