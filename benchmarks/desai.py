@@ -1,43 +1,63 @@
-"""Desai's table on the species-named genes of Greengenes: the first 100 bases, an 80/20 split, one model per rank."""
+"""Desai's table: the first 100 bases of genes that have a species name, an 80/20 split, and one fit for each rank."""
 
 import time
+from typing import Any
 
 import harness
 import numpy as np
 
-from q2_taxoclass import NaiveBayesClassifier, NeighborsClassifier, RecurrentClassifier
+from q2_taxoclass import CNNClassifier, NaiveBayesClassifier, NeighborsClassifier, RecurrentClassifier, read_taxonomy
 from q2_taxoclass.core.taxonomy import NAMED_RANKS
 
-RANKS = {name: NAMED_RANKS[name] for name in ("family", "genus", "species")}
+N_BASES = 100
+RANKS = ("family", "genus", "species")
+NO_AUGMENTATION = {"max_shift": 0, "mutation_rate": 0}
+
+
+def classifiers(**options: Any) -> dict[str, Any]:
+    """Return the rows of the table. The networks have their defaults, apart from `options`."""
+
+    def recurrent(**settings: Any) -> Any:
+        return RecurrentClassifier(**options, **settings)
+
+    return {
+        "naive-bayes": NaiveBayesClassifier(),
+        "neighbors": NeighborsClassifier(),
+        **{name: recurrent(architecture=name) for name in RecurrentClassifier.architectures},
+        **{name: CNNClassifier(architecture=name, **options) for name in ("two-layer", "multi-filter")},
+        "no-normalization": recurrent(normalization="off"),
+        "no-pooling": recurrent(global_pooling=False),
+        "no-augmentation": recurrent(**NO_AUGMENTATION),
+        "none-of-the-three": recurrent(normalization="off", global_pooling=False, **NO_AUGMENTATION),
+        "adadelta": recurrent(optimizer="adadelta", learning_rate=0.01, decay=False),
+    }
 
 
 def main() -> None:
     arguments = harness.parser(__doc__)
-    arguments.add_argument("--epochs", type=int, default=10)
-    arguments.add_argument("--units", type=int, default=128, help="Desai's networks have 500")
-    arguments.add_argument("--only", nargs="+", help="names of rows")
+    arguments.add_argument("--refseq", action="store_true", help="use RefSeq's genes, and not those of Greengenes")
+    arguments.add_argument("--only", nargs="+", choices=classifiers(), default=list(classifiers()), help="rows")
+    arguments.add_argument("--ranks", nargs="+", choices=RANKS, default=RANKS)
+    arguments.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto")
+    arguments.add_argument("--epochs", type=int)
     options = arguments.parse_args()
-    size = {"epochs": options.epochs, "units": options.units}
-    models = {
-        "naive-bayes": NaiveBayesClassifier(),
-        "neighbors": NeighborsClassifier(),
-        "hybrid": RecurrentClassifier(**size),
-        "hybrid-adadelta": RecurrentClassifier(optimizer="adadelta", learning_rate=0.01, decay=False, **size),
-        **{f"ensemble-{i}": RecurrentClassifier(architecture=f"ensemble-{i}", **size) for i in (1, 2, 3)},
-    }
-    genes, labels = harness.reference(options, "genes")
+    if options.refseq:
+        folder = options.data / "refseq-16s"
+        genes, labels = harness.load(folder / "reference.fasta.xz"), read_taxonomy(folder / "taxonomy.tsv.xz")
+    else:
+        genes, labels = harness.reference(options, "genes")
     named = np.random.default_rng(0).permutation([key for key in genes if not labels[key].endswith("s__")])
     test, train = np.split(named, [len(named) // 5])
-    harness.header("Accuracy", *RANKS, "Time for all three")
-    for name in options.only or models:
-        start, scores = time.perf_counter(), []
-        for n_ranks in RANKS.values():
-            known, unknown = (
-                ([genes[key][:100] for key in part], [";".join(labels[key].split(";")[:n_ranks]) for key in part])
-                for part in (train, test)
-            )
-            scores.append(models[name].fit(*known).score(*unknown))
-        harness.row(name, *scores, f"{time.perf_counter() - start:.0f} s")
+
+    def labelled(keys: np.ndarray, rank: str) -> tuple[list[str], list[str]]:
+        lineages = [";".join(labels[key].split(";")[: NAMED_RANKS[rank]]) for key in keys]
+        return [genes[key][:N_BASES] for key in keys], lineages
+
+    harness.header(f"Accuracy on {len(test):,} genes", *options.ranks, "Time for each rank")
+    for name in options.only:
+        classifier, start = classifiers(device=options.device, epochs=options.epochs)[name], time.perf_counter()
+        scores = [classifier.fit(*labelled(train, rank)).score(*labelled(test, rank)) for rank in options.ranks]
+        harness.row(name, *scores, f"{(time.perf_counter() - start) / len(scores):.0f} s")
 
 
 if __name__ == "__main__":

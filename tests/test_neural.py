@@ -1,3 +1,7 @@
+import os
+import re
+import sys
+
 import numpy as np
 import pytest
 from helpers import BASE_READS, BASE_REFERENCE, BASE_TAXONOMY, case_file, estimator, fitted, pack, random_reads, run
@@ -5,8 +9,10 @@ from pandas.testing import assert_frame_equal
 
 from q2_taxoclass import classify, load_model, save_model
 from q2_taxoclass.classifiers import CLASSIFIERS
-from q2_taxoclass.classifiers.neural import backend
-from q2_taxoclass.classifiers.neural.encoders import HASH_BUCKETS, Encoder
+from q2_taxoclass.classifiers.neural import backend, devices
+from q2_taxoclass.classifiers.neural.augmentation import augment
+from q2_taxoclass.classifiers.neural.devices import Device
+from q2_taxoclass.classifiers.neural.encoders import HASH_BUCKETS, Encoder, base_codes
 from q2_taxoclass.reports.classifier import classifier_page
 
 # Six unrelated taxa, short enough for a recurrent network to learn in seconds.
@@ -31,15 +37,16 @@ def test_every_network_learns_and_survives_saving(method, settings, tmp_path):
     assert_frame_equal(classify(TINY, load_model(tmp_path / "model"), details=True), calls, check_exact=True)
 
 
-@pytest.mark.parametrize("hashed", [False, True])
-def test_look_ups_give_the_outputs_and_the_gradients_of_a_plain_convolution(hashed):
+@pytest.mark.parametrize(("hashed", "look_ups"), [(False, True), (True, True), (False, False)])
+def test_look_ups_give_the_outputs_and_the_gradients_of_a_plain_convolution(hashed, look_ups):
     keras = backend.import_extra("keras")
     from q2_taxoclass.classifiers.neural.layers import PooledConvolution, Vectors
 
     rng = np.random.default_rng(0)
     table = np.eye(HASH_BUCKETS + 1, dtype=np.float32)[:, 1:] if hashed else rng.standard_normal((99, 12), np.float32)
     codes, targets = rng.integers(len(table), size=(8, 30), dtype=np.int32), rng.standard_normal((8, 5), np.float32)
-    layer = PooledConvolution(Vectors(None if hashed else table), 5, 3, keras.initializers.RandomNormal(0, 1, seed=0))
+    initializer = keras.initializers.RandomNormal(0, 1, seed=0)
+    layer = PooledConvolution(Vectors(None if hashed else table), 5, 3, initializer, look_ups)
     fast = keras.Sequential([keras.Input((30,), dtype="int32"), layer])
     plain = keras.Sequential(
         [keras.Input((30, table.shape[1])), keras.layers.Conv1D(5, 3), keras.layers.GlobalMaxPooling1D()]
@@ -97,29 +104,107 @@ def test_training_stops_early_and_the_summary_shows_its_curves():
     assert f"{len(losses)} epochs took" in classifier_page(network)
 
 
-def test_devices_are_chosen_from_those_that_there_are():
-    assert backend.choose_device("auto", ["A100"]) == ("gpu:0", "mixed_float16", "the GPU (A100) with mixed precision")
-    assert backend.choose_device("auto", []) == backend.choose_device("cpu", ["A100"])
-    assert backend.choose_device("auto", []) == ("cpu:0", "float32", "the CPU")
-    with pytest.raises(ValueError, match="finds no GPU"):
-        backend.choose_device("gpu", [])
+def test_augmentation_substitutes_and_shifts_by_the_shares_asked_for():
+    rng = np.random.default_rng(0)
+    bases = base_codes(pack(random_reads(1, 100) * 500), 100)
+    mutated = augment(bases, 0, 0.1, rng)
+    assert (mutated != bases).mean() == pytest.approx(0.1, abs=0.01)
+    assert set(mutated.ravel()) == set(bases.ravel())
+    padded = bytes(5) + bases[0].tobytes() + bytes(5)
+    assert {row.tobytes() for row in augment(bases, 0.05, 0, rng)} == {padded[i : i + 100] for i in range(11)}
+
+
+def test_batches_too_small_to_normalize_are_refused():
+    with pytest.raises(ValueError, match=r"batch_size is 1.*normalization to 'off'"):
+        tiny(architecture="two-layer", batch_size=1).fit(TINY, LABELS)
+
+
+def test_training_that_diverges_names_the_learning_rate():
+    with pytest.raises(ValueError, match="Lower learning_rate from 10"):
+        tiny(architecture="deep", optimizer="sgd", activation="elu", learning_rate=10).fit(TINY, LABELS)
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """Give a function that makes up a machine: the backend's GPU, the script `nvidia-smi`, and a card's vendor."""
+
+    def make(usable=None, nvidia_smi=None, vendor="0x8086"):
+        monkeypatch.setattr(devices, "usable_gpu", lambda: usable)
+        monkeypatch.setattr(devices, "PCI_DEVICES", tmp_path)
+        monkeypatch.setenv("PATH", str(tmp_path))
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+        (tmp_path / "card").mkdir()
+        (tmp_path / "card/vendor").write_text(f"{vendor}\n")
+        (tmp_path / "card/class").write_text("0x030200\n")
+        if nvidia_smi:
+            (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{nvidia_smi}\n")
+            (tmp_path / "nvidia-smi").chmod(0o755)
+
+    backend.import_extra("keras")
+    return make
+
+
+def test_a_gpu_trains_in_mixed_precision_and_classifies_in_full(machine):
+    machine(usable="A100")
+    for wanted in "auto", "gpu":
+        assert devices.for_training(wanted) == Device("gpu", "the GPU (A100) with mixed precision", True)
+        assert devices.for_classifying(wanted) == Device("gpu", "the GPU (A100)")
+    assert devices.for_training("cpu") == devices.for_classifying("cpu") == devices.CPU
+
+
+def test_without_a_gpu_only_training_that_asks_for_one_fails(machine, caplog):
+    machine()
+    assert devices.for_training("auto") == devices.for_classifying("gpu") == devices.CPU
+    assert not caplog.records
+    with pytest.raises(ValueError, match="has no NVIDIA GPU"):
+        devices.for_training("gpu")
+
+
+@pytest.mark.parametrize(
+    ("nvidia_smi", "visible", "cause"),
+    [
+        (None, None, "driver does not answer"),
+        ("echo Failed; exit 18", None, "driver does not answer"),
+        ("echo 'A100, 550.54'", "", "CUDA_VISIBLE_DEVICES is set to '', which hides the A100"),
+        ("echo 'A100, 550.54'", "0", r"did not load CUDA libraries.*pip install.*550\.54"),
+    ],
+)
+def test_a_gpu_that_cannot_be_used_is_reported_with_the_cause(machine, monkeypatch, caplog, nvidia_smi, visible, cause):
+    machine(nvidia_smi=nvidia_smi, vendor=devices.NVIDIA_VENDOR)
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    device = devices.for_training("auto")
+    assert device.kind == "cpu"
+    assert re.search(cause, device.description)
+    assert re.search(cause, caplog.text)
+    with pytest.raises(ValueError, match=cause):
+        devices.for_training("gpu")
+
+
+def test_an_lstm_on_the_cpu_never_uses_cudnn():
+    backend.import_extra("keras")
+    from q2_taxoclass.classifiers.neural.architectures import build_network
+
+    settings = tiny("recurrent").checked_settings()
+    network = build_network(settings, Encoder("one-hot", 7, 48, {}), np.ones(2), devices.CPU)
+    assert [layer.use_cudnn for layer in network.layers if hasattr(layer, "use_cudnn")] == [False]
 
 
 def test_a_network_trained_in_mixed_precision_classifies_in_full_precision(monkeypatch, tmp_path):
-    monkeypatch.setattr(backend, "choose_device", lambda *_: ("cpu:0", "mixed_float16", "a stand-in for a GPU"))
-    save_model(tiny(encoding="one-hot").fit(TINY, LABELS), tmp_path / "model")
+    monkeypatch.setattr(devices, "for_training", lambda _: Device("cpu", "a stand-in for a GPU", mixed_precision=True))
+    save_model(tiny(architecture="multi-filter").fit(TINY, LABELS), tmp_path / "model")
     assert load_model(tmp_path / "model").predict(TINY).tolist() == LABELS
 
 
-def test_running_out_of_memory_names_the_batch_size():
-    tensorflow = backend.import_extra("tensorflow")
-    with pytest.raises(ValueError, match="batch size of 512"), backend.running_on("cpu:0", "float32", 512):
-        raise tensorflow.errors.ResourceExhaustedError(None, None, "OOM")
+def test_running_out_of_memory_gives_the_advice():
+    keras = backend.import_extra("keras")
+    with pytest.raises(ValueError, match=r"CPU ran out of memory\. Use less"), devices.CPU.in_use("Use less."):
+        keras.ops.convert_to_numpy(keras.ops.ones((2**29, 2**29)))
 
 
 def fit_command(tmp_path, **options):
     reference = case_file("base", "reference.fasta"), case_file("base", "taxonomy.tsv")
-    settings = "--epochs=2", "--filters=8", "--vector-size=8"
+    settings = "--epochs=2", "--filters=8", "--vector-size=8", "--device=cpu"
     return run("taxoclass", "fit", "cnn", *reference, *settings, "-o", tmp_path / "model", **options)
 
 
@@ -135,6 +220,7 @@ def test_the_command_prints_progress_and_no_tensorflow_noise(tmp_path):
 
 def test_without_the_extra_the_command_says_what_to_install(tmp_path):
     (tmp_path / "keras.py").write_text("raise ImportError('No module named keras')")
-    result = fit_command(tmp_path, check=False, env={"PYTHONPATH": str(tmp_path)})
+    search_path = os.pathsep.join([str(tmp_path), *sys.path])
+    result = fit_command(tmp_path, check=False, env={"PYTHONPATH": search_path})
     assert result.returncode == 1
     assert "pip install '.[neural]'" in result.stderr

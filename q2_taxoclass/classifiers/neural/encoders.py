@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from q2_taxoclass.core.progress import logger
 from q2_taxoclass.core.sequences import Sequences, ranges
 
 ENCODINGS = ("word2vec", "one-hot", "hashed-kmer")
-HASH_BUCKETS = 4096
-CHUNK = 4096  # sequences
+HASH_BUCKETS = 4096  # as in the saved model of Ziemski et al.
+CHUNK = 4096  # sequences encoded at a time, which bounds the memory of the intermediate arrays
 
 
 def base_codes(sequences: Sequences, length: int) -> np.ndarray:
@@ -67,22 +68,30 @@ class Encoder:
 
     def encode(self, sequences: Sequences) -> np.ndarray:
         """Return int32[n, n_positions]."""
-        return np.concatenate([self._encode(bases).astype(np.int32) for bases in chunks(sequences, self.length)])
+        return np.concatenate([self.encode_bases(bases) for bases in chunks(sequences, self.length)])
 
-    def _encode(self, bases: np.ndarray) -> np.ndarray:
+    def encode_bases(self, bases: np.ndarray) -> np.ndarray:
+        """Like `encode`, for the result of `base_codes`."""
         from q2_taxoclass.core.kernels.hashing import hashed_kmers
 
         if self.encoding == "one-hot":
-            return bases
+            return bases.astype(np.int32)
         kmers = kmer_codes(bases, self.k)
         if self.encoding == "word2vec":
-            return 1 + find(self.arrays["vocabulary"], kmers)
-        # With breaks written as N every row is one word, whose first and last windows hold its padding.
+            return self._code_of_kmer[kmers]
+        # The hashing kernel splits a read at each 0 and adds a window at each end, so write 0 as N and drop those two.
         buckets, starts, _ = hashed_kmers(
             np.where(bases, bases, 15).ravel(), np.arange(len(bases) + 1) * self.length, self.k
         )
         buckets = buckets[: starts[-1]].reshape(len(bases), self.n_positions + 2)[:, 1:-1]
-        return np.where(kmers >= 0, 1 + buckets % HASH_BUCKETS, 0)
+        return np.where(kmers >= 0, 1 + buckets % HASH_BUCKETS, 0).astype(np.int32)
+
+    @cached_property
+    def _code_of_kmer(self) -> np.ndarray:
+        """The last entry is for an ambiguous k-mer, which is -1. Like a k-mer outside the vocabulary, it has code 0."""
+        codes = np.zeros(4**self.k + 1, np.int32)
+        codes[self.arrays["vocabulary"]] = 1 + np.arange(len(self.arrays["vocabulary"]))
+        return codes
 
 
 def train_word2vec(sequences: Sequences, length: int, k: int, size: int, window: int, seed: int) -> Arrays:
@@ -100,9 +109,10 @@ def train_word2vec(sequences: Sequences, length: int, k: int, size: int, window:
     )
     order = np.argsort(word2vec.wv.index_to_key)
     vectors = word2vec.wv.vectors[order].astype(float)
-    # A few directions hold most of the raw vectors' variance, which makes gradient descent crawl along the others.
+    # A few directions hold most of the raw vectors' variance, which slows learning along the others.
     vectors -= vectors.mean(axis=0)
     variances, axes = np.linalg.eigh(vectors.T @ vectors / len(vectors))
+    # Directions with under a thousandth of the mean variance are noise, and the added terms keep them small.
     vectors = vectors @ axes / np.sqrt(variances + 1e-3 * variances.mean() + 1e-12)
     return {
         "vocabulary": np.sort(word2vec.wv.index_to_key).astype(np.uint32),

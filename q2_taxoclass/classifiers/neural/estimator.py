@@ -2,8 +2,6 @@
 
 import dataclasses
 import logging
-import math
-import threading
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,10 +9,11 @@ import numpy as np
 
 from q2_taxoclass.classifiers.base import Model
 from q2_taxoclass.classifiers.discriminative import Discriminative, sharpness_parameter
-from q2_taxoclass.classifiers.neural import backend
-from q2_taxoclass.classifiers.neural.encoders import ENCODINGS, Encoder, train_word2vec
+from q2_taxoclass.classifiers.neural import backend, devices
+from q2_taxoclass.classifiers.neural.defaults import CONVOLUTIONAL, RECURRENT, SCHEDULE, schedule
+from q2_taxoclass.classifiers.neural.encoders import ENCODINGS, Encoder, base_codes, train_word2vec
 from q2_taxoclass.classifiers.neural.frame import Frame, fit_frame
-from q2_taxoclass.core.arrays import Arrays, DamagedModel, check_array, require
+from q2_taxoclass.core.arrays import Arrays, check_array, require
 from q2_taxoclass.core.locate import Located
 from q2_taxoclass.core.parameters import parameter, random_state_parameter
 from q2_taxoclass.core.posterior import Posterior
@@ -26,9 +25,7 @@ from q2_taxoclass.core.taxonomy import NAMED_RANKS, Taxonomy
 logger = logging.getLogger(__name__)
 
 MAX_FRAME = 5000  # bases
-BASES_PER_PREDICTION = 1 << 14
-SCHEDULE = {"epochs", "batch_size"}
-MIN_STEPS, MIN_BATCHES, MIN_BATCH_SIZE = 600, 64, 32
+MIN_NORMALIZED_BATCH = 8  # The variance of fewer sequences is mostly noise, and that of one is 0.
 DEFAULT = " By default, the architecture's own."
 
 
@@ -62,6 +59,30 @@ class Network(Discriminative):
         low=1,
     )
     learning_rate: float | None = parameter(None, "The optimizer's step size." + DEFAULT, float, low=1e-8, high=10)
+    global_pooling: bool = parameter(
+        True,
+        "End the LSTM and 'two-layer' networks with the maximum over positions, so that it matters little where a "
+        "read starts. Otherwise an LSTM passes on its last state, and 'two-layer' every position.",
+    )
+    normalization: str | None = parameter(
+        None,
+        "'batch' standardises the input of the softmax layer, which makes learning several times faster." + DEFAULT,
+        str,
+        words=("batch", "off"),
+    )
+    max_shift: float | None = parameter(
+        None,
+        "Each time that training uses a sequence, move it left or right by up to this share of its length." + DEFAULT,
+        float,
+        high=0.5,
+    )
+    mutation_rate: float | None = parameter(
+        None,
+        "Each time that training uses a sequence, substitute this share of its bases, so that the network also "
+        "recognises relatives of the references." + DEFAULT,
+        float,
+        high=0.5,
+    )
     optimizer: str = parameter(
         "adam",
         "Desai used 'adadelta' at a rate of 0.01, which learns slowly.",
@@ -81,7 +102,8 @@ class Network(Discriminative):
     window: int = parameter(5, "K-mers on each side that Word2Vec takes as context.", low=1, high=100)
     device: str = parameter(
         "auto",
-        "Where to train: 'auto' takes a GPU if there is one. Classifying uses the CPU.",
+        "Where to train: 'auto' takes a GPU if one can be used, and 'gpu' stops if none can. Unless this is 'cpu', "
+        "classifying also takes a GPU where there is one.",
         words=("auto", "cpu", "gpu"),
     )
     random_state: int = random_state_parameter("Seed of the initial weights, the batches and Word2Vec.")
@@ -90,13 +112,6 @@ class Network(Discriminative):
         settings = super().checked_settings()
         defaults = self.architectures[settings["architecture"]]
         return settings | {name: defaults[name] for name in defaults.keys() - SCHEDULE if settings[name] is None}
-
-    def _schedule(self, settings: dict[str, Any], n_sequences: int) -> dict[str, Any]:
-        """Choose the batch size and epochs that were not given, so that a small reference still gets enough steps."""
-        defaults = self.architectures[settings["architecture"]]
-        size = settings["batch_size"] or min(defaults["batch_size"], max(n_sequences // MIN_BATCHES, MIN_BATCH_SIZE))
-        epochs = settings["epochs"] or max(defaults["epochs"], MIN_STEPS // math.ceil(n_sequences / size))
-        return {"batch_size": size, "epochs": epochs}
 
     def fit_reference(self, reference: Reference) -> Any:
         if (rank := self.checked_settings()["rank"]) is not None:
@@ -107,15 +122,22 @@ class Network(Discriminative):
 
     def _learn(self, reference: Reference, weights: np.ndarray, summary: dict[str, Any]) -> Arrays:
         settings, length = self.checked_settings(), reference.screen.usual_length
-        settings |= self._schedule(settings, len(reference.taxa))
+        settings |= schedule(settings, self.architectures[settings["architecture"]], len(reference.taxa))
+        if settings["normalization"] == "batch" and settings["batch_size"] < MIN_NORMALIZED_BATCH:
+            raise ValueError(
+                f"batch_size is {settings['batch_size']}, which is too few sequences for batch normalization. Use at "
+                f"least {MIN_NORMALIZED_BATCH}, or set normalization to 'off'."
+            )
+        # Two convolutions, each followed by pooling to half the length, must leave at least one position.
         shortest = settings["kmer_size"] + 4 * settings["kernel_size"]
         if not shortest <= length <= MAX_FRAME:
             raise ValueError(
                 f"The references have {length:,} bases, and this network takes {shortest} to {MAX_FRAME:,}. "
                 "Change read_length, or lower kernel_size."
             )
-        device, policy, summary["device"] = backend.choose_device(settings["device"], backend.list_gpus())
-        logger.info("Training on %s", summary["device"])
+        device = devices.for_training(settings["device"])
+        summary["device"] = device.description
+        logger.info("Training on %s", device.description)
         from q2_taxoclass.classifiers.neural import architectures, training
 
         arrays = fit_frame(reference.sequences, length)
@@ -124,10 +146,12 @@ class Network(Discriminative):
             arrays |= train_word2vec(reference.sequences, length, *word2vec)
         encoder = Encoder(settings["encoding"], settings["kmer_size"], length, arrays)
         shares = np.bincount(reference.taxa, weights) / len(reference.taxa)
-        with backend.running_on(device, policy, settings["batch_size"]):
-            network = architectures.build_network(settings, encoder, shares)
-            codes = encoder.encode(reference.sequences)
-            summary["history"] = training.train(network, codes, reference.taxa, weights, settings)
+        examples = training.Examples(base_codes(reference.sequences, length), reference.taxa, weights)
+        size = settings["batch_size"]
+        advice = f"Fit with a batch_size below {size}, such as {max(size // 4, 1)}, or with fewer filters or units."
+        with device.in_use(advice):
+            network = architectures.build_network(settings, encoder, shares, device)
+            summary["history"] = training.train(network, encoder, examples, settings)
         return arrays | {f"layer_{i}": layer.ravel() for i, layer in enumerate(network.get_weights())}
 
     def _check(self, model: Model) -> None:
@@ -135,8 +159,8 @@ class Network(Discriminative):
         arrays = model.arrays
         require(check_array(arrays, "frame", np.int64, 2, below=MAX_FRAME + 1)[0] >= MIN_BASES, "frame")
         if model.settings["encoding"] == "word2vec":
-            n_values = len(check_array(arrays, "vocabulary", np.uint32)) * model.settings["vector_size"]
-            check_array(arrays, "vectors", np.float32, n_values, low=-1e30)
+            vocabulary = check_array(arrays, "vocabulary", np.uint32, below=4 ** model.settings["kmer_size"])
+            check_array(arrays, "vectors", np.float32, len(vocabulary) * model.settings["vector_size"], low=-1e30)
         for name in arrays:
             if name.startswith("layer_"):
                 check_array(arrays, name, np.float32, low=-1e30)
@@ -147,50 +171,27 @@ class Network(Discriminative):
 
 class NetworkScorer(Scorer):
     def __init__(self, model: Model) -> None:
-        keras = backend.import_extra("keras")
-        from q2_taxoclass.classifiers.neural import architectures, layers, training
+        backend.import_extra("keras")
+        from q2_taxoclass.classifiers.neural.prediction import Predictor
 
         settings, arrays = model.settings, model.arrays
         self.frame, self.sharpness = Frame.of(arrays), settings["sharpness"]
         self.encoder = Encoder(settings["encoding"], settings["kmer_size"], self.frame.length, arrays)
-        self.batch_size = BASES_PER_PREDICTION // self.frame.length
-        self.lock = threading.Lock()  # The backend spreads each batch over the cores itself.
         self.empty_reason = "too short for the network"
         self.refusal = (
             f"This network needs at least {self.frame.shortest} of the first {self.frame.length} bases of the "
             "references. Refit it on the region of your reads, with read_length set to their length."
         )
-        with backend.running_on("cpu:0", "float32", self.batch_size):
-            self.network = architectures.build_network(settings, self.encoder, np.ones(len(model.taxonomy)))
-            try:
-                stored = [arrays[f"layer_{i}"].reshape(weight.shape) for i, weight in enumerate(self.network.weights)]
-            except (KeyError, ValueError) as error:
-                raise DamagedModel(f"The model is damaged: its weights do not fit its network ({error}).") from None
-            self.network.set_weights(stored)
-            for layer in self.network.layers:
-                if isinstance(layer, layers.PooledConvolution):
-                    layer.freeze()
-            self.network.jit_compile = training.use_xla(settings) is True or keras.backend.backend() == "jax"
-            with backend.quietly():
-                training.predict(self.network, np.zeros((1, self.encoder.n_positions), np.int32), self.batch_size)
+        self.predictor = Predictor(model, self.encoder, devices.for_classifying(settings["device"]))
 
     def evidence(self, reads: Located) -> tuple[Sequences, np.ndarray]:
         return self.frame.fill(reads)
 
     def posterior(self, evidence: tuple[Sequences, np.ndarray], log_prior: np.ndarray) -> Posterior:
-        from q2_taxoclass.classifiers.neural.training import predict
-
         placed, covers = evidence
         codes = self.encoder.encode(placed)
-        with self.lock, backend.running_on("cpu:0", "float32", self.batch_size):
-            scores = self.sharpness * predict(self.network, codes, self.batch_size) + log_prior
+        scores = self.sharpness * self.predictor.log_probabilities(codes) + log_prior
         return Posterior.from_dense(np.exp(scores - scores.max(axis=1, keepdims=True))).spread(covers)
-
-
-def _defaults(
-    encoding: str, filters: int, kernel_size: int, epochs: int, batch_size: int, learning_rate: float
-) -> dict[str, Any]:
-    return dict(locals())
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -204,12 +205,7 @@ class CNN(Network):
     method = "cnn"
     citations = ("mikolov2013efficient",)
     example_settings = {"filters": 64, "vector_size": 24, "epochs": 60, "learning_rate": 0.01}  # noqa: RUF012
-    architectures = {  # noqa: RUF012
-        "pooled": _defaults("word2vec", 512, 7, 10, 1024, 0.003),
-        "deep": _defaults("one-hot", 1024, 7, 10, 64, 0.0003),
-        "two-layer": _defaults("one-hot", 128, 5, 20, 128, 0.003),
-        "multi-filter": _defaults("one-hot", 128, 5, 20, 128, 0.01),
-    }
+    architectures = CONVOLUTIONAL
 
     architecture: str = parameter(
         "pooled",
@@ -234,13 +230,10 @@ class Recurrent(Network):
         "filters": 32,
         "kernel_size": 11,
         "units": 64,
-        "epochs": 60,
+        "epochs": 30,
         "learning_rate": 0.01,
     }
-    architectures = dict.fromkeys(
-        ["hybrid", "lstm", "bilstm", "cnn-lstm", "ensemble-1", "ensemble-2", "ensemble-3"],
-        _defaults("one-hot", 128, 5, 20, 64, 0.003),
-    )
+    architectures = RECURRENT
 
     architecture: str = parameter(
         "hybrid",

@@ -8,7 +8,9 @@ from keras import ops
 
 from q2_taxoclass.classifiers.neural.encoders import HASH_BUCKETS
 
-MAX_SCORE = 256  # Training takes greater scores of a convolution as tied. A sound network stays far below.
+# Training rounds the scores of a convolution to whole numbers to find the highest, and takes any above this as tied.
+# The inputs have a variance of at most 1, so only a network that is diverging comes near it.
+MAX_SCORE = 256
 
 
 class Vectors(keras.layers.Layer):
@@ -35,12 +37,13 @@ class PooledConvolution(keras.layers.Layer):
     """Vectors, then Conv1D, then the maximum over positions, at a fraction of the cost.
 
     The vectors are frozen and there are few of them, so each is multiplied by the kernel once, and the convolution
-    is a sum of look-ups in the result. In training, only the winning position of each filter is differentiated.
+    is a sum of look-ups in the result. In training, only the position of each filter's maximum is differentiated.
+    Without `look_ups`, the same weights are used in an ordinary convolution.
     """
 
-    def __init__(self, vectors: Vectors, filters: int, width: int, initializer: Any) -> None:
+    def __init__(self, vectors: Vectors, filters: int, width: int, initializer: Any, look_ups: bool = True) -> None:
         super().__init__()
-        self.vectors, self.filters, self.width = vectors, filters, width
+        self.vectors, self.filters, self.width, self.look_ups = vectors, filters, width, look_ups
         self.kernel = self.add_weight(shape=(width, vectors.n_channels, filters), initializer=initializer)
         self.bias = self.add_weight(shape=(filters,), initializer="zeros")
         self.frozen: Any = None
@@ -56,13 +59,15 @@ class PooledConvolution(keras.layers.Layer):
         return ops.reshape(self.vectors.times(kernel), (-1, self.filters))
 
     def call(self, codes: Any, training: bool = False) -> Any:
+        if not self.look_ups:
+            return ops.max(ops.conv(self.vectors(codes), self.kernel), axis=1) + self.bias
         table = self._table() if self.frozen is None else self.frozen
         n_windows = codes.shape[1] - self.width + 1
         rows = [codes[:, j : j + n_windows] * self.width + j for j in range(self.width)]
         scores = ops.stop_gradient(sum(ops.take(table, row, axis=0) for row in rows))
         if not training:
             return ops.max(scores, axis=1) + self.bias
-        # With the position as the last digit of a whole number, one maximum finds the winner and no score is stored.
+        # With the position as the last digit of a whole number, one maximum finds both and no score is stored.
         levels = ops.clip(ops.cast(scores, "float32") / MAX_SCORE, -1, 1) * (2**30 // n_windows)
         winners = ops.max(ops.cast(levels, "int32") * n_windows + ops.arange(n_windows)[:, None], axis=1) % n_windows
         cells = [ops.take_along_axis(row, winners, axis=1) * self.filters + ops.arange(self.filters) for row in rows]
@@ -70,19 +75,3 @@ class PooledConvolution(keras.layers.Layer):
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return shape[0], self.filters
-
-
-class Average(keras.layers.Layer):
-    """Takes log probabilities[read, member, taxon] to the logarithm of the members' mean probability.
-
-    In training it gives the mean of the logarithms, so that the loss is the mean of the members' own. Under the loss
-    of the mean probability, members share the taxa out among themselves, and no confidence rises above a third.
-    """
-
-    def __init__(self) -> None:
-        super().__init__(dtype="float32")
-
-    def call(self, members: Any, training: bool = False) -> Any:
-        if training:
-            return ops.mean(members, axis=1)
-        return ops.logsumexp(members, axis=1) - float(np.log(members.shape[1]))
