@@ -1,7 +1,7 @@
 """Importing the optional libraries, without the messages that they print as they start."""
 
 import contextlib
-import importlib
+import importlib.util
 import logging
 import os
 import sys
@@ -24,13 +24,15 @@ def import_extra(name: str) -> Any:
         return importlib.import_module(name)
     for variable, value in ENVIRONMENT.items():
         os.environ.setdefault(variable, value)
+    if not importlib.util.find_spec("tensorflow") and importlib.util.find_spec("jax"):
+        os.environ.setdefault("KERAS_BACKEND", "jax")  # Keras would try TensorFlow, and fail.
     logging.getLogger("tensorflow").setLevel(logging.ERROR)  # It warns whenever a few networks follow each other.
     try:
         with quietly():
             return importlib.import_module(name)
     except ImportError as error:
         raise ImportError(
-            f"Neural classifiers need Keras, TensorFlow and gensim ({error}). Install them with the 'neural' extra: "
+            f"Neural classifiers need Keras, its backend and gensim ({error}). Install them with the 'neural' extra: "
             "run `pip install '.[neural]'` in the q2-taxoclass source folder."
         ) from None
 

@@ -146,5 +146,5 @@ def _full_precision() -> Iterator[None]:
 
 def _is_out_of_memory(error: Exception) -> bool:
     if _backend_is_jax():
-        return getattr(error, "error_code", None) == RESOURCE_EXHAUSTED
+        return getattr(error, "error_code", None) == RESOURCE_EXHAUSTED  # Older JAX has no such code.
     return isinstance(error, import_extra("tensorflow").errors.ResourceExhaustedError)
