@@ -230,7 +230,9 @@ class Recurrent(Network):
         "filters": 32,
         "kernel_size": 11,
         "units": 64,
-        "epochs": 30,
+        "epochs": 30,  # too few to average out random shifts and substitutions
+        "max_shift": 0.0,
+        "mutation_rate": 0.0,
         "learning_rate": 0.01,
     }
     architectures = RECURRENT
