@@ -34,12 +34,6 @@ def kmer_codes(bases: np.ndarray, k: int) -> np.ndarray:
     return kmers.reshape(bases.shape)[:, : bases.shape[1] - k + 1]
 
 
-def find(keys: np.ndarray, kmers: np.ndarray) -> np.ndarray:
-    """Return each k-mer's position among the sorted keys, or -1."""
-    places = np.searchsorted(keys, kmers)
-    return np.where(np.append(keys, -2)[places] == kmers, places, -1)
-
-
 def chunks(sequences: Sequences, length: int) -> Iterator[np.ndarray]:
     for part in np.array_split(np.arange(len(sequences)), 1 + len(sequences) // CHUNK):
         yield base_codes(sequences.take(part), length)
