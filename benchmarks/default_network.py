@@ -1,12 +1,15 @@
 """Fit the network that neighbors starts from, and write it into the package.
 
-It learns from six references, without their tuning and reporting eighths. It never sees yeast ITS, GTDB or UNITE.
+It learns from six references and small parts of them, without the tuning and reporting eighths.
+It never sees yeast ITS, GTDB or UNITE.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import harness
 import numpy as np
+import pandas as pd
 import references
 
 from q2_taxoclass.classifiers.library import Library
@@ -16,23 +19,37 @@ from q2_taxoclass.classifiers.neighbors.network import Examples, Network, descen
 from q2_taxoclass.core.reference import Reference
 
 SOURCES = ["refseq-v4", "refseq-v3v4", "refseq-16s", "its2-cbs", "coi-diptera", "gg97-v4"]
-N_TRIALS, EPOCHS, LEARNING_RATE, RIDGE = 25_000, 20, 0.01, 1
+N_TRIALS, EPOCHS, LEARNING_RATE, RIDGE = 20_000, 20, 0.01, 1
+SMALL_PARTS, N_SMALL_TRIALS = [10, 20, 40, 60, 100, 300] * 2, 600  # their numbers of genera, and the trials of each
 
 
-def examples_of(data: Path, name: str, rng: np.random.Generator) -> Examples:
-    sequences, labels = references.load(data, name)
-    held_out = references.TUNING, references.REPORTING
-    reference = Reference.build(
-        {key: one for key, one in sequences.items() if references.eighth_of(key) not in held_out}, labels
-    )
+def examples_of(reference: Reference, n_trials: int, rng: np.random.Generator) -> Examples:
     library = Library.build(reference.sequences, reference.ids, reference.taxa, reference.taxonomy)
-    examples = fitting.collect_examples(library, Constants(*map(float, Constants())), N_TRIALS, rng, n_jobs=2)
+    examples = fitting.collect_examples(library, Constants(*map(float, Constants())), n_trials, rng, n_jobs=2)
     return examples._replace(ranks=fitting.levels_of(reference.taxonomy)[examples.ranks])
+
+
+def small_part(reference: Reference, n_genera: int, rng: np.random.Generator) -> Reference:
+    """Return a few sequences of each of some genera, as a reference made for one habitat or one study has."""
+    genera = reference.taxonomy.lineages[reference.taxa, -2]
+    chosen = np.flatnonzero(np.isin(genera, rng.choice(genera, n_genera)))
+    members = pd.Series(rng.permutation(chosen))
+    return reference.subset(members.groupby(genera[members]).head(rng.integers(2, 9)).to_numpy())
+
+
+def all_examples(data: Path, rng: np.random.Generator) -> Iterator[Examples]:
+    for name in SOURCES:
+        sequences, labels = references.load(data, name)
+        kept = [key for key in sequences if references.eighth_of(key) not in (references.TUNING, references.REPORTING)]
+        reference = Reference.build({key: sequences[key] for key in kept}, labels)
+        yield examples_of(reference, N_TRIALS, rng)
+        for n_genera in SMALL_PARTS:
+            yield examples_of(small_part(reference, n_genera, rng), N_SMALL_TRIALS, rng)
 
 
 def main() -> None:
     options, rng = harness.parser(__doc__).parse_args(), np.random.default_rng(0)
-    examples = Examples.join([examples_of(options.data, name, rng) for name in SOURCES])
+    examples = Examples.join(list(all_examples(options.data, rng)))
     start = rng.normal(0, 0.2, Network.n_values(fitting.N_LEVELS))
     values = descend(start, np.zeros(len(start)), examples, EPOCHS, LEARNING_RATE, RIDGE, rng)
     header = "The values of neighbors' Network, with a rank for each level. benchmarks/default_network.py writes this."

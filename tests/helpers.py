@@ -78,3 +78,33 @@ def run(program, *arguments, check=True, env=None, **options):
     result = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, env=env, **options)
     assert not check or result.returncode == 0, result.stderr
     return result
+
+
+def with_errors(sequence, rate, rng):
+    """Give a sequence substitutions, insertions and deletions in equal numbers."""
+    bases = list(sequence)
+    for at in np.flatnonzero(rng.random(len(bases)) < rate):
+        bases[at] = rng.choice([mutate(bases[at], 1, rng), bases[at] + rng.choice(list("ACGT")), ""])
+    return "".join(bases)
+
+
+@functools.cache
+def simulated_genes():
+    """Whole genes of 2 families, 8 genera and 24 species, in which one site in four varies, and their labels."""
+    rng, (root,) = np.random.default_rng(0), random_reads(1, 1400, seed=7)
+
+    def descend(gene, n_changes):
+        return "".join(
+            map("".join, zip(mutate(gene[::4], n_changes, rng), gene[1::4], gene[2::4], gene[3::4], strict=True))
+        )
+
+    genes = {}
+    for f, family in enumerate([descend(root, 150) for _ in range(2)]):
+        for g, genus in enumerate([descend(family, 60) for _ in range(4)]):
+            genes |= {f"d__D; f__F{f}; g__G{f}{g}; s__S{f}{g}{s}": descend(genus, 15) for s in range(3)}
+    return list(genes.values()), list(genes)
+
+
+@functools.cache
+def fitted_to_genes(method="neighbors"):
+    return estimator(method).fit(*simulated_genes())

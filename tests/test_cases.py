@@ -8,6 +8,7 @@ from helpers import CASES, case_file, estimator, fitted
 from pandas.testing import assert_frame_equal
 
 from q2_taxoclass import classify, read_class_weights, read_sequences, read_taxonomy
+from q2_taxoclass.classifiers import CLASSIFIERS
 from q2_taxoclass.core.taxonomy import split_ranks
 
 REFUSED = {
@@ -25,7 +26,13 @@ REPORTED = {
     "weights-zero": "1 of 61 taxa that have no weight",
     "wrong-region": "Most reads (35 of 35) are unlike the reference",
 }
-SKILLED = {"naive-bayes", "neighbors"}  # The others answer only for reads that are in their reference.
+ALIGNING = {"neighbors", "consensus"}
+SKILLED = {"naive-bayes", *ALIGNING}  # The others answer only for reads that are in their reference.
+ONLY_FOR = {"its-flanks": ALIGNING, "chimeras": ALIGNING, "concatenated-pairs": SKILLED, "noisy-long-reads": SKILLED}
+# What these cases change is the same for every classifier, and the networks take long to fit.
+ONLY_FOR |= dict.fromkeys(["one-per-species", "primers-in-references"], SKILLED)
+ONLY_FOR["long-reads"] = set(CLASSIFIERS) - {"perfect"}  # It needs each end to the very base.
+FOLDERS = sorted(path.name for path in CASES.iterdir() if path.is_dir())
 
 
 def fit_case(case, method, **settings):
@@ -65,7 +72,10 @@ def misses(case, method, calls):
             yield row["Feature ID"], called
 
 
-@pytest.mark.parametrize("case", sorted(path.name for path in CASES.iterdir() if path.is_dir()))
+@pytest.mark.parametrize(
+    ("case", "method"),
+    [(case, one) for case in FOLDERS for one in CLASSIFIERS if one in ONLY_FOR.get(case, CLASSIFIERS)],
+)
 def test_case(case, method, caplog):
     if case in REFUSED:
         with pytest.raises(ValueError, match=REFUSED[case]):
@@ -76,7 +86,7 @@ def test_case(case, method, caplog):
     assert REPORTED[case] in caplog.text if case in REPORTED else not caplog.text
     if case == "absent-phylum" and method != "neighbors":
         assert method == "perfect" or calls["Taxon"].filter(like="absent_").str.startswith("k__Bacteria").all()
-    elif method in SKILLED or case != "long-reads":
+    else:
         assert not list(misses(case, method, calls))
 
 

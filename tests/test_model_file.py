@@ -8,7 +8,10 @@ import pandas as pd
 import pytest
 from helpers import fitted
 
-from q2_taxoclass import classify, load_model, read_sequences, save_model
+from q2_taxoclass import NeighborsClassifier, classify, load_model, read_sequences, save_model
+from q2_taxoclass.core.sequences import Sequences, decode
+from q2_taxoclass.io import array_archive
+from q2_taxoclass.io.model_file import read_model, write_model
 
 STORED = Path(__file__).parent / "stored_models"
 
@@ -45,7 +48,25 @@ def test_models_of_earlier_releases_give_the_same_calls(path):
     expected = pd.read_csv(path.with_suffix(".tsv"), sep="\t", index_col=0)
     if "converted" in path.stem:  # Its first screen refused real reads that the stock action names.
         calls, expected = (table[expected["Strand"] != "unknown"] for table in (calls, expected))
+    if path.parent.name == "format-1" and path.stem.startswith("neighbors"):  # It is fitted again, and says more.
+        pairs = zip(calls["Taxon"], expected["Taxon"], strict=True)
+        assert all(new.startswith(old) or old.startswith(new) for new, old in pairs)
+        calls, expected = calls[["Strand"]], expected[["Strand"]]
     pd.testing.assert_frame_equal(calls, expected, atol=1e-4)
+
+
+def test_a_neighbors_model_of_format_1_opens_whole():
+    path = STORED / "format-1/neighbors.taxoclass"
+    with np.load(path) as stored:
+        header, arrays = json.loads(stored["header.json"]), dict(stored)
+    distinct = Sequences(arrays["classifier/bases"], arrays["classifier/offsets"])
+    members = np.arange(len(distinct)).repeat(arrays["classifier/copies"])
+    weights = dict(zip(header["taxa"], arrays["prior/weights"], strict=True)) if "prior/weights" in arrays else None
+    labels = np.array(header["taxa"])[arrays["classifier/taxa"][members]]
+    fresh = NeighborsClassifier(class_weight=weights).fit(list(map(decode, distinct.take(members))), labels)
+    reads, opened = read_sequences(STORED / "reads.fasta"), load_model(path)
+    pd.testing.assert_frame_equal(classify(reads, opened), classify(reads, fresh))
+    assert opened.model.summary == header["summary"]
 
 
 @pytest.mark.parametrize("kept", [0, 0.001, 0.5, 0.999])
@@ -56,12 +77,34 @@ def test_a_truncated_model_is_refused(model_file, kept):
         load_model(model_file)
 
 
-def test_a_flipped_bit_is_noticed(model_file):
-    content = bytearray(model_file.read_bytes())
-    content[-5000] ^= 1
-    model_file.write_bytes(content)
-    with pytest.raises(ValueError, match="damaged"):
-        load_model(model_file)
+@pytest.mark.parametrize("folder", ["format-1", "format-2"])
+def test_a_flipped_bit_anywhere_gives_the_same_model_or_one_error(folder):
+    content = (STORED / folder / "naive-bayes.taxoclass").read_bytes()
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        starts = [member.header_offset for member in archive.infolist()]
+        places = [*(start + i for start in starts for i in range(0, 200, 3)), *range(archive.start_dir, len(content))]
+
+    def rewritten(content):
+        write_model(read_model(io.BytesIO(content), "The model"), file := io.BytesIO())
+        return file.getvalue()
+
+    whole, messages = rewritten(content), set()
+    for place in places:
+        damaged = bytearray(content)
+        damaged[place] ^= 1 << place % 8
+        try:
+            assert rewritten(damaged) == whole
+        except ValueError as error:
+            messages.add(str(error)[:33])
+    assert messages == {"The model is truncated or damaged"}
+
+
+def test_a_large_model_is_used_where_it_lies_in_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(array_archive, "MIN_MAPPED", 0)
+    save_model(fitted("neighbors"), tmp_path / "model")
+    loaded, reads = load_model(tmp_path / "model"), read_sequences(STORED / "reads.fasta")
+    assert {(one.flags.owndata, one.ctypes.data % 64) for one in loaded.model.arrays.values()} == {(False, 0)}
+    pd.testing.assert_frame_equal(classify(reads, loaded), classify(reads, fitted("neighbors")))
 
 
 @pytest.mark.parametrize("change", [{"format_version": 99}, {"method": "oracle"}])

@@ -1,3 +1,6 @@
+import re
+import string
+
 import numpy as np
 import pytest
 from helpers import (
@@ -9,37 +12,27 @@ from helpers import (
     REFERENCE,
     TAXONOMY,
     fitted,
+    fitted_to_genes,
     mutate,
     pack,
     random_reads,
+    reverse_complement,
+    simulated_genes,
+    with_errors,
 )
-from q2_taxoclass.classifiers.kernels.alignment import edit_distances
-from q2_taxoclass.classifiers.neighbors.calibration import STIFFNESS, fit_logit
-from scipy.optimize import minimize
+from pandas.testing import assert_frame_equal
 from scipy.special import log_softmax
 
 from q2_taxoclass import NaiveBayesClassifier, NeighborsClassifier, classify
+from q2_taxoclass.classifiers.neighbors.features import N_FEATURES
+from q2_taxoclass.classifiers.neighbors.kernels.features import score_clades
+from q2_taxoclass.classifiers.neighbors.network import Examples, Network, loss_and_gradient
+from q2_taxoclass.core.names import is_real_name
+from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.search.index import Index
 
-
-def slow_distance(read, reference):
-    """The whole table of edits, with free gaps at both ends of both sequences."""
-    read, reference = (pack([bases]).bases for bases in (read, reference))
-    steps = np.arange(len(reference) + 1)
-    row, last_column = np.zeros(len(steps), int), []
-    for base in read:
-        row = np.append(0, np.minimum(row[:-1] + (reference & base == 0), row[1:] + 1))
-        row = np.minimum.accumulate(row - steps) + steps
-        last_column.append(row[-1])
-    # An overlap of a few bases would cost nothing, so it must be long.
-    return min(row[60:].min(), *last_column[60:])
-
-
-def with_edits(sequence, n_edits, rng):
-    bases = list(sequence)
-    for _ in range(n_edits):
-        at = rng.integers(len(bases))
-        bases[at : at + rng.integers(2)] = rng.choice(list("ACGTRN"), rng.integers(2))
-    return "".join(bases)
+LETTERS = string.ascii_uppercase
+FAR_READS = [mutate(read, n, np.random.default_rng(n)) for read in READS.values() for n in (0, 6, 20)]
 
 
 @pytest.fixture(scope="module")
@@ -47,37 +40,159 @@ def neighbors():
     return NeighborsClassifier().fit(REFERENCE, TAXONOMY)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_banded_distances_equal_the_whole_tables(seed):
-    rng = np.random.default_rng(seed)
-    (gene,) = random_reads(1, 500, seed)
-    read, starts = gene[150 : rng.integers(330, 400)], rng.integers(0, 200, 40)
-    references = [with_edits(gene[start : rng.integers(320, 500)], rng.integers(15), rng) for start in starts]
-    found = np.empty(40, np.int64)
-    edit_distances(pack([read]).bases, *pack(references).arrays, np.arange(40, dtype=np.int32), 150 - starts, found)
-    assert found.tolist() == [slow_distance(read, reference) for reference in references]
+def slow_scores(network, features, ranks):
+    return np.maximum(features @ network.inputs + network.biases[ranks], 0) @ network.outputs + network.offsets[ranks]
 
 
-def test_the_index_finds_what_all_pairs_would():
-    reads = [read for name, read in BASE_READS.items() if name.startswith("new_")][::6]
-    calls = classify(reads, fitted("neighbors"), details=True)
-    for read, call in zip(reads, calls.to_dict("records"), strict=True):
-        distances = {name: slow_distance(read, bases) for name, bases in BASE_REFERENCE.items()}
-        least = min(distances.values())
-        assert round((1 - call["Identity"]) * len(read)) == least
-        assert set(call["Nearest taxa"].split(" | ")) == {BASE_TAXONOMY[k] for k in distances if distances[k] == least}
-
-
-def test_newtons_method_finds_scipys_optimum():
+def test_the_loss_is_a_softmax_with_a_new_clade_and_the_gradient_is_its_slope():
     rng = np.random.default_rng(0)
-    terms, base, default = rng.normal(size=(50, 4, 3)), rng.normal(size=(50, 4)), rng.normal(size=3)
-    counts = rng.poisson(1, (50, 4)).astype(float)
+    values, features = rng.normal(0, 0.3, Network.n_values(3)), rng.normal(size=(60, N_FEATURES)).astype(np.float32)
+    ranks, right, weights = rng.integers(3, size=20), rng.integers(4, size=20), rng.random(20)
+    examples = Examples(3 * np.arange(21), weights, ranks, features, (right[:, None] == np.arange(3)).ravel())
 
-    def loss(x):
-        return STIFFNESS / 2 * ((x - default) ** 2).sum() - (counts * log_softmax(terms @ x + base, axis=1)).sum()
+    def slow_loss(values):
+        scores = slow_scores(Network.of(values), features.astype(float), ranks.repeat(3)).reshape(20, 3)
+        return -weights @ log_softmax(np.column_stack([scores, np.zeros(20)]), axis=1)[np.arange(20), right]
 
-    found = fit_logit(4 * np.arange(51), terms.reshape(-1, 3), base.ravel(), counts.ravel(), default)
-    np.testing.assert_allclose(found, minimize(loss, default).x, atol=1e-3)
+    loss, gradient = loss_and_gradient(values, examples)
+    assert loss == pytest.approx(slow_loss(values), rel=1e-5)
+    for step in rng.normal(0, 1e-4, (5, len(values))):
+        assert (slow_loss(values + step) - slow_loss(values - step)) / 2 == pytest.approx(gradient @ step, rel=0.05)
+
+
+def test_clades_have_their_nearest_hits_distance_and_the_networks_score(neighbors):
+    scorer, library = neighbors.scorer, neighbors.scorer.library
+    hits = library.index.search(pack([FAR_READS[1][20:-20]]), 64)
+    arguments = 253, library.owners, library.tree, scorer.network, scorer.constants, np.full((1, 3), -1)
+    scores, features = score_clades(hits, *arguments)
+    nearest = {}
+    for hit in hits.table:
+        for taxon in library.owners.taxa[slice(*library.owners.starts[hit["reference"] :][:2])]:
+            for node in library.taxonomy.lineages[taxon]:
+                nearest[node] = min(nearest.get(node, np.inf), hit["distance"])
+    clades = scores.clades[1:]
+    assert dict(zip(clades["clade"], clades["distance"], strict=True)) == nearest
+    expected = slow_scores(scorer.network, features[1:], library.tree.ranks[clades["clade"]])
+    np.testing.assert_allclose(clades["score"], expected, atol=1e-4)
+
+
+def test_a_read_is_searched_once_even_for_details(neighbors, monkeypatch):
+    sizes, search = [], Index.search
+    monkeypatch.setattr(Index, "search", lambda *given, **named: sizes.append(len(given[1])) or search(*given, **named))
+    calls = classify(BASE_READS, neighbors, details=True)
+    assert sum(sizes) == len(set(BASE_READS.values()))
+    assert calls["Nearest reference"].isin(REFERENCE).all()
+
+
+@pytest.mark.parametrize("confidence", [0.51, 0.7, 0.95])
+def test_a_call_never_stops_above_a_clade_that_reaches_the_confidence(neighbors, confidence):
+    calls = (
+        classify(FAR_READS, neighbors, confidence=confidence, confidence_rule=one) for one in ("top-down", "bottom-up")
+    )
+    assert_frame_equal(*calls)
+
+
+def test_without_a_confidence_every_read_gets_a_whole_known_lineage(neighbors):
+    best = neighbors.predict(FAR_READS)
+    assert set(best) <= set(neighbors.classes_)
+    for confidence in 0, "disable":
+        assert classify(FAR_READS, neighbors, confidence=confidence)["Taxon"].tolist() == best.tolist()
+    np.testing.assert_allclose(neighbors.predict_proba(FAR_READS).sum(axis=1), 1)
+
+
+def test_no_call_depends_on_the_order_of_the_references_or_of_their_names(neighbors):
+    def renamed(label):  # Real names then sort the other way round.
+        return re.sub(r"(?<=__)[^;]+", lambda name: name[0].translate(str.maketrans(LETTERS, LETTERS[::-1])), label)
+
+    labels = {name: renamed(label) for name, label in TAXONOMY.items()}
+    other = NeighborsClassifier().fit(dict(reversed(REFERENCE.items())), labels)
+    calls = classify(FAR_READS, neighbors)
+    assert_frame_equal(classify(FAR_READS, other), calls.assign(Taxon=calls["Taxon"].map(renamed)), check_exact=True)
+
+
+def test_exact_copies_get_the_name_that_their_references_agree_on():
+    calls = classify(BASE_REFERENCE, fitted("neighbors"))["Taxon"]
+    assert calls.to_dict() == BASE_TAXONOMY
+
+
+@pytest.mark.parametrize(
+    "unnamed", ["g__; s__", "g__uncultured; s__uncultured_bacterium", "g__Blautia; s__Blautia_sp", "g__Blautia", ""]
+)
+def test_unnamed_references_outvote_a_named_one_only_if_the_weights_say_so(unnamed):
+    shared, *others = list(BASE_REFERENCE.values())[::20]
+    named, unnamed = "k__B; f__F; g__Blautia; s__obeum", f"k__B; f__F; {unnamed}".rstrip("; ")
+    labels = [named, *[unnamed] * 30, *(f"k__B; f__F{i}; g__G{i}; s__s{i}" for i in range(len(others)))]
+    classifier = NeighborsClassifier().fit([shared] * 31 + others, labels)
+    assert classify([shared], classifier)["Taxon"][0] == named
+    assert classify([shared], classifier, dict.fromkeys(labels, 1))["Taxon"][0] == named
+    assert classify([shared], classifier, dict.fromkeys(labels, 1) | {unnamed: 1000})["Taxon"][0] == unnamed
+
+
+def test_one_stray_name_among_unnamed_references_is_not_trusted():
+    rng, (root,) = np.random.default_rng(0), random_reads(1, 250)
+    shared, elsewhere = mutate(root, 8, rng), mutate(root, 8, rng)
+    references = [shared] * 41 + [mutate(elsewhere, 1, rng) for _ in range(40)]
+    classifier = NeighborsClassifier().fit(references, ["k__B; g__G; s__"] * 40 + ["k__B; g__G; s__named"] * 41)
+    assert classify([shared], classifier)["Taxon"][0] == "k__B; g__G"
+
+
+@pytest.mark.parametrize(
+    ("names", "are_real"),
+    [
+        ("g__Ruminococcus_E|s__coli|Rikenellaceae_RC9_gut_group|s__Bacteroides sp002491635|g__Bacillus_X", True),
+        (
+            "g__|s__unidentified|D_6__gut metagenome|s__Russula_sp|Bacillus sp. A1|f__Helotiales_fam_Incertae_sedis",
+            False,
+        ),
+        ("NA|Lachnospiraceae bacterium|Unknown_Family|Dinophyceae_XX|g__norank", False),
+    ],
+)
+def test_real_names_are_told_from_placeholders(names, are_real):
+    assert {is_real_name(name) for name in names.split("|")} == {are_real}
+
+
+@pytest.mark.parametrize(
+    ("label", "species_rank"),
+    [("k__B;f__F;g__G", 4), ("k__B;g__G;s__x;t__y", 3), ("Bacteria;Blautia", 3), ("Bacteria;Blautia;Blautia obeum", 3)],
+)
+def test_the_last_rank_is_not_taken_for_species_unless_it_is(label, species_rank):
+    assert Taxonomy([label, label + "2"], ";").species_rank == species_rank
+
+
+def test_novelty_applies_at_the_last_rank_when_that_is_a_genus():
+    genera = {name: label.rsplit(";", 1)[0] for name, label in BASE_TAXONOMY.items()}
+    bold, wary = (
+        classify(FAR_READS, NeighborsClassifier(novelty=odds).fit(BASE_REFERENCE, genera), details=True)
+        for odds in (0, 1)
+    )
+    assert (wary["Rank 6 confidence"] / wary["Rank 5 confidence"]).mean() < (
+        bold["Rank 6 confidence"] / bold["Rank 5 confidence"]
+    ).mean() - 0.1
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.08, 0.15])
+def test_noisy_whole_operons_with_adapters_get_their_genus_and_no_other_species(rate):
+    rng, (genes, labels), (adapter, rest) = np.random.default_rng(0), simulated_genes(), random_reads(2, 3400)
+    reads = [with_errors(adapter[:90] + gene + rest, rate, rng) for gene in genes]
+    calls = classify([*reads[::2], *map(reverse_complement, reads[1::2])], fitted_to_genes(), details=True)
+    assert all(label.startswith(call) for call, label in zip(calls["Taxon"], labels[::2] + labels[1::2], strict=True))
+    assert calls["Taxon"].str.contains("g__").all()
+    assert set(calls["Chimera of"]) == {""}
+
+
+@pytest.mark.parametrize("method", ["neighbors", "consensus"])
+@pytest.mark.parametrize(("partner", "ancestor"), [(4, "d__D; f__F0"), (20, "d__D")])
+def test_a_chimera_gets_its_parents_common_ancestor_and_details_name_both(method, partner, ancestor):
+    rng, (genes, labels) = np.random.default_rng(0), simulated_genes()
+    reads = [with_errors(genes[0][:at] + genes[partner][at:], 0.03, rng) for at in (400, 700, 1000)]
+    calls = classify([*reads, genes[0] + reverse_complement(genes[partner])], fitted_to_genes(method), details=True)
+    assert set(calls["Taxon"]) == {ancestor}
+    assert {frozenset(one.split(" | ")) for one in calls["Chimera of"]} == {frozenset([labels[0], labels[partner]])}
+
+
+def test_two_fused_amplicons_of_one_organism_get_its_name():
+    genes, labels = simulated_genes()
+    assert classify([genes[3] + genes[3]], fitted_to_genes())["Taxon"][0] == labels[3]
 
 
 def test_it_is_at_least_as_accurate_as_naive_bayes(neighbors):

@@ -65,7 +65,7 @@ def test_the_estimator_contract(classifier):
     assert is_classifier(classifier)
     probabilities = pickle.loads(pickle.dumps(classifier)).predict_proba(MIXED)
     assert probabilities.shape == (len(MIXED), 60)
-    assert probabilities.sum(axis=1).max() == pytest.approx(1, abs=0.05)
+    assert set(probabilities.sum(axis=1).round(6)) == {0, 1}
     assert not probabilities[len(BASE_READS) :].any()
     assert classifier.score(BASE_REFERENCE, BASE_TAXONOMY) > 0.9
     with pytest.raises(NotFittedError):

@@ -14,11 +14,15 @@ MIN_PROBABILITY = 1e-4  # times a read's best entry. Less changes no call, and k
 MAX_EXCESS = 10  # edits beyond the nearest taxon. Even at 15% errors that is 17 nats, more than any abundance makes up.
 LEAST_ERROR_RATE = 1e-4
 KNOWN_SHARE = 0.1  # At least so many of a sample's reads are taken to be of organisms that the reference has.
+# Whatever more sets a sample apart from the references is divergence. Illumina has errors without gaps, and Nanopore
+# a gap for every two or three errors.
+GAPLESS_ERRORS, ERRORS_PER_GAP = 0.005, 3.5
 SPECIES_DIVERGENCE = 0.015  # Whole 16S genes of one species differ by less.
 # So many reads are taken from every taxon at each step, and a little is given back, so that a taxon which only a
 # misread resembles dies out, and one with a single clear read does not.
 SPARSITY, LEAST_READS = 1, 0.01
 MAX_STEPS, SETTLED = 500, 0.01  # The steps end when no taxon's count moves by so many reads.
+TIED = 0.9  # edits, or nats
 TIED_WEIGHT = 0.1  # of a read that is equally near to several taxa, in naming its group. It says little about which.
 
 
@@ -28,17 +32,18 @@ class Reads(NamedTuple):
     is_junk: np.ndarray
     is_chimera: np.ndarray
     divergences: np.ndarray  # edits per base to the nearest reference, or NaN if the classifier does not align
+    gap_rates: np.ndarray  # likewise
     posteriors: sparse.csr_array  # over the nodes of the taxonomy
     excess: sparse.csr_array  # over the taxa: 1 plus the edits beyond the nearest, or the nats if it does not align
 
     @classmethod
     def of(cls, batch: Batch, scoring: Scoring) -> "Reads":
         on_target, taxonomy = batch.located.on_target, scoring.taxonomy
-        is_chimera, divergences = np.zeros(len(on_target), bool), np.full(len(on_target), np.nan)
+        is_chimera, rates = np.zeros(len(on_target), bool), np.full((2, len(on_target)), np.nan)
         is_chimera[on_target] = scoring.scorer.chimeras(batch.evidence)
         posterior = batch.posterior.pruned(MIN_PROBABILITY, len(taxonomy))
         if distances := scoring.scorer.distances(batch.evidence):
-            divergences[on_target] = distances.divergences
+            rates[:, on_target] = distances.divergences, distances.gap_rates
             reads, taxa, excess = np.flatnonzero(on_target)[distances.reads], distances.taxa, distances.excess
         else:
             known = posterior.among_taxa(taxonomy)
@@ -50,7 +55,9 @@ class Reads(NamedTuple):
 
         posteriors = rows(posterior.reads, posterior.nodes, posterior.mass, posterior.mass > 0)
         is_junk = np.diff(posterior.offsets) == 0
-        return cls(is_junk, is_chimera, divergences, posteriors, rows(reads, taxa, 1 + excess, excess <= MAX_EXCESS))
+        return cls(
+            is_junk, is_chimera, rates[0], rates[1], posteriors, rows(reads, taxa, 1 + excess, excess <= MAX_EXCESS)
+        )
 
     @classmethod
     def join(cls, parts: list["Reads"]) -> "Reads":
@@ -74,9 +81,10 @@ def pool(reads: Reads, copies: np.ndarray, taxonomy: Taxonomy, confidence: float
     )
     owners, edits = owners_of(excess.indptr), excess.data - 1
     taxa = np.unique(excess.indices, return_inverse=True)[1]
-    n_nearest = np.bincount(owners, edits == 0)
+    n_nearest = np.bincount(owners, edits < TIED)
 
-    error_rate = _error_rate(divergences[owners], taxa, (edits == 0) * (copies / n_nearest)[owners])
+    error_rate = _error_rate(divergences[owners], taxa, (edits < TIED) * (copies / n_nearest)[owners])
+    error_rate = min(error_rate, GAPLESS_ERRORS + ERRORS_PER_GAP * np.average(reads.gap_rates[used], weights=copies))
     rates = ((divergences + error_rate) / 2).clip(LEAST_ERROR_RATE, 0.25)  # Reads of one sample differ in quality.
     nats_per_edit = np.nan_to_num(np.log((1 - rates) / rates), nan=1)
     likelihoods = sparse.csr_array((np.exp(-edits * nats_per_edit[owners]), taxa, excess.indptr))
@@ -88,10 +96,12 @@ def pool(reads: Reads, copies: np.ndarray, taxonomy: Taxonomy, confidence: float
     weights = counts * np.where(n_nearest > 1, TIED_WEIGHT, 1)[owners]
     pooled = sparse.csr_array((weights, (groups, owners))) @ posteriors
     pooled.sort_indices()
-    n_groups = pooled.shape[0]
-    posterior = Posterior.from_entries(n_groups, owners_of(pooled.indptr), pooled.indices, pooled.data)
-    is_new = _are_divergent(divergences[owners], groups, counts, error_rate)
-    posterior = posterior.limited(np.where(is_new, taxonomy.species_rank - 1, -1), taxonomy)
+    is_known, is_new = _judge_divergence(divergences[owners], groups, counts, error_rate)
+    entry_groups, genus_depth = owners_of(pooled.indptr), taxonomy.species_rank - 1
+    is_new_species = (pooled.indices >= len(taxonomy)) & (taxonomy.depths[pooled.indices] == genus_depth)
+    mass = np.where(is_known[entry_groups] & is_new_species, 0, pooled.data)
+    posterior = Posterior.from_entries(pooled.shape[0], entry_groups, pooled.indices, mass + np.finfo(float).tiny)
+    posterior = posterior.limited(np.where(is_new, genus_depth, -1), taxonomy)
     nodes, node_of = np.unique(posterior.support(taxonomy, "bottom-up").cut(confidence)[0], return_inverse=True)
     totals = dict(zip(nodes.tolist(), _whole_numbers(np.bincount(node_of[groups], counts)).tolist(), strict=True))
     return totals | {-1: totals.get(-1, 0) + n_unassigned}, error_rate
@@ -125,13 +135,18 @@ def _known_depths(posteriors: sparse.csr_array, taxonomy: Taxonomy) -> np.ndarra
     return (np.cumsum((posteriors @ by_depth).toarray(), axis=1) <= 0.5).sum(axis=1)
 
 
-def _are_divergent(divergences: np.ndarray, groups: np.ndarray, counts: np.ndarray, error_rate: float) -> np.ndarray:
-    """Mark the groups that are further from their references than errors explain. No single noisy read shows that."""
+def _judge_divergence(
+    divergences: np.ndarray, groups: np.ndarray, counts: np.ndarray, error_rate: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the groups whose distance from their references is explained by errors, and those for which it is not.
+
+    No single noisy read shows that. Accurate reads do, so that their groups get neither mark.
+    """
     sizes = np.bincount(groups, counts) + np.finfo(float).tiny
     means = np.bincount(groups, counts * divergences) / sizes
     spread = np.sqrt(np.average((divergences - means[groups]) ** 2, weights=counts))
-    is_noisy = error_rate > SPECIES_DIVERGENCE / 2  # Otherwise each read shows its own divergence.
-    return is_noisy & (means - error_rate > SPECIES_DIVERGENCE + 2 * spread / np.sqrt(sizes))
+    surplus, doubt, is_noisy = means - error_rate, 2 * spread / np.sqrt(sizes), error_rate > SPECIES_DIVERGENCE
+    return is_noisy & (surplus + doubt < SPECIES_DIVERGENCE), is_noisy & (surplus - doubt > SPECIES_DIVERGENCE)
 
 
 def _whole_numbers(counts: np.ndarray) -> np.ndarray:

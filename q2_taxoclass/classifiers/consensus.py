@@ -30,6 +30,7 @@ class Consensus(Classifier):
 
     method = "consensus"
     citations = ("bokulich2018optimizing", "myers1999fast")
+    example_settings = {"top_hits_only": True}  # noqa: RUF012
 
     perc_identity: float = parameter(0.8, "Hits with a lower identity to the read do not vote.", low=0, high=1)
     query_cov: float = parameter(0.8, "Hits that cover a lower share of the read do not vote.", low=0, high=1)

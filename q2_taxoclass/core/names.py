@@ -7,7 +7,7 @@ RANK_PREFIX = re.compile(r"^(?:(?:[a-z]{1,2}|D_\d+)__|[a-z]:)")  # as in QIIME 2
 # What Greengenes, SILVA, UNITE, PR2 and NCBI write where they have no name. GTDB's numbered species, such as
 # 'sp002413745', are names: each stands for one group of genomes.
 PLACEHOLDER_WORDS = (
-    "uncultured|uncultivated|unidentified|unclassified|unknown|unassigned|undetermined|unnamed|ambiguous|incertae|"
+    "uncultured|uncultivated|unidentified|unclassified|unknown|unassigned|undetermined|unnamed|norank|ambiguous|incertae|"
     "metagenome|environmental|bacterium|archaeon|eukaryote|organism|fungus|gut$|spp?"
 )
 PLACEHOLDER = re.compile(rf"^(?:n/?a|none|null|[\W_]*)$|(?:^|[\W_])(?:{PLACEHOLDER_WORDS})(?:$|[\W_])", re.IGNORECASE)

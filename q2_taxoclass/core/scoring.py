@@ -27,6 +27,7 @@ class Distances(NamedTuple):
     taxa: np.ndarray
     excess: np.ndarray
     divergences: np.ndarray  # for each read, its edits per base to the nearest
+    gap_rates: np.ndarray  # and its gaps per base
 
 
 class Scorer(Protocol):

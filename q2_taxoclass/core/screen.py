@@ -41,7 +41,6 @@ KNOWN_SHARE = 0.1
 GLANCE = 300  # bases that usually suffice to tell the strand
 PIECE_SPACING = 40
 BATCH_SIZE = 512
-WORD_SAMPLE = 10_000  # sequences
 MIN_FLANK = 12  # bases beyond the usual ends. A primer has more.
 
 
@@ -141,33 +140,31 @@ def fit_screen(references: Sequences) -> tuple[Screen, np.ndarray]:
     kmers = screen.kmers
     if turn.mean() > 0.5:
         kmers, turn = _reverse_complements(kmers, kmer_size), ~turn
-    sample = order[:: 1 + len(order) // WORD_SAMPLE]
-    count_words(*references.take(sample, turn[sample], usual_length).arrays, WORD_SIZE, word_counts)
-
     max_length = int(OUTSIZED * usual_length)
     ordinary = order[references.lengths[order] <= max_length]
     sample = ordinary[:: 1 + len(ordinary) * usual_length // SAMPLED_BASES]
     sampled = references.take(sample, turn[sample])
     landmarks = Landmarks.fit(sampled, max_length)
     # If only some references keep their primers, a primer dimer must not pass for one of them.
-    kmers = np.setdiff1d(kmers, _flank_kmers(sampled, landmarks.overhangs(sampled, max_length), kmer_size), True)
+    flanks, is_flank = _flank_kmers(sampled, landmarks.overhangs(sampled, max_length), kmer_size)
+    sampled.bases[is_flank] = 0
+    count_words(*sampled.arrays, WORD_SIZE, word_counts)
+    kmers = np.setdiff1d(kmers, flanks, assume_unique=True)
     return Screen(kmer_size, np.sort(kmers), word_counts, usual_length, landmarks), turn
 
 
-def _flank_kmers(references: Sequences, overhangs: np.ndarray, k: int) -> np.ndarray:
-    """Return the k-mers that occur mostly beyond the usual ends of the references."""
+def _flank_kmers(references: Sequences, overhangs: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the k-mers that occur mostly beyond the usual ends of the references, and mark the bases in them."""
     from q2_taxoclass.core.kernels.sequences import write_kmers
 
     kmers, owners = np.full(len(references.bases), -1), owners_of(references.offsets)
     write_kmers(references.bases, k, kmers)
     before, after = np.where(overhangs >= MIN_FLANK, overhangs, -k).T
-    positions = np.arange(len(kmers))
-    is_flank = (positions < (references.offsets[:-1] + before)[owners]) | (
-        positions + k > (references.offsets[1:] - after)[owners]
-    )
-    flanks, counts = np.unique(kmers[is_flank], return_counts=True)
+    starts, ends, positions = references.offsets[:-1] + before, references.offsets[1:] - after, np.arange(len(kmers))
+    flanks, counts = np.unique(kmers[(positions < starts[owners]) | (positions + k > ends[owners])], return_counts=True)
     totals = np.unique(kmers[np.isin(kmers, flanks)], return_counts=True)[1]
-    return flanks[(2 * counts > totals) & (flanks >= 0)].astype(np.uint32)
+    flanks = flanks[(2 * counts > totals) & (flanks >= 0)]
+    return flanks.astype(np.uint32), np.convolve(np.isin(kmers, flanks), np.ones(k, bool))[: len(kmers)]
 
 
 def _grow(screen: Screen, references: Sequences, order: np.ndarray, max_chance: float) -> np.ndarray | None:

@@ -12,6 +12,7 @@ from q2_taxoclass.search.hits import MAX_HITS, Hits
 K = 11
 FULLY_INDEXED = 3e6  # bases. A larger reference indexes fewer of its k-mers, since its reads find near relatives.
 MAX_STEP = 8
+BUCKETS_PER_BASE = 2  # In a small reference k-mers share buckets. That costs a few chance votes, and keeps it small.
 BUDGET = 48  # entries of the index that a search reads, for each base of a read and each 100,000 references
 
 
@@ -40,7 +41,7 @@ class Index:
         write_planes(*sequences.arrays, members, offsets, planes)
 
         step = int(np.clip(round(np.cbrt(offsets[-1] / FULLY_INDEXED)), 1, MAX_STEP))
-        starts = np.zeros(int(min(4**K, offsets[-1]) // step) + 2, np.int64)
+        starts = np.zeros(int(min(4**K, BUCKETS_PER_BASE * offsets[-1]) // step) + 2, np.int64)
         index_seeds(*sequences.arrays, members, Seeds(K, step, starts, *_entries(0)), True)
         seeds = Seeds(K, step, np.cumsum(starts, out=starts), *_entries(starts[-1]))
         index_seeds(*sequences.arrays, members, seeds, False)

@@ -28,7 +28,10 @@ class Constants(NamedTuple):
     far_cost: float = 1
     # Copies of the gene in one genome differ by about this share of their bases. Unless a read matches exactly, species
     # whose distances differ by less are given equal shares. That matters for long reads only: it is under 1 edit in V4.
-    resolution: float = 0.003
+    resolution: float = 0.0036
+    # Unrelated sequences differ by 0.44 edits per base, as the search counts them. From this many, a read has matched
+    # only flanks, and keeps only its domain. Of UNITE's held-out reads, 99% stay under 0.38.
+    unrelated: float = 0.4
     fitted_novelty: float = 0.02  # the value of `novelty` that leaves the network's odds of new clades as they are
     size_power: float = 0.75  # The network takes a taxon to be as common as this power of its number of sequences.
     weight_power: float = 1.5  # Class weights are sharpened along with the scores.

@@ -13,14 +13,14 @@ from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.core.threads import thread_map
 
 DEFAULT_NETWORK = "default_network.tsv"  # made by benchmarks/default_network.py
-N_LEVELS = 5  # species, genus, family, order, and all higher ranks
+N_LEVELS = 6  # species, genus, family, order, class, and all higher ranks
 
 # What the reads of a real sample are taken to be. Trials are weighted to these shares, because a reference's own
 # sequences are far more often of a species that the rest lack than a sample's reads are.
 COPIES = 0.3  # of the very strain that the reference has
 KNOWN = 0.4  # of another strain of a known species
 NEW = np.array(
-    [0.07, 0.016, 0.006, 0.003, 0.0015]
+    [0.07, 0.014, 0.006, 0.004, 0.003, 0.003]
 )  # of a new species, a new genus, and so on, where the references have names
 
 # More trials or passes gained nothing on the tuning eighth. With fewer, UNITE's genera lost 0.01 of F-measure.

@@ -79,7 +79,8 @@ class NeighborsScorer(Scorer):
 
         offsets, nodes, mass = apply_prior(evidence.scores, self.tree, prior, self.constants)
         posterior = Posterior(offsets, nodes, mass, follows_majority=True)
-        return posterior.limited(evidence.chimeras.depths, self.library.taxonomy)
+        is_unrelated = _least_distances(evidence.scores) >= self.constants.unrelated * evidence.scores.lengths
+        return posterior.limited(np.where(is_unrelated, 1, evidence.chimeras.depths), self.library.taxonomy)
 
     def sharing_ties(self, prior: Prior) -> Prior:
         return prior._replace(shares_ties=True)
@@ -89,16 +90,22 @@ class NeighborsScorer(Scorer):
 
     def distances(self, evidence: Evidence) -> Distances:
         offsets, clades, lengths, _ = evidence.scores
-        least = np.append(clades["distance"], np.nan)[np.where(np.diff(offsets), offsets[:-1], -1)]  # the roots'
+        least = _least_distances(evidence.scores)
         is_taxon = (clades["parent"] >= 0) & (self.tree.n_children[clades["clade"]] == 0)
         reads, clades = owners_of(offsets)[is_taxon], clades[is_taxon]
-        return Distances(reads, self.tree.nodes[clades["clade"]], clades["distance"] - least[reads], least / lengths)
+        taxa, excess = self.tree.nodes[clades["clade"]], clades["distance"] - least[reads]
+        return Distances(reads, taxa, excess, least / lengths, evidence.hits.gaps / lengths)
 
     def details(self, evidence: Evidence) -> dict[str, list]:
-        labels, (reads, taxa, excess, _) = self.library.taxonomy.labels, self.distances(evidence)
+        labels, (reads, taxa, excess, *_) = self.library.taxonomy.labels, self.distances(evidence)
         reads, taxa, names = reads[excess == 0], taxa[excess == 0], []
         for start, end in pairwise(np.searchsorted(reads, np.arange(len(evidence.scores.offsets)))):
             more = [f"and {end - start - N_LISTED:,} more"] if end - start > N_LISTED else []
             names.append(" | ".join([*labels[np.sort(taxa[start:end])[:N_LISTED]], *more]))
         nearest = self.library.hit_details(evidence.hits, evidence.scores.nearest)
         return nearest | {"Nearest taxa": names} | evidence.chimeras.details(labels)
+
+
+def _least_distances(scores: CladeScores) -> np.ndarray:
+    """Return the distance of each read's first clade, which is the root, or NaN if it has none."""
+    return np.append(scores.clades["distance"], np.nan)[np.where(np.diff(scores.offsets), scores.offsets[:-1], -1)]

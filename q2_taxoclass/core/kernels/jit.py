@@ -54,4 +54,5 @@ def inner_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     It needs no wrapper for Python, which halves its time to compile, and counts no references to its arguments, which
     would cost a short function more than its work.
     """
-    return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)(function)
+    options: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(error_model="numpy", **options)(function)

@@ -8,6 +8,8 @@ from q2_taxoclass.core.landmarks import JITTER, MIN_AGREEING, REACH, UNKNOWN, K
 from q2_taxoclass.core.sequences import MIN_BASES
 
 MARGIN = REACH + JITTER  # An end may be so far outside the read.
+# A place's votes hold three sums: the landmarks' weights, their nearness to the end, and their number.
+WEIGHT, NEARNESS = 1 << 40, 1 << 12
 
 
 @kernel
@@ -15,45 +17,62 @@ def find_ends(bases: np.ndarray, offsets: np.ndarray, table: np.ndarray, max_len
     """Return int64[n, 2]: where the references' start and end fall on each sequence, or UNKNOWN."""
     ends = np.full((len(offsets) - 1, 2), UNKNOWN, np.int64)
     kmers = np.empty(longest(offsets), np.int64)
-    votes = np.zeros((2, len(kmers) + 2 * MARGIN + 1), np.int64)  # weight << 16 | number of k-mers
+    votes, places = np.zeros((2, len(kmers) + 2 * MARGIN + 1), np.int64), np.empty((2, len(kmers) + 1), np.int64)
+    entries = table.ravel().view(np.uint32)
     for i in range(len(ends)):
-        size = offsets[i + 1] - offsets[i] + 2 * MARGIN + 1
-        for position in range(write_kmers(bases[offsets[i] : offsets[i + 1]], K, kmers)):
-            kmer = np.uint64(
-                max(kmers[position], 0)
-            )  # An ambiguous k-mer is looked up as poly-A, which is no landmark.
-            before, after = np.int64(table[kmer, 0, 1]), np.int64(table[kmer, 1, 1])
-            votes[0, np.uint64(MARGIN + position - table[kmer, 0, 0])] += before << 16 | (before > 0)
-            votes[1, np.uint64(MARGIN + position + K + table[kmer, 1, 0])] += after << 16 | (after > 0)
-        start, start_weight = best_place(votes[0], 0, size)
-        end, end_weight = best_place(votes[1], 0, size)
+        n_kmers = write_kmers(bases[offsets[i] : offsets[i + 1]], K, kmers)
+        for position in range(n_kmers):  # A loop of its own lets the cache misses overlap.
+            kmers[position] = entries[np.uint64(max(kmers[position], 0))]  # Poly-A, which is no landmark, if ambiguous.
+        starts = places[0, : cast_votes(kmers[:n_kmers], False, votes[0], places[0])]
+        stops = places[1, : cast_votes(kmers[:n_kmers], True, votes[1], places[1])]
+        start, start_weight = best_place(votes[0], starts, 0, votes.shape[1])
+        end, end_weight = best_place(votes[1], stops, 0, votes.shape[1])
         if start_weight and end_weight and not MIN_BASES <= end - start <= max_length:
             # They belong to two copies of the marker, so the surer one is given a partner of its own.
             if start_weight >= end_weight:
-                end, end_weight = best_place(votes[1], start + MIN_BASES, min(start + max_length, size))
+                end, end_weight = best_place(votes[1], stops, start + MIN_BASES, start + max_length)
             else:
-                start, start_weight = best_place(votes[0], max(end - max_length, 0), end - MIN_BASES)
+                start, start_weight = best_place(votes[0], starts, end - max_length, end - MIN_BASES)
         if start_weight:
             ends[i, 0] = start - MARGIN
         if end_weight:
             ends[i, 1] = end - MARGIN
-        for place in range(size):
-            votes[0, place] = votes[1, place] = 0
+        for place in starts:
+            votes[0, place] = 0
+        for place in stops:
+            votes[1, place] = 0
     return ends
 
 
 @inner_kernel
-def best_place(votes: np.ndarray, first: int, last: int) -> tuple[int, int]:
-    """Return the heaviest place of the heaviest group of close votes, and the group's weight, or 0 if it is too few."""
-    best = middle = total = 0
-    for place in range(first, last):
-        total += votes[np.uint64(place)] - (
-            votes[np.uint64(place - 2 * JITTER - 1)] if place - first > 2 * JITTER else 0
-        )
-        if total > best and total & 0xFFFF >= MIN_AGREEING:
+def cast_votes(entries: np.ndarray, for_end: bool, votes: np.ndarray, places: np.ndarray) -> int:
+    """Add the votes of a read's landmarks for one end, and list the places that get any. Return their number."""
+    n_places = 0
+    for position in range(len(entries)):
+        entry = entries[position] >> 16 * for_end
+        offset, weight = entry & 255, entry >> 8 & 255
+        if weight:
+            place = np.uint64(MARGIN + position + (K + offset if for_end else -offset))
+            places[np.uint64(n_places)] = place
+            n_places += votes[place] == 0
+            votes[place] += weight * WEIGHT + (1 << (REACH - offset) // 4) * NEARNESS + 1
+    return n_places
+
+
+@inner_kernel
+def best_place(votes: np.ndarray, places: np.ndarray, first: int, last: int) -> tuple[int, int]:
+    """Return a place in the heaviest group of close ones, and that group's weight, or 0 if it has too few landmarks.
+
+    Within the group, the landmarks that are nearest to the end decide, since the others may lie beyond an indel.
+    """
+    best = middle = 0
+    for place in places:
+        total = 0
+        for near in range(place - JITTER, place + JITTER + 1):
+            total += votes[near]
+        if first <= place < last and total > best and total % NEARNESS >= MIN_AGREEING:
             best, middle = total, place
-    heaviest = middle
-    for place in range(max(middle - 2 * JITTER, first), middle):
-        if votes[place] > votes[heaviest]:
-            heaviest = place
-    return heaviest, best >> 16
+    chosen = middle
+    for near in range(max(middle - JITTER, 0), middle + JITTER + 1):
+        chosen = near if votes[near] % WEIGHT > votes[chosen] % WEIGHT else chosen
+    return chosen, best // WEIGHT

@@ -114,6 +114,8 @@ def align(
                 hit, lane = hits[first + i], lanes[i]
                 if begins:  # The seeds may have come from the other half of a pair, or from beyond a long gap.
                     lane.reach = MAX_LENGTH if is_pair else REACH
+                    if is_pair and not -MIDDLE <= position + lane.diagonal < lane.length - BLOCK:
+                        lane.diagonal = -position  # A half that is not found must not pass for an overhang.
                     lane.least = lane.doubted = bands[RISES * LANES + i] = bands[FALLS * LANES + i] = 0
                 if lane.reach:
                     found = find_block(
@@ -143,7 +145,8 @@ def align(
                 if edits < UNRELATED:
                     if first + i == 0 and edits:
                         n_gaps += count_gaps(steps, len(bases), row, begins)
-                    if row != MIDDLE:
+                    # Near the reference's start, a diagonal may lead only because more of it lies in the free overhang.
+                    if row != MIDDLE and end + lane.diagonal + min(row - MIDDLE, 0) >= BLOCK - MIDDLE // 2:
                         lane.diagonal += row - MIDDLE
                         lane.least = move_band(bands, i, row - MIDDLE)
                         hit.gap_bases += min(abs(row - MIDDLE), edits)

@@ -11,7 +11,7 @@ from q2_taxoclass.core.kernels.sequences import longest, write_kmers
 MIN_SEEDS = 16  # that several references share are counted, whatever they cost
 N_ROWS = 16  # A tally is read as so many rows, whose columns' maxima show where the best references are.
 SAME_DIAGONAL = 12  # bases
-UNPLACED = 1 << 30
+MIN_LEAD = 4  # seeds. A chance match is seldom long enough for so many.
 
 
 class Seeds(NamedTuple):
@@ -117,7 +117,7 @@ def count_from(values: np.ndarray, least: int) -> int:
     count, limit = np.int32(0), np.uint16(least)
     for i in range(len(values)):
         count = np.int32(count + np.int32(values[i] >= limit))
-    return count
+    return int(count)
 
 
 @inner_kernel
@@ -133,7 +133,7 @@ def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -
         for row in range(N_ROWS):
             most = max(most, tally[uint64(row) * n_columns + column])
         maxima[column], top = most, max(top, most)
-    low, high = 1, np.int64(top) + 1  # At least n_wanted columns reach `low`, unless that is 1.
+    low, high = 1, int(top) + 1  # At least n_wanted columns reach `low`, unless that is 1.
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (middle, high) if count_from(maxima, middle) >= n_wanted else (low, middle)
@@ -144,7 +144,7 @@ def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -
                 candidates[uint64(n_candidates)] = reference = uint64(row) * n_columns + column
                 n_candidates += tally[reference] >= low
 
-    n_hits, votes = 0, np.int64(top)
+    n_hits, votes = 0, int(top)
     while votes >= low and n_hits < n_wanted:
         limit, following = n_wanted if n_hits else max(n_wanted, most_tied), 0
         for reference in candidates[:n_candidates]:
@@ -160,17 +160,18 @@ def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -
 
 @inner_kernel
 def find_diagonals(seeds: Seeds, ballot: Ballot, n_used: int, hits: np.ndarray) -> None:
-    """Give each hit the diagonal of its first two seeds that agree, which chance matches seldom do, or of its last."""
+    """Give each hit the first diagonal whose seeds lead the others by MIN_LEAD, or the last to lead."""
     tally, references, n_left = ballot.tally, seeds.references, len(hits)
     for i in range(len(hits)):
-        tally[hits[i].reference], hits[i].diagonal = i + 1, UNPLACED
+        tally[hits[i].reference], hits[i].diagonal, hits[i].score = i + 1, 0, 0  # The score holds the lead for now.
     for i in range(n_used):
         for entry in range(uint64(ballot.buckets[i]), uint64(ballot.buckets[i] + ballot.sizes[i])):
             if tally[references[entry]]:
                 hit, diagonal = hits[tally[references[entry]] - 1], seeds.positions[entry] - ballot.at[i]
-                if abs(diagonal - hit.diagonal) <= SAME_DIAGONAL:
+                hit.diagonal = diagonal if hit.score == 0 else hit.diagonal
+                hit.score += 1 if abs(diagonal - hit.diagonal) <= SAME_DIAGONAL else -1
+                if hit.score == MIN_LEAD:
                     tally[references[entry]], n_left = 0, n_left - 1
-                hit.diagonal = diagonal
         if not n_left:
             break
     for hit in hits:

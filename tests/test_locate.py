@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from helpers import BASE_READS, READS, REFERENCE, pack, random_reads, reverse_complement, with_errors
+
+from q2_taxoclass import classify
+from q2_taxoclass.core.locate import locate
+from q2_taxoclass.core.screen import fit_screen
+from q2_taxoclass.core.sequences import decode
+
+AMPLICONS = list(READS.values())
+FLANKS = random_reads(2 * len(AMPLICONS), 600, seed=3)
+
+
+@pytest.fixture(scope="module")
+def screen():
+    return fit_screen(pack(REFERENCE))[0]
+
+
+def stretches(reads, screen):
+    return list(map(decode, locate(pack(reads), screen).stretches))
+
+
+def test_reads_of_the_references_own_extent_stay_whole(screen):
+    reads = [*AMPLICONS, *(read[:150] for read in AMPLICONS), *(read[60:] for read in AMPLICONS)]
+    assert stretches(reads, screen) == reads
+
+
+@pytest.mark.parametrize(("before", "after"), [(19, 20), (19, 0), (0, 30), (190, 20), (600, 600)])
+def test_longer_reads_are_cut_to_the_references_ends_on_either_strand(screen, before, after):
+    reads = [FLANKS[2 * i][:before] + read + FLANKS[2 * i + 1][:after] for i, read in enumerate(AMPLICONS)]
+    found = stretches(reads, screen)
+    assert np.mean(np.array(found) == AMPLICONS) > 0.85  # A tenth of the amplicons are themselves cut a base off.
+    assert max(abs(len(one) - len(read)) for one, read in zip(found, AMPLICONS, strict=True)) <= 4
+    assert stretches(list(map(reverse_complement, reads)), screen) == found
+
+
+def test_the_ends_are_found_through_errors(screen):
+    rng = np.random.default_rng(0)
+    reads = [with_errors(FLANKS[2 * i] + read + FLANKS[2 * i + 1], 0.1, rng) for i, read in enumerate(AMPLICONS)]
+    assert np.mean([abs(len(one) - 253) < 15 for one in stretches(reads, screen)]) > 0.95
+
+
+def test_ns_that_join_a_pair_become_a_break(screen):
+    read = AMPLICONS[0]
+    assert stretches([read[:100] + "N" * 10 + read[150:], read[:100] + "NNN" + read[103:]], screen) == [
+        f"{read[:100]} {read[150:]}",
+        f"{read[:100]}NNN{read[103:]}",
+    ]
+
+
+def test_both_copies_in_a_fused_read_are_kept_on_one_strand(screen):
+    first, second = (
+        [read for read in AMPLICONS if read.startswith("TACG") and read.endswith("AAACAGG")][i] for i in (0, -1)
+    )
+    for found in stretches([first + second, first + FLANKS[0][:80] + reverse_complement(second)], screen):
+        assert set(found.split()) == {first, second}
+
+
+def test_a_longer_read_gets_the_call_of_the_part_that_the_reference_covers(classifier):
+    known = [read for name, read in BASE_READS.items() if name.startswith("known_")]
+    longer = [FLANKS[i][:500] + read + FLANKS[-i][:500] for i, read in enumerate(known)]
+    calls, wanted = classify(longer, classifier)["Taxon"], classify(known, classifier)["Taxon"]
+    # The perfect classifier needs the very base, which an indel near an end can hide.
+    assert (calls == wanted).mean() >= (0.85 if classifier.method == "perfect" else 0.98)
+
+
+def test_the_order_of_the_references_does_not_change_the_screen(screen):
+    again = fit_screen(pack(list(REFERENCE.values())[::-1]))[0]
+    for name, array in screen.arrays.items():
+        np.testing.assert_array_equal(again.arrays[name], array)

@@ -1,0 +1,122 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import BASE_READS, BASE_REFERENCE, mutate, pack, random_reads, with_errors
+
+from q2_taxoclass import NeighborsClassifier, classify, read_sequences, read_taxonomy
+from q2_taxoclass.search.index import Index
+
+FAULTS = Path(__file__).parent / "faults"
+
+
+def slow_distance(read, reference, shortest=60):
+    """The whole table of edits, with free gaps at both ends of both sequences."""
+    read, reference = (pack([bases]).bases for bases in (read, reference))
+    steps = np.arange(len(reference) + 1)
+    row, last_column = np.zeros(len(steps), int), []
+    for base in read:
+        row = np.append(0, np.minimum(row[:-1] + (reference & base == 0), row[1:] + 1))
+        row = np.minimum.accumulate(row - steps) + steps
+        last_column.append(row[-1])
+    # An overlap of a few bases would cost nothing, so it must be long.
+    return min(row[shortest:].min(), *last_column[shortest:])
+
+
+def index_of(references):
+    return Index.build(pack(references), np.arange(len(references)), [f"r{i}" for i in range(len(references))])
+
+
+def hits_of(read, references, **options):
+    table = index_of(references).search(pack([read]), len(references), **options).table
+    assert len(table) == len(references)
+    return np.sort(table, order="reference")
+
+
+def with_edits(sequence, n_edits, rng):
+    bases = list(sequence)
+    for _ in range(n_edits):
+        at = rng.integers(len(bases))
+        bases[at : at + rng.integers(2)] = rng.choice(list("ACGTRN"), rng.integers(2))
+    return "".join(bases)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_edits_equal_the_whole_tables(seed):
+    rng = np.random.default_rng(seed)
+    (gene,) = random_reads(1, 500, seed)
+    read = with_edits(gene[150 : rng.integers(330, 400)], 3, rng)
+    references = [
+        with_edits(gene[rng.integers(200) : rng.integers(320, 500)], rng.integers(15), rng) for _ in range(40)
+    ]
+    assert hits_of(read, references)["edits"].tolist() == [slow_distance(read, one) for one in references]
+
+
+def test_the_band_follows_a_long_noisy_read_far_from_its_first_diagonal():
+    rng, (gene,) = np.random.default_rng(0), random_reads(1, 3000)
+    read = with_errors("".join(base for base in gene if rng.random() > 0.04), 0.08, rng)
+    assert hits_of(read, [gene])["edits"] == slow_distance(read, gene, shortest=2000)
+
+
+@pytest.mark.parametrize("size", [5, 14, 20, 40, 90, 300])
+@pytest.mark.parametrize("at", [200, 613, 1180])
+def test_no_insertion_or_deletion_breaks_an_alignment(size, at):
+    gene, extra = random_reads(2, 1400)
+    longer = gene[:at] + extra[:size] + gene[at:]
+    for read, reference in (gene, longer), (longer, gene):
+        (hit,) = hits_of(read, [reference])
+        if len(read) - at < 2 * size:  # What follows the gap is too short to find, and counts as an overhang.
+            continue
+        assert size / 2 <= hit["edits"] <= size + 32
+        assert (hit["read_start"], hit["read_end"], hit["reference_end"]) == (0, len(read), len(reference))
+
+
+def test_a_long_indel_keeps_the_identity_and_the_genus():
+    labels = read_taxonomy(FAULTS / "indel-tax.tsv")
+    classifier = NeighborsClassifier().fit(read_sequences(FAULTS / "indel-ref.fasta"), labels)
+    calls = classify(read_sequences(FAULTS / "indel-reads.fasta"), classifier, details=True)
+    assert calls["Identity"].min() >= 0.965
+    assert calls["Taxon"].str.contains("g__").all()
+
+
+def test_hits_carry_the_id_identity_coverage_and_coordinates():
+    rng, (gene, flank) = np.random.default_rng(0), random_reads(2, 600)
+    index = index_of([flank, gene[100:]])
+    hits = index.search(pack([gene[:150] + mutate(gene[150:450], 8, rng) + gene[450:500]]), 1)
+    (hit,) = hits.table
+    assert index.id_of(hit["reference"]) == "r1"
+    assert hit[["read_start", "read_end", "reference_start", "reference_end"]].tolist() == (100, 500, 0, 400)
+    assert (hits.identity, hits.coverage) == (0.98, 0.8)
+
+
+def test_the_index_finds_what_all_pairs_would():
+    reads, references = list(BASE_READS.values())[60::6], list(BASE_REFERENCE.values())
+    hits = index_of(references).search(pack(reads), 16)
+    for read, found in zip(reads, np.split(hits.table, hits.offsets[1:-1]), strict=True):
+        distances = np.array([slow_distance(read, reference) for reference in references])
+        nearest = found["reference"][found["edits"] == distances.min()]
+        assert sorted(nearest) == np.flatnonzero(distances == distances.min()).tolist()
+
+
+def test_compared_hits_gain_nothing_by_reaching_further():
+    gene, tail, adapter = random_reads(3, 400)
+    references = [gene + tail[:20], *(gene + tail[:n] for n in range(3))]
+    assert hits_of(gene + adapter[:20], references)["edits"][0] > 5
+    assert hits_of(gene + adapter[:20], references, compare=True)["edits"].max() <= 2
+
+
+def test_gaps_are_counted_apart_from_mismatches():
+    rng, (gene,) = np.random.default_rng(0), random_reads(1, 900)
+    gapped = "".join(gene[start : start + 44] for start in range(0, 900, 45))
+    assert index_of([gene]).search(pack([gapped, mutate(gene, 20, rng)]), 1).gaps.tolist() == [19, 0]
+
+
+def test_a_read_does_not_see_its_own_group():
+    references = [gene[:200] + tail for gene in random_reads(1, 200) for tail in random_reads(4, 50, seed=1)]
+    hits = index_of(references).search(pack(references[:2]), 4, hidden=(np.array([0, 0, 1, 2]), np.array([0, 1])))
+    assert [sorted(part) for part in np.split(hits.table["reference"], hits.offsets[1:2])] == [[2, 3], [0, 1, 3]]
+
+
+def test_the_index_gives_its_sequences_back():
+    references = [*random_reads(5, 77), "ACGTRYKMN" * 9]
+    assert list(index_of(references).sequences(np.arange(6))) == list(pack(references))
