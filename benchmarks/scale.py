@@ -67,6 +67,23 @@ def million(options: argparse.Namespace) -> None:
         harness.row(method, *costs, harness.size_of(options.work / "calls.tsv"))
 
 
+def shared_sequence(options: argparse.Namespace) -> None:
+    """5,000 taxa that share one sequence, as the species of a large genus can, beside as many others."""
+    others = dict(list(harness.reference(options, "gg97-v4")[0].items())[:5001])
+    shared = others.popitem()[1]
+    sequences = {f"shared{i}": shared for i in range(5000)} | others
+    labels = {key: f"k__K; f__F{i // 5000}; g__G{i // 50}; s__s{i}" for i, key in enumerate(sequences)}
+    files = harness.write_fasta(options.work / "shared.fasta", sequences), options.work / "shared.tsv"
+    harness.write_taxonomy(files[1], labels)
+    reads = harness.write_fasta(options.work / "reads.fasta", harness.mutants({"shared": shared}, 5000))
+    harness.header("5,000 taxa that share a sequence, on 4 threads", "Fit", "Classify 5,000 reads")
+    model, threads = options.work / "model.taxoclass", ("--n-jobs", 4)
+    fit = harness.run("taxoclass", "fit", "neighbors", *files, *threads, "-o", model)
+    harness.row(
+        "neighbors", fit, harness.run("taxoclass", "classify", model, reads, *threads, "-o", options.work / "out")
+    )
+
+
 def stock_model(options: argparse.Namespace) -> None:
     work, (reference, taxonomy) = options.work, (options.data / file for file in harness.FILES["gtdb-v4"])
     reads = harness.load(options.data / "gg97-v4/reads-20k.fasta.gz")
@@ -87,5 +104,5 @@ def stock_model(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"silva": silva, "million": million, "stock-model": stock_model}
+    parts = {"silva": silva, "million": million, "shared-sequence": shared_sequence, "stock-model": stock_model}
     harness.run_parts(harness.parser(__doc__, parts).parse_args(), parts)

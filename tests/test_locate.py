@@ -40,6 +40,11 @@ def test_the_ends_are_found_through_errors(screen):
     assert np.mean([abs(len(one) - 253) < 15 for one in stretches(reads, screen)]) > 0.95
 
 
+def test_a_read_of_the_neighbouring_region_is_off_target(screen):
+    reads = [AMPLICONS[0][-45:] + FLANKS[0], FLANKS[0] + AMPLICONS[0][:45], AMPLICONS[0][-120:] + FLANKS[0]]
+    assert locate(pack(reads), screen).on_target.tolist() == [False, False, True]
+
+
 def test_ns_that_join_a_pair_become_a_break(screen):
     read = AMPLICONS[0]
     assert stretches([read[:100] + "N" * 10 + read[150:], read[:100] + "NNN" + read[103:]], screen) == [

@@ -8,6 +8,8 @@ from q2_taxoclass.core.arrays import Arrays
 from q2_taxoclass.core.landmarks import UNKNOWN, Landmarks
 from q2_taxoclass.core.sequences import OUTSIZED, Sequences
 
+MIN_OVERLAP = 100  # bases. Reads of the spacer after 16S begin with some 50 bases of the gene.
+
 
 class AnyScreen(Protocol):
     """What a model knows of its reference as a whole."""
@@ -50,6 +52,9 @@ def locate(reads: Sequences, screen: AnyScreen, orientation: str = "auto") -> Lo
     on_target = long_enough & (evidence > 0)
     whole = reads.take(np.flatnonzero(on_target), turned[on_target])
     starts, ends, shifts = _stretches(whole, screen)
+    if (is_elsewhere := _barely_overlap(whole, starts, ends, screen)).any():
+        on_target[on_target], kept = ~is_elsewhere, np.flatnonzero(~is_elsewhere)
+        whole, starts, ends, shifts = whole.take(kept), starts[kept], ends[kept], shifts[kept]
     stretches = whole.slices(starts, ends)
 
     before, after = starts, whole.lengths - ends
@@ -59,10 +64,17 @@ def locate(reads: Sequences, screen: AnyScreen, orientation: str = "auto") -> Lo
         backward, evidence = screen.inspect(rest := rest.take(suspects))
         rest, suspects = rest.take(np.flatnonzero(evidence > 0), backward[evidence > 0]), suspects[evidence > 0]
         is_copy = (screen.landmarks.ends(rest, _max_length(screen)) != UNKNOWN).any(axis=1)
+        starts, ends, _ = _stretches(rest, screen)
+        is_copy &= ~_barely_overlap(rest, starts, ends, screen)
         if is_copy.any():
-            copies = rest.slices(*_stretches(rest, screen)[:2]).take(np.flatnonzero(is_copy))
+            copies = rest.slices(starts, ends).take(np.flatnonzero(is_copy))
             stretches = stretches.joined(suspects[is_copy], copies)
     return Located(long_enough, on_target, turned, stretches, shifts)
+
+
+def _barely_overlap(reads: Sequences, starts: np.ndarray, ends: np.ndarray, screen: AnyScreen) -> np.ndarray:
+    """Mark the reads of a neighbouring region, which share with the references little more than a conserved end."""
+    return ends - starts < np.minimum(reads.lengths / 2, min(MIN_OVERLAP, screen.usual_length / 3))
 
 
 def _max_length(screen: AnyScreen) -> int:

@@ -22,6 +22,7 @@ KNOWN = 0.4  # of another strain of a known species
 NEW = np.array(
     [0.07, 0.014, 0.006, 0.004, 0.003, 0.003]
 )  # of a new species, a new genus, and so on, where the references have names
+FEW_TAXA, MAX_SMALLNESS = 1000, 10  # A reference with fewer taxa lacks whole phyla more often, by up to this factor.
 
 # More trials or passes gained nothing on the tuning eighth. With fewer, UNITE's genera lost 0.01 of F-measure.
 MAX_TRIALS, MAX_TRIAL_BASES, TRIALS_PER_SEQUENCE = 6000, 4e6, 2
@@ -51,7 +52,8 @@ def collect_examples(
     taxonomy = library.taxonomy
     is_named = library.named_depths[: len(taxonomy), None] > np.arange(taxonomy.n_ranks)
     named_shares = np.average(is_named, axis=0, weights=library.sizes**constants.size_power)
-    shares = np.append(NEW[levels_of(taxonomy)] * named_shares, [KNOWN, 0])
+    levels, smallness = levels_of(taxonomy), np.clip(FEW_TAXA / len(taxonomy), 1, MAX_SMALLNESS)
+    shares = np.append(NEW[levels] * named_shares * np.where(levels == N_LEVELS - 1, smallness, 1), [KNOWN, 0])
     shares[COPY] = COPIES
     counts = np.bincount(np.concatenate([part.kinds for part in parts]) % len(shares), minlength=len(shares))
     weights = shares / shares[counts > 0].sum() * counts.sum() / counts.clip(min=1)
