@@ -154,8 +154,11 @@ def test_the_best_ratio_is_that_of_plain_sets():
         for i, n in [(0, 0), (7, 40), (599, 2000)]
     ]
     starts, firsts = (offsets_of([len(row) for row in rows]) for rows in (taxa, reads))
-    table = presence_table(starts, np.concatenate(taxa), np.full(8192, 1 / 8192))
-    for read, found in zip(reads, best_ratios(np.concatenate(reads), firsts, *table, np.full(3, np.inf)), strict=True):
+    table = presence_table(
+        starts, np.concatenate(taxa), np.ones(starts[-1]), np.ones(600), np.full((8192, 1), 1 / 8192)
+    )
+    best = best_ratios(np.concatenate(reads), firsts, *table, np.zeros(3, int), np.full(3, np.inf))
+    for read, found in zip(reads, best, strict=True):
         n, chance = len(set(read)), np.array([len(taxon) / 8192 for taxon in taxa])
         hits = np.array([np.isin(taxon, read).sum() for taxon in taxa])
         ratios = binom.logpmf(hits, n, hits / n) - binom.logpmf(hits, n, chance)

@@ -14,7 +14,7 @@ PRIMER = re.compile(
     rf"\s*(?:5['\u2019\u2032]\W*)?((?:[ACGTURYKMSWBDHVNI]\s*){{{MIN_LENGTH},{MAX_LENGTH}}})(?:\W*3\W*)?", re.I
 )
 STRANDS = {"both": (0, 1), "forward": (0,), "reverse": (1,)}
-# A random primer of 17 to 20 bases has a site of the first identity in about 1 of 200 16S genes, and hardly ever one of
+# A random primer of 17 to 20 bases has a site of the first identity in about 1 of 300 16S genes, and hardly ever one of
 # the second. They allow four mismatches and two.
 SURE_IDENTITY, CLOSE_IDENTITY = 0.78, 0.87
 MOSTLY_FOUND = 0.25  # Chance sites in a conserved stretch recur in many sequences, but rarely in this share of them.
