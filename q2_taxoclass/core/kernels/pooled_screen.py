@@ -35,20 +35,22 @@ def presence_table(
 
 
 @inner_kernel
-def count_shared(rows: np.ndarray, distinct: np.ndarray, tally: np.ndarray, shared: np.ndarray) -> None:
-    """Set shared[i] to the number of these buckets that taxon i of a block has. `tally` is uint64[WORDS], to work in."""
+def count_shared(rows: np.ndarray, distinct: np.ndarray, words: np.ndarray, shared: np.ndarray) -> None:
+    """Set shared[i] to how many of these buckets taxon i of a block has. `words` is uint64[WORDS, MAX_BYTE] of room."""
     for i in range(BLOCK):
         shared[i] = 0
     for first in range(0, len(distinct), MAX_BYTE):
-        for bit in range(8):
-            # Each word holds eight counts of one byte, which cannot overflow in so many steps.
+        part = distinct[first : first + MAX_BYTE]
+        for i in range(len(part)):  # Copied side by side, the words can be summed several at a time.
             for word in range(WORDS):
-                tally[word] = 0
-            for bucket in distinct[first : first + MAX_BYTE]:
-                for word in range(WORDS):
-                    tally[word] += rows[bucket, word] >> uint64(bit) & LOW_BITS
-            for i in range(8 * WORDS):
-                shared[8 * i + bit] += tally[i // 8] >> uint64(8 * (i % 8)) & uint64(MAX_BYTE)
+                words[word, i] = rows[part[i], word]
+        for word in range(WORDS):
+            for bit in range(8):
+                tally = uint64(0)  # eight counts of one byte each
+                for i in range(len(part)):
+                    tally += words[word, i] >> uint64(bit) & LOW_BITS
+                for byte in range(8):
+                    shared[64 * word + 8 * byte + bit] += tally >> uint64(8 * byte) & uint64(MAX_BYTE)
 
 
 @inner_kernel
@@ -70,7 +72,7 @@ def best_ratios(
     """Return each read's largest `log_ratio` over the taxa, or the first one found that is above enough[read]."""
     best = np.zeros(len(starts) - 1)
     distinct, last_read = np.empty(N_BUCKETS, np.uint16), np.full(N_BUCKETS, -1)
-    tally, shared = np.empty(WORDS, uint64), np.empty(BLOCK, uint64)
+    words, shared = np.empty((WORDS, MAX_BYTE), uint64), np.empty(BLOCK, uint64)
     for read in range(len(best)):
         n = 0
         for bucket in buckets[starts[read] : starts[read + 1]]:
@@ -78,7 +80,7 @@ def best_ratios(
                 last_read[bucket], distinct[n] = read, bucket
                 n += 1
         for block in range(len(table)):
-            count_shared(table[block], distinct[:n], tally, shared)
+            count_shared(table[block], distinct[:n], words, shared)
             for i, chance in enumerate(shares[kinds[read], block]):
                 excess = shared[i] - n * chance
                 # The ratio is at most chi-squared, which needs no logarithm.
