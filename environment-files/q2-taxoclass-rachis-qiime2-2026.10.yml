@@ -11,4 +11,4 @@ dependencies:
   - rachis-qiime2
   - pip
   - pip:
-      - q2-taxoclass @ git+${TAXOCLASS_REPO}
+      - git+${TAXOCLASS_REPO}

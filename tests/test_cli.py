@@ -3,13 +3,16 @@ import gzip
 import io
 import lzma
 import os
+import pickle
 import resource
+import runpy
 import shutil
 import signal
 import subprocess
 import time
 from pathlib import Path
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -196,6 +199,18 @@ def test_a_full_disk_under_the_compiled_code_stops_nothing(tmp_path):
     )
     assert result.stdout == "[ True]\n"
     assert not list(tmp_path.rglob("*.nb[ic]"))
+
+
+def test_compiled_code_of_an_earlier_release_is_replaced(tmp_path):
+    (tmp_path / "kernels.py").write_text(
+        "from q2_taxoclass.core.kernels.jit import kernel\n@kernel\ndef seven(): return 7\n"
+    )
+    first, second = (runpy.run_path(str(tmp_path / "kernels.py"))["seven"] for _ in range(2))
+    assert first() == 7
+    index = Path(first._cache._cache_file._index_path)
+    index.write_bytes(pickle.dumps(numba.__version__) + b"cq2_taxoclass.gone\nMoved\n.")
+    assert second() == 7
+    assert b"Moved" not in index.read_bytes()
 
 
 def test_the_first_run_announces_compiling_and_needs_no_writable_folder(model, tmp_path):

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import pickle
 from collections.abc import Callable
 from typing import Any
 
@@ -22,15 +23,25 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _OptionalCache(FunctionCache):
-    """Machine code that cannot be saved, as on a full disk, is compiled again by the next run."""
+    """Machine code that cannot be saved, as on a full disk, or that cannot be loaded, is compiled again."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (AttributeError, EOFError, ImportError, pickle.UnpicklingError):
+            self._forget()  # An earlier release's index may name a class that has moved since.
+            return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         try:
             super().save_overload(signature, compiled)
         except OSError:
             # The index is written first, so it may now name the code that an earlier release left in that file.
-            with contextlib.suppress(OSError):
-                os.remove(self._cache_file._index_path)
+            self._forget()
+
+    def _forget(self) -> None:
+        with contextlib.suppress(OSError):
+            os.remove(self._cache_file._index_path)
 
 
 class _CompilationNotice(event.Listener):
