@@ -133,6 +133,11 @@ def test_settings_that_leave_nothing_are_named(settings, message):
         extract_reads(GENES, F, R, **settings)
 
 
+def test_every_other_sequence_on_the_other_strand_is_no_swap():
+    genes = [gene if i % 2 else reverse_complement(gene) for i, gene in enumerate([*GENES.values()] * 7)]
+    assert list(extract_reads(genes, F, R).values()) == [*BASE_REFERENCE.values()] * 7
+
+
 def test_fitting_with_primers_is_fitting_to_the_amplicons():
     genes = {name: reverse_complement(gene) if i % 3 else gene for i, (name, gene) in enumerate(GENES.items())}
     classifier = NaiveBayesClassifier(**PRIMERS, n_jobs=2).fit(genes, BASE_TAXONOMY)

@@ -7,7 +7,7 @@ from q2_taxoclass.core.reference import Cut
 from q2_taxoclass.core.sequences import MIN_BASES, Sequences, owners_of
 from q2_taxoclass.core.threads import thread_map
 from q2_taxoclass.search.index import Index
-from q2_taxoclass.search.primers import SURE_IDENTITY, Amplicons, Primers, spread_sample
+from q2_taxoclass.search.primers import N_SAMPLED, SURE_IDENTITY, Amplicons, Primers
 
 BATCH_SIZE = 1024
 N_GUIDES = 20_000  # amplicons that the other sequences are aligned to. Their index takes a second to build.
@@ -30,7 +30,8 @@ def cut_to_amplicon(sequences: Sequences, primers: Primers, n_jobs: int | str) -
     amplicons = Amplicons(*map(np.concatenate, zip(*parts, strict=True)))
     lengths = amplicons.ends - amplicons.starts
     with_sites = lengths >= MIN_BASES
-    primers.check(spread_sample(sequences), len(sequences), int(with_sites.sum()), "both", SURE_IDENTITY)
+    sample = sequences.take(np.random.default_rng(0).permutation(every)[:N_SAMPLED])
+    primers.check(sample, len(sequences), int(with_sites.sum()), "both", SURE_IDENTITY)
 
     median = np.median(lengths[with_sites])
     usual = with_sites & (median / UNUSUAL_LENGTH < lengths) & (lengths < median * UNUSUAL_LENGTH)

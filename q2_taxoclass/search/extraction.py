@@ -1,6 +1,7 @@
 """extract-reads: the amplicons of a stream of sequences, trimmed and filtered as in q2-feature-classifier."""
 
 import logging
+import random
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -53,19 +54,19 @@ def extracted_reads(sequences: Iterable[Record], settings: ExtractSettings) -> I
     """Yield (name, read) for each (name, base codes) that has an amplicon, and at the end check the primers."""
     primers, records = Primers.of(settings.f_primer, settings.r_primer), iter(sequences)
     size = BATCH_SIZE if isinstance(settings.batch_size, str) else settings.batch_size
-    sample: list[bytes] = []  # every step-th sequence
+    sample: list[bytes] = []
+    rng = random.Random(0)
     n_sequences = n_found = n_reads = 0
 
     def batches() -> Iterator[tuple[list[Hashable], Sequences]]:
         nonlocal n_sequences
-        step = 1
         while batch := list(islice(records, size)):
-            for _, codes in batch:
-                if n_sequences % step == 0:
-                    sample.append(codes)
-                    if len(sample) > 2 * N_SAMPLED:
-                        sample[:], step = sample[::2], 2 * step
+            for _, codes in batch:  # Reservoir sampling gives every sequence the same chance, however many follow.
                 n_sequences += 1
+                if len(sample) < N_SAMPLED:
+                    sample.append(codes)
+                elif (place := rng.randrange(n_sequences)) < N_SAMPLED:
+                    sample[place] = codes
             yield [name for name, _ in batch], Sequences.pack(codes for _, codes in batch)
 
     def extract(batch: tuple[list[Hashable], Sequences]) -> tuple[np.ndarray, list[tuple[Hashable, str]]]:

@@ -1,4 +1,4 @@
-"""PCR in the computer: the amplicon that a pair of primers gives in each sequence."""
+"""In silico PCR: the amplicon that a pair of primers gives in each sequence."""
 
 import re
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ SURE_IDENTITY, CLOSE_IDENTITY = 0.78, 0.87
 MOSTLY_FOUND = 0.25  # Chance sites in a conserved stretch recur in many sequences, but rarely in this share of them.
 MIN_FOUND, ENOUGH_FOUND = 0.01, 100  # Primers find almost nothing if they find under this share and under this number.
 MIN_TURNED = 10  # Fewer amplicons than this may all be on the other strand by chance.
-N_SAMPLED = 300  # sequences on which other ways of writing the primers are tried
+N_SAMPLED = 300  # sequences, drawn at random, on which the primers are checked
 
 
 def primer_parameter(default: Any, help: str) -> Any:
@@ -116,11 +116,6 @@ class Primers:
             "Check that the primers are for this marker and have no adapters or barcodes. A reference that is cut to "
             "the amplicon already has no primer sites, and needs no primers."
         )
-
-
-def spread_sample(sequences: Sequences, n: int = N_SAMPLED) -> Sequences:
-    """Return up to n sequences, evenly spaced."""
-    return sequences.take(np.unique(np.linspace(0, len(sequences) - 1, n).astype(np.int64)))
 
 
 def _as_array(codes: bytes) -> np.ndarray:
