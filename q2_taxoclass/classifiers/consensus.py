@@ -17,7 +17,7 @@ from q2_taxoclass.core.scoring import Scorer
 from q2_taxoclass.core.sequences import offsets_of, owners_of, ranges
 from q2_taxoclass.search.hits import MAX_HITS, Hits
 
-SPARE_HITS = 54  # are aligned beyond `maxaccepts`, because seeds rank the references only roughly
+SPARE_HITS = 44  # are aligned beyond twice `maxaccepts`, because seeds rank the references only roughly
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -83,11 +83,11 @@ class ConsensusScorer(Scorer):
         self.n_accepted = MAX_HITS if settings["maxaccepts"] == "all" else settings["maxaccepts"]
 
     def reads_per_batch(self, n_taxa: int) -> int:
-        return self.library.reads_per_batch(self.n_accepted + SPARE_HITS)
+        return self.library.reads_per_batch(2 * self.n_accepted + SPARE_HITS)
 
     def evidence(self, reads: Located) -> Votes:
         library, settings, owners = self.library, self.settings, self.library.owners
-        hits = library.index.search(reads.stretches, self.n_accepted + SPARE_HITS, compare=True)
+        hits = library.index.search(reads.stretches, 2 * self.n_accepted + SPARE_HITS, compare=True)
         identity, is_covering = hits.identity, hits.coverage >= settings["query_cov"] - ROUNDING
         passes = is_covering & (identity >= settings["perc_identity"] - ROUNDING)
         # Hits that pass come first, then those that cover enough, each kind in order of identity.

@@ -103,6 +103,8 @@ class Index:
     ) -> Hits:
         """Align each read, as it lies, to the `n_hits` references that share most seeds with it.
 
+        A whole gene gets half as many, and a read for which many tie gets more.
+
         `compare` prepares the hits for comparing with each other. The ends of a read that some of its near references
         lack are then left out for all, and an end that they match poorly gets further hits of its own.
 

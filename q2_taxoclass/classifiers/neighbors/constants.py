@@ -21,7 +21,11 @@ class Constants(NamedTuple):
 
     # Known clades' scores are multiplied by this before they share their parent's probability. Fitted scores allow for
     # mislabelled references, which spreads probability over clades that no reader of the hits would consider.
-    sharpness: float = 2
+    sharpness: float = 1.5
+    # A sample's common reads mostly match a reference exactly, and are then mostly of the organism that was sequenced
+    # most often. So an exact match has this sharpness, and its odds of being new are multiplied by `exact_novelty`.
+    exact_sharpness: float = 3.2
+    exact_novelty: float = 0.3
     # For the same reason no fitted score rules a clade out, and a heavy class weight would exploit that. So from `far`
     # edits beyond twice the least distance, each further edit costs `far_cost` nats.
     far: float = 6
@@ -32,10 +36,12 @@ class Constants(NamedTuple):
     # Unrelated sequences differ by 0.44 edits per base, as the search counts them. From this many, a read has matched
     # only flanks, and keeps only its domain. Of UNITE's held-out reads, 99% stay under 0.38.
     unrelated: float = 0.4
-    fitted_novelty: float = 0.02  # the value of `novelty` that leaves the network's odds of new clades as they are
+    fitted_novelty: float = 0.018  # the value of `novelty` that leaves the network's odds of new clades as they are
     size_power: float = 0.75  # The network takes a taxon to be as common as this power of its number of sequences.
-    weight_power: float = 1.5  # Class weights are sharpened along with the scores.
-    # A named reference among unnamed ones may be mislabelled if it stands for less than this share of them, and of its
+    # Class weights say which of the near clades to expect, so with them scores and weights are both sharpened more.
+    weighted_sharpness: float = 2.5
+    weight_power: float = 2
+    # A reference with a species name among unnamed ones may be mislabelled if it stands for less than this share of them, and of its
     # own taxon. Greengenes has one Bacteroides uniformis among some fifty unnamed copies of B. vulgatus.
     stray_share: float = 0.2
     most_strays: float = 4  # More references than this in one place are not all mislabelled.

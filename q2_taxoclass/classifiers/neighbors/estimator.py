@@ -30,7 +30,7 @@ class Neighbors(Classifier):
     citations = ("myers1999fast",)
 
     novelty: float = parameter(
-        0.02,
+        0.012,
         "Prior odds that a read's genus is missing from the reference; those of the higher ranks follow it. Higher "
         "values give fewer wrong names for unknown organisms, and more known ones that stop above genus.",
         low=0,

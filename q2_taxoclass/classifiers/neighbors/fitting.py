@@ -20,7 +20,7 @@ N_LEVELS = 6  # species, genus, family, order, class, and all higher ranks
 COPIES = 0.3  # of the very strain that the reference has
 KNOWN = 0.4  # of another strain of a known species
 NEW = np.array(
-    [0.07, 0.014, 0.006, 0.004, 0.003, 0.003]
+    [0.055, 0.014, 0.006, 0.004, 0.003, 0.003]
 )  # of a new species, a new genus, and so on, where the references have names
 FEW_TAXA, MAX_SMALLNESS = 1000, 10  # A reference with fewer taxa lacks whole phyla more often, by up to this factor.
 

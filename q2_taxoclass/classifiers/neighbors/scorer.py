@@ -29,6 +29,8 @@ class Evidence(NamedTuple):
 
 class Prior(NamedTuple):
     odds: np.ndarray  # for each rank, the odds of a new clade as a multiple of those that the network was fitted with
+    sharpness: float  # unless the read matches exactly
+    exact_sharpness: float
     species_rank: int  # counted from 0
     shares_ties: bool  # whether equally near species get equal shares, however many references each has
     margins: np.ndarray  # for each rank, the edits by which a named reference may be further and still give the name
@@ -49,20 +51,27 @@ class NeighborsScorer(Scorer):
         is_above_species = np.arange(1, taxonomy.n_ranks + 1) < taxonomy.species_rank
         odds = np.where(is_above_species, novelty / constants.fitted_novelty, 1.0)
         odds[0] = 0  # A read that passed the screen keeps its domain.
-        species = taxonomy.species_rank - 1, False
+        plain = Prior(
+            odds,
+            constants.sharpness,
+            constants.exact_sharpness,
+            taxonomy.species_rank - 1,
+            shares_ties=False,
+            margins=constants.name_margin * is_above_species,
+            ratios=np.ones(len(taxonomy)),
+            weights=np.ones(len(tree.nodes)),
+        )
         if weights is None:
-            return Prior(
-                odds,
-                *species,
-                constants.name_margin * is_above_species,
-                np.ones(len(taxonomy)),
-                np.ones(len(tree.nodes)),
-            )
-        shares = self.library.sizes**constants.size_power
-        heaviest = np.zeros(len(tree.nodes) + 1)
+            return plain
+        shares, heaviest = self.library.sizes**constants.size_power, np.zeros(len(tree.nodes) + 1)
         np.maximum.at(heaviest, np.column_stack([taxonomy.lineages[: len(taxonomy)], tree.leaves]), weights[:, None])
-        ratios = (weights / shares * shares.sum()) ** constants.weight_power
-        return Prior(odds, *species, np.zeros(len(odds)), ratios.clip(min=1e-100), heaviest[:-1])
+        return plain._replace(
+            sharpness=constants.weighted_sharpness,
+            exact_sharpness=constants.weighted_sharpness,
+            margins=np.zeros(len(odds)),
+            ratios=((weights / shares * shares.sum()) ** constants.weight_power).clip(min=1e-100),
+            weights=heaviest[:-1],
+        )
 
     def evidence(self, reads: Located) -> Evidence:
         from q2_taxoclass.classifiers.neighbors.kernels.features import score_clades

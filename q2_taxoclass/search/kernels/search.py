@@ -17,10 +17,11 @@ MISSING_COST = 0.15  # edits for each base that a hit lacks, so that a fragment 
 COVERING = 0.8  # the share of the near hits that must reach each end of the common stretch
 SLACK = 3  # bases by which gaps near its ends leave a hit's coordinates uncertain
 # An end of a read gets hits of its own if its edits exceed what the rest of the read leads one to expect: by MIN_EXCESS
-# and by so many standard deviations.
-MIN_EXCESS, MIN_DEVIATIONS = 6, 2.4
+# and by MIN_DEVIATIONS standard deviations more than the greatest that chance gives among so many blocks.
+MIN_EXCESS, MIN_DEVIATIONS = 6, 0.4
 N_END_HITS = 12
 SHORT_READ = 250  # bases. A shorter read gets the same budget.
+LONG_READ = 1000  # So does a longer one, and half the hits, because its many seeds rank the references well.
 
 
 class Effort(NamedTuple):
@@ -56,8 +57,10 @@ def search(
         read = bases[read_offsets[i] : read_offsets[i + 1]]
         start, end, n_hits, n_blocks = np.int64(0), len(read), np.int64(0), np.int64(0)
         first, last = start, end  # the bases whose seeds vote
-        for n_wanted in effort.n_hits, np.int64(N_END_HITS):
-            n_seeds = vote(read[first:last], seeds, int(effort.budget * max(int(last - first), SHORT_READ)), ballot)
+        for n_wanted in (effort.n_hits + 1) // 2 if len(read) > LONG_READ else effort.n_hits, np.int64(N_END_HITS):
+            n_seeds = vote(
+                read[first:last], seeds, int(effort.budget * min(max(int(last - first), SHORT_READ), LONG_READ)), ballot
+            )
             for reference in range(len(groups)):
                 ballot.tally[reference] *= groups[reference] != hidden[i]
             table, n_aligned = grown(table, ends[i] + n_hits + MAX_HITS), n_hits
@@ -99,7 +102,7 @@ def poorly_matched_end(hits: np.ndarray, edits: np.ndarray, blocks: np.ndarray) 
     best, n_blocks = 0, edits.shape[1]
     for i, hit in enumerate(hits):
         best = i if hit.score > hits[best].score else best
-    found, most, before = (0, 0), MIN_DEVIATIONS, 0
+    found, most, before = (0, 0), MIN_DEVIATIONS + np.sqrt(2 * np.log(n_blocks)), 0
     for n_before in range(1, n_blocks):
         before += edits[best, n_before - 1]
         share = n_before / n_blocks

@@ -60,6 +60,7 @@ class Ballot(NamedTuple):
     tally: np.ndarray  # uint16: the votes of each reference; all 0 between reads
     maxima: np.ndarray  # uint16
     candidates: np.ndarray  # uint32
+    votes: np.ndarray  # uint16: those of the candidates
 
 
 @kernel
@@ -67,7 +68,9 @@ def new_ballot(n_references: int, longest_read: int) -> Ballot:
     n_columns = (n_references // N_ROWS + 1) | 1  # With an odd number, a column is spread over the cache's sets.
     seeds = np.empty((3, longest_read), np.int64)
     tally, maxima = np.zeros(N_ROWS * n_columns, np.uint16), np.zeros(n_columns, np.uint16)
-    return Ballot(seeds[0], seeds[1], seeds[2], tally, maxima, np.empty(len(tally), uint32))
+    return Ballot(
+        seeds[0], seeds[1], seeds[2], tally, maxima, np.empty(len(tally), uint32), np.empty(len(tally), np.uint16)
+    )
 
 
 @inner_kernel
@@ -96,19 +99,16 @@ def vote(read: np.ndarray, seeds: Seeds, budget: int, ballot: Ballot) -> int:
 def largest_affordable(sizes: np.ndarray, budget: int) -> int:
     """Return a limit such that the buckets no larger fit the budget together, or are MIN_SEEDS shared ones."""
     total = 0
-    for size in sizes:
-        total += size
+    for i in range(len(sizes)):
+        total += sizes[i]
     low, high = 0, total + 1
-    while total > budget and high - low > 1 + low // 16:
+    while total > budget and high - low > 1 + low // 8:
         limit = max(int(np.sqrt((low + 1) * high)), low + 1)
         cost = n_shared = 0
-        for size in sizes:
-            cost += size if size < limit else 0
-            n_shared += (size < limit) & (size > 1)
-        if n_shared < MIN_SEEDS or cost <= budget:
-            low = limit
-        else:
-            high = limit
+        for i in range(len(sizes)):
+            cost += sizes[i] * (sizes[i] <= limit)
+            n_shared += (sizes[i] <= limit) & (sizes[i] > 1)
+        low, high = (limit, high) if n_shared <= MIN_SEEDS or cost <= budget else (low, limit)
     return low if total > budget else total
 
 
@@ -121,38 +121,49 @@ def count_from(values: np.ndarray, least: int) -> int:
 
 
 @inner_kernel
+def cutoff_for(values: np.ndarray, top: int, n_wanted: int) -> int:
+    """Return the greatest number, from 1 to `top`, that `n_wanted` of the values reach, or else 1."""
+    low, high = 1, top + 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if count_from(values, middle) >= n_wanted else (low, middle)
+    return low
+
+
+@inner_kernel
 def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -> int:
     """Clear the tally, having written the references with most votes to `hits`, the best first. Return their number.
 
     All that tie for first place are taken, up to `most_tied`, since any of them may be identical to the read.
     """
-    tally, maxima, candidates = ballot.tally, ballot.maxima, ballot.candidates
+    tally, maxima, candidates, votes = ballot.tally, ballot.maxima, ballot.candidates, ballot.votes
     n_columns, top = uint64(len(maxima)), np.uint16(0)
     for column in range(n_columns):
-        most = np.uint16(0)
-        for row in range(N_ROWS):
-            most = max(most, tally[uint64(row) * n_columns + column])
-        maxima[column], top = most, max(top, most)
-    low, high = 1, int(top) + 1  # At least n_wanted columns reach `low`, unless that is 1.
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if count_from(maxima, middle) >= n_wanted else (low, middle)
-    n_candidates = 0
+        maxima[column] = 0
+    for row in range(0, N_ROWS, 2):
+        first, second = tally[row * len(maxima) :], tally[(row + 1) * len(maxima) :]
+        for column in range(n_columns):
+            maxima[column] = max(maxima[column], max(first[column], second[column]))
     for column in range(n_columns):
-        if maxima[column] >= low:
+        top = max(top, maxima[column])
+    least, n_candidates = cutoff_for(maxima, int(top), n_wanted), uint64(0)
+    for column in range(n_columns):
+        if maxima[column] >= least:
             for row in range(N_ROWS):
-                candidates[uint64(n_candidates)] = reference = uint64(row) * n_columns + column
-                n_candidates += tally[reference] >= low
+                reference = uint64(row) * n_columns + column
+                candidates[n_candidates], votes[n_candidates] = reference, tally[reference]
+                n_candidates += uint64(tally[reference] >= least)
 
-    n_hits, votes = 0, int(top)
-    while votes >= low and n_hits < n_wanted:
-        limit, following = n_wanted if n_hits else max(n_wanted, most_tied), 0
-        for reference in candidates[:n_candidates]:
-            following = max(following, tally[reference] if tally[reference] < votes else 0)
-            if tally[reference] == votes and n_hits < limit:
-                hits[n_hits].reference, hits[n_hits].votes = reference, votes
-                n_hits += 1
-        votes = following
+    votes, n_hits = votes[:n_candidates], 0
+    least = cutoff_for(votes, int(top), n_wanted)
+    n_spare = max(n_wanted, most_tied if least == top else 0) - count_from(votes, least + 1)  # places for the last tie
+    for i in range(len(votes)):
+        if votes[i] > least or (votes[i] == least and n_spare):
+            n_spare -= votes[i] == least
+            at = 0 if n_hits and votes[i] > hits[0].votes else n_hits
+            hits[n_hits].reference, hits[n_hits].votes = hits[0].reference, hits[0].votes
+            hits[at].reference, hits[at].votes = candidates[i], votes[i]
+            n_hits += 1
     for reference in range(len(tally)):
         tally[reference] = 0
     return n_hits

@@ -60,6 +60,8 @@ def share_out(
     clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, resolution: float, shares: np.ndarray
 ) -> None:
     """Apply the softmax among the children of each clade. Species within `resolution` edits of the nearest tie."""
+    is_exact = clades[0].distance == 0
+    sharpness, novelty = (prior.exact_sharpness, constants.exact_novelty) if is_exact else (prior.sharpness, 1.0)
     for place in range(len(clades)):
         own = shares[place]
         own.top, own.total, own.known, own.ratio, own.new, own.doubted = -np.inf, 0, 0, 0, 0, 0
@@ -78,12 +80,12 @@ def share_out(
             and clade.distance - clades[clade.parent].distance < resolution
         ):
             own.share = parent.top
-        own.share = np.exp(max(constants.sharpness * (own.share - parent.top), -300))
+        own.share = np.exp(max(sharpness * (own.share - parent.top), -300))
         parent.total += own.share
     for place in range(1, len(clades)):
         own, parent = shares[place], shares[clades[place].parent]
         own.share /= parent.total
-        odds = prior.odds[tree.ranks[clades[place].clade]]
+        odds = novelty * prior.odds[tree.ranks[clades[place].clade]]
         parent.new = min(odds / (odds + parent.known + 1e-300), 1 - 1e-9)
 
 
@@ -110,7 +112,7 @@ def weigh(clades: np.ndarray, tree: Tree, prior: Prior, shares: np.ndarray) -> N
 def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, shares: np.ndarray) -> None:
     """Give the share of a clade whose nearest reference has no name to the named ones that are as near and as heavy.
 
-    What a name may owe to a mislabelled reference goes to neither, and stays with the parent.
+    What a species name may owe to a mislabelled reference goes to neither, and stays with the parent.
     """
     for place in range(1, len(clades)):
         unnamed, parent = clades[place], shares[clades[place].parent]
@@ -129,7 +131,7 @@ def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, constants: Consta
                 )
                 backing = max(backing, (named.support - 1) / constants.most_strays)
                 gained = shares[place].share * shares[other].share / total
-                doubted = gained * max(1 - backing, 0)
+                doubted = gained * max(1 - backing, 0) * (tree.ranks[named.clade] >= prior.species_rank)
                 shares[other].share += gained - doubted
                 parent.doubted += doubted
         shares[place].share = 0
