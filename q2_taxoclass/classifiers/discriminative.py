@@ -1,4 +1,8 @@
-"""Class weights for classifiers that learn probabilities of taxa, and with them the reference's own proportions."""
+"""What the forest and the networks share: their use of class weights, and their check of the first rank.
+
+These classifiers learn the probability of each taxon directly, so a taxon with many reference sequences starts out more
+probable. A class weight is therefore divided by its taxon's number of sequences before it is applied.
+"""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -24,7 +28,7 @@ def sharpness_parameter(default: float) -> Any:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Discriminative(Classifier):
-    """A subclass learns from weighted sequences. Class weights and the first rank are looked after here."""
+    """A subclass learns from weighted sequences. This class applies class weights and checks the first rank."""
 
     weighting: str = parameter(
         "afterwards",

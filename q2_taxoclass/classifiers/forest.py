@@ -52,6 +52,7 @@ class RandomForest(Discriminative):
         high=N_BUCKETS,
         words=("sqrt", "all"),
     )
+    # A forest's share of votes understates how often it is right. docs/study.md has its scores with this power.
     sharpness: float = sharpness_parameter(3.0)
     random_state: int = random_state_parameter("Seed of the bootstrap samples and of the features tried.")
 
@@ -97,7 +98,7 @@ class RandomForest(Discriminative):
 
 
 def sorted_rows(sequences: Sequences) -> tuple[np.ndarray, Any]:
-    """Return an order of the sequences by falling norm, and their features as Rows in that order."""
+    """Return the order of the sequences from the longest k-mer vector to the shortest, and their Rows in that order."""
     from q2_taxoclass.classifiers.kernels.forest import count_rows
     from q2_taxoclass.core.kernels.hashing import hashed_kmers
 

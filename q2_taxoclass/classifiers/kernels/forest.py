@@ -1,24 +1,31 @@
 """Growing and walking Gini trees on sparse features.
 
-A split's impurity is updated as each sample crosses it, so no step looks at all the classes. Only the non-zero entries
-of a feature are visited. They come from a frame: a copy of some ancestor's samples by column, which is made again
-for a node once it has become a small part of its frame.
+A sample here is one training sequence, and a feature is one hashed k-mer. Two things keep growing fast. The impurity
+of a split is updated as each sample crosses the threshold, so no step looks at all the taxa. And only the non-zero
+entries of a feature are visited: they are read from a frame, which is a copy of one node's samples, stored by feature.
+A node uses the frame of an ancestor until its own samples are a small part of that frame, and then makes a new one.
 """
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
-from q2_taxoclass.core.kernels.jit import kernel
+from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
 from q2_taxoclass.core.kernels.sequences import grown
 from q2_taxoclass.core.sequences import N_BUCKETS
 
-MAX_COUNT = 255
-SORTED_COUNTS = 4
-MAX_FRAMES = 40  # Each frame is at most half of the one before.
-WORTH_A_FRAME = 4000  # entries read at a node
-GROUP = 64  # reads that go down a tree together
+MAX_COUNT = 255  # the most that a byte holds
+SORTED_COUNTS = 4  # Entries are put in order of count up to this one. Higher counts are rare, and are sorted later.
+MAX_FRAMES = 40  # Each frame is at most half of the one before, so this allows far more entries than fit in memory.
+WORTH_A_FRAME = 4000  # entries read at a node. A new frame costs a pass over all 8,192 features, so fewer do not pay.
+GROUP = 64  # reads that go down a tree together: their counts of one feature fill one cache line
+# Knuth's 64-bit linear congruential generator, which draws the features to try.
+MULTIPLIER, INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
 MIN_GAP = np.float32(1e-7)  # Closer values are not told apart, as in scikit-learn.
+
+# For the steps that run once per feature tried. As separate calls they make growing a third slower.
+inlined = numba.njit(inline="always")
 
 
 class Rows(NamedTuple):
@@ -33,8 +40,42 @@ class Rows(NamedTuple):
     scales: np.ndarray  # float32
 
 
+class Frames(NamedTuple):
+    """In frame i, feature f has the entries range(starts[i, f], starts[i, f + 1]). Frame 0 is empty."""
+
+    starts: np.ndarray  # int64
+    owners: np.ndarray  # uint32: the sample of each entry
+    values: np.ndarray  # float32
+
+
+class Workspace(NamedTuple):
+    """What the steps of growing one tree share."""
+
+    taxa: np.ndarray  # uint32: each sample's taxon
+    weights: np.ndarray  # float64: each sample's weight
+    node_of: np.ndarray  # int32: the node that each sample was last seen in
+    totals: np.ndarray  # float64: each taxon's weight in the present node
+    above: np.ndarray  # float64: the part of that which is above the threshold being tried
+    owners: np.ndarray  # uint32: the node's samples that have the feature being tried
+    values: np.ndarray  # float32: their values of it
+    shuffled: np.ndarray  # int64: all the features, those drawn at this node first
+    random_state: np.ndarray  # uint64[1]
+
+
+class Node(NamedTuple):
+    """The sums over one node's samples."""
+
+    number: int
+    n_samples: int
+    n_taxa: int
+    n_entries: int
+    weight: float
+    squares: float  # the sum of the squares of its taxa's weights
+
+
 @kernel
 def count_rows(windows: np.ndarray, starts: np.ndarray, norms: np.ndarray, order: np.ndarray) -> Rows:
+    """Count each sequence's hashed k-mers. Sample i of the result is sequence order[i]."""
     ends, scales = np.zeros(len(order) + 1, np.int64), np.empty(len(order), np.float32)
     features, counts = np.empty(starts[-1], np.uint16), np.empty(starts[-1], np.uint8)
     tally = np.zeros(N_BUCKETS, np.int32)
@@ -77,7 +118,7 @@ def make_frame(rows: Rows, samples: np.ndarray, columns: np.ndarray, owners: np.
             cursors[i] = entry
 
 
-@kernel
+@inner_kernel
 def sort_entries(owners: np.ndarray, values: np.ndarray) -> None:
     """Sort by value, by Shell's method: the entries are nearly in order already."""
     gap = 1
@@ -91,6 +132,145 @@ def sort_entries(owners: np.ndarray, values: np.ndarray) -> None:
                 j -= gap
             owners[j], values[j] = owner, value
         gap //= 3
+
+
+@inner_kernel
+def enter_node(number: int, members: np.ndarray, rows: Rows, work: Workspace) -> Node:
+    """Mark the samples as this node's, and add their weights to `work.totals`."""
+    totals = work.totals
+    weight = squares = 0.0
+    n_entries = n_taxa = 0
+    for sample in members:
+        taxon, added = work.taxa[sample], work.weights[sample]
+        work.node_of[sample] = number
+        n_taxa += totals[taxon] == 0
+        squares += added * (2 * totals[taxon] + added)
+        totals[taxon] += added
+        weight += added
+        n_entries += rows.starts[sample + 1] - rows.starts[sample]
+    return Node(number, len(members), n_taxa, n_entries, weight, squares)
+
+
+@inlined
+def draw_feature(i: int, shuffled: np.ndarray, random_state: np.ndarray) -> int:
+    """Return a random feature that is not among shuffled[:i], and move it to shuffled[i]."""
+    random_state[0] = state = random_state[0] * MULTIPLIER + INCREMENT
+    j = i + np.int64((state >> np.uint64(32)) * np.uint64(N_BUCKETS - i) >> np.uint64(32))
+    shuffled[i], shuffled[j] = shuffled[j], shuffled[i]
+    return shuffled[i]
+
+
+@inlined
+def gather_entries(node: Node, frames: Frames, frame: int, feature: int, work: Workspace) -> int:
+    """Copy the node's entries of a feature to `work.owners` and `work.values`, sorted by value. Return their number."""
+    owners, values, size = work.owners, work.values, np.uint64(0)
+    for entry in range(np.uint64(frames.starts[frame, feature]), np.uint64(frames.starts[frame, feature + 1])):
+        owner = frames.owners[entry]
+        owners[size], values[size] = owner, frames.values[entry]
+        size += np.uint64(work.node_of[owner] == node.number)
+    n_out_of_order = 0
+    for entry in range(np.uint64(1), size):
+        n_out_of_order += values[entry] < values[entry - np.uint64(1)]
+    if n_out_of_order:
+        sort_entries(owners[:size], values[:size])
+    return int(np.int64(size))
+
+
+@inlined
+def best_threshold(node: Node, size: int, work: Workspace) -> tuple[float, np.float32]:
+    """Return the purity and the threshold of the best split of the gathered entries. The purity is -inf if none is.
+
+    Purity is the sum, over both sides, of (the sum of the taxa's squared weights) / (the side's weight). The purest
+    split has the least Gini impurity.
+    """
+    owners, values, above = work.owners, work.values, work.above
+    best, threshold = -np.inf, np.float32(0)
+    weight = squares = products = 0.0
+    for k in range(size - 1, -1, -1):
+        sample = owners[np.uint64(k)]
+        taxon, moved = work.taxa[sample], work.weights[sample]
+        squares += moved * (2 * above[taxon] + moved)
+        products += moved * work.totals[taxon]
+        above[taxon] += moved
+        weight += moved
+        below = values[np.uint64(k - 1)] if k else np.float32(0)
+        if values[np.uint64(k)] > below + MIN_GAP and (k or size < node.n_samples):
+            rest = max(node.weight - weight, 1e-300)  # Rounding must not leave zero to divide by.
+            purity = squares / weight + min((node.squares - 2 * products + squares) / rest, rest)
+            if purity > best:
+                best, threshold = purity, (values[k] + below) / np.float32(2)
+    for entry in range(np.uint64(size)):
+        above[work.taxa[owners[entry]]] = 0
+    return best, threshold
+
+
+@inner_kernel
+def best_split(
+    node: Node, frames: Frames, frame: int, n_tried: int, work: Workspace, cancelled: np.ndarray
+) -> tuple[int, np.float32]:
+    """Return the best feature and threshold among `n_tried` random features, and more if none of those splits the node.
+
+    The feature is -1 if no feature does.
+    """
+    chosen, chosen_threshold, best = -1, np.float32(0), -np.inf
+    for i in range(N_BUCKETS):
+        if (i >= n_tried and chosen >= 0) or cancelled[0]:
+            break
+        feature = draw_feature(i, work.shuffled, work.random_state)
+        size = gather_entries(node, frames, frame, feature, work)
+        if size:
+            purity, threshold = best_threshold(node, size, work)
+            if purity > best:
+                chosen, chosen_threshold, best = feature, threshold, purity
+    return chosen, chosen_threshold
+
+
+@inner_kernel
+def partition(
+    node: Node, members: np.ndarray, frames: Frames, frame: int, feature: int, threshold: float, work: Workspace
+) -> int:
+    """Move the members that are above the threshold to the end, keeping both sides in order. Return their start."""
+    node_of = work.node_of
+    for entry in range(frames.starts[frame, feature], frames.starts[frame, feature + 1]):
+        if node_of[frames.owners[entry]] == node.number and frames.values[entry] > threshold:
+            node_of[frames.owners[entry]] = -1
+    n_below = n_above = 0
+    for sample in members:
+        members[n_below] = work.owners[n_above] = sample
+        n_below += node_of[sample] >= 0
+        n_above += node_of[sample] < 0
+    for k in range(n_above):
+        members[n_below + k] = work.owners[k]
+    return n_below
+
+
+@inner_kernel
+def fill_leaf(node: Node, members: np.ndarray, work: Workspace, taxa: np.ndarray, shares: np.ndarray) -> None:
+    """Write each of the node's taxa, and its share of the node's weight, to the start of `taxa` and `shares`."""
+    n_written = 0
+    for sample in members:
+        taxon = work.taxa[sample]
+        if work.totals[taxon]:
+            taxa[n_written], shares[n_written] = taxon, work.totals[taxon] / node.weight
+            work.totals[taxon] = 0
+            n_written += 1
+
+
+@kernel
+def allocate(rows: Rows, taxa: np.ndarray, weights: np.ndarray, n_taxa: int, seed: int) -> tuple[Frames, Workspace]:
+    room, n = 2 * rows.starts[-1], len(taxa)  # Frames halve in size, so together they are under twice the first.
+    starts = np.zeros((MAX_FRAMES, N_BUCKETS + 1), np.int64)
+    return Frames(starts, np.empty(room, np.uint32), np.empty(room, np.float32)), Workspace(
+        taxa=taxa.astype(np.uint32),
+        weights=weights,
+        node_of=np.zeros(n, np.int32),
+        totals=np.zeros(n_taxa),
+        above=np.zeros(n_taxa),
+        owners=np.empty(n + 1, np.uint32),
+        values=np.empty(n + 1, np.float32),
+        shuffled=np.arange(N_BUCKETS),
+        random_state=np.full(1, seed, np.uint64),
+    )
 
 
 @kernel
@@ -113,102 +293,38 @@ def grow_tree(
     features, thresholds, links = np.empty(n, np.uint16), np.empty(n, np.float32), np.empty(2 * n, np.int32)
     leaf_sizes, leaf_taxa, leaf_shares = np.empty(n, np.int32), np.empty(n, np.int32), np.empty(n, np.float32)
     n_splits = n_leaves = n_leaf_entries = 0
-
-    frames = np.zeros((MAX_FRAMES, N_BUCKETS + 1), np.int64)  # Frame 0 is empty.
-    frame_owners, frame_values = np.empty(2 * rows.starts[-1], np.uint32), np.empty(2 * rows.starts[-1], np.float32)
-    owners, values = np.empty(n + 1, np.uint32), np.empty(n + 1, np.float32)
-    node_of, classes = np.zeros(len(taxa), np.int32), taxa.astype(np.uint32)
-    totals, above = np.zeros(n_taxa), np.zeros(n_taxa)
-    shuffled, state = np.arange(N_BUCKETS), np.uint64(seed)
+    frames, work = allocate(rows, taxa, weights, n_taxa, seed)
+    # The more features a node tries, the sooner a smaller frame repays the cost of making it.
     shrinkage = max(np.sqrt(N_BUCKETS / n_tried), 2)
 
     pending = [(0, n, 0, 0, 0)]
     while pending and not cancelled[0]:
-        start, end, depth, frame, node = pending.pop()  # A node's number is the place of its link.
+        start, end, depth, frame, number = pending.pop()  # A node's number is the place of its link.
         members = samples[start:end]
-        total = total_squares = 0.0
-        n_entries = n_classes = 0
-        for sample in members:
-            node_of[sample] = node
-            n_classes += totals[classes[sample]] == 0
-            total_squares += weights[sample] * (2 * totals[classes[sample]] + weights[sample])
-            totals[classes[sample]] += weights[sample]
-            total += weights[sample]
-            n_entries += rows.starts[sample + 1] - rows.starts[sample]
-
-        best_feature, best_threshold, best_purity = -1, np.float32(0), -1.0
-        if n_classes > 1 and depth < max_depth:
-            frame_size = frames[frame, -1] - frames[frame, 0]
-            if not frame or frame_size > max(shrinkage * n_entries, WORTH_A_FRAME * N_BUCKETS / n_tried):
-                frames[frame + 1, 0] = frames[frame, -1]
+        node = enter_node(number, members, rows, work)
+        feature, threshold = -1, np.float32(0)
+        if node.n_taxa > 1 and depth < max_depth:
+            frame_size = frames.starts[frame, -1] - frames.starts[frame, 0]
+            if not frame or frame_size > max(shrinkage * node.n_entries, WORTH_A_FRAME * N_BUCKETS / n_tried):
+                frames.starts[frame + 1, 0] = frames.starts[frame, -1]
                 frame += 1
-                make_frame(rows, members, frames[frame], frame_owners, frame_values)
-            for i in range(N_BUCKETS):
-                if (i >= n_tried and best_feature >= 0) or cancelled[0]:
-                    break
-                state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-                j = i + np.int64((state >> np.uint64(32)) * np.uint64(N_BUCKETS - i) >> np.uint64(32))
-                shuffled[i], shuffled[j] = shuffled[j], shuffled[i]
-                feature = shuffled[i]
+                make_frame(rows, members, frames.starts[frame], frames.owners, frames.values)
+            feature, threshold = best_split(node, frames, frame, n_tried, work, cancelled)
 
-                size = np.uint64(0)
-                for entry in range(np.uint64(frames[frame, feature]), np.uint64(frames[frame, feature + 1])):
-                    owners[size], values[size] = frame_owners[entry], frame_values[entry]
-                    size += np.uint64(node_of[frame_owners[entry]] == node)
-                if not size:
-                    continue
-                disorder = 0
-                for entry in range(np.uint64(1), size):
-                    disorder += values[entry] < values[entry - np.uint64(1)]
-                if disorder:
-                    sort_entries(owners[:size], values[:size])
-
-                # Purity is the sum, over both sides, of (sum of squared class weights) / weight.
-                weight = squares = products = 0.0
-                for k in range(np.int64(size) - 1, -1, -1):
-                    sample = owners[np.uint64(k)]
-                    taxon, moved = classes[sample], weights[sample]
-                    squares += moved * (2 * above[taxon] + moved)
-                    products += moved * totals[taxon]
-                    above[taxon] += moved
-                    weight += moved
-                    below = values[np.uint64(k - 1)] if k else np.float32(0)
-                    if values[np.uint64(k)] > below + MIN_GAP and (k or size < len(members)):
-                        rest = max(total - weight, 1e-300)
-                        purity = squares / weight + min((total_squares - 2 * products + squares) / rest, rest)
-                        if purity > best_purity or best_feature < 0:
-                            best_feature, best_purity = feature, purity
-                            best_threshold = (values[k] + below) / np.float32(2)
-                for entry in range(size):
-                    above[classes[owners[entry]]] = 0
-
-        if best_feature >= 0:
-            for entry in range(frames[frame, best_feature], frames[frame, best_feature + 1]):
-                if node_of[frame_owners[entry]] == node and frame_values[entry] > best_threshold:
-                    node_of[frame_owners[entry]] = -1
-            n_below = n_above = 0
-            for sample in members:  # Both sides keep their order.
-                members[n_below] = owners[n_above] = sample
-                n_below += node_of[sample] >= 0
-                n_above += node_of[sample] < 0
-            for k in range(n_above):
-                members[n_below + k] = owners[k]
-            links[node], features[n_splits], thresholds[n_splits] = n_splits, best_feature, best_threshold
-            pending.append((start + n_below, end, depth + 1, frame, 2 * n_splits + 2))
-            pending.append((start, start + n_below, depth + 1, frame, 2 * n_splits + 1))
+        if feature >= 0:
+            middle = start + partition(node, members, frames, frame, feature, threshold, work)
+            links[number], features[n_splits], thresholds[n_splits] = n_splits, feature, threshold
+            pending.append((middle, end, depth + 1, frame, 2 * n_splits + 2))
+            pending.append((start, middle, depth + 1, frame, 2 * n_splits + 1))
             n_splits += 1
-        elif n_classes == 1:
-            links[node] = -1 - taxa[members[0]]
+        elif node.n_taxa == 1:
+            links[number] = -1 - taxa[members[0]]
         else:
-            links[node], leaf_sizes[n_leaves] = -1 - n_taxa - n_leaves, n_classes
-            n_leaves += 1
-            for sample in members:
-                if totals[taxa[sample]]:
-                    leaf_taxa[n_leaf_entries], leaf_shares[n_leaf_entries] = taxa[sample], totals[taxa[sample]] / total
-                    totals[taxa[sample]] = 0
-                    n_leaf_entries += 1
+            fill_leaf(node, members, work, leaf_taxa[n_leaf_entries:], leaf_shares[n_leaf_entries:])
+            links[number], leaf_sizes[n_leaves] = -1 - n_taxa - n_leaves, node.n_taxa
+            n_leaves, n_leaf_entries = n_leaves + 1, n_leaf_entries + node.n_taxa
         for sample in members:
-            totals[classes[sample]] = 0
+            work.totals[work.taxa[sample]] = 0
 
     splits = features[:n_splits].copy(), thresholds[:n_splits].copy(), links[: 2 * n_splits + 1].copy()
     return *splits, leaf_sizes[:n_leaves].copy(), leaf_taxa[:n_leaf_entries].copy(), leaf_shares[:n_leaf_entries].copy()
@@ -218,7 +334,10 @@ def grow_tree(
 def find_leaves(
     windows: np.ndarray, starts: np.ndarray, norms: np.ndarray, roots: np.ndarray, splits: np.ndarray
 ) -> np.ndarray:
-    """Return int32[n_reads, n_trees]. A row of `splits` is the two children, the feature and the threshold's bits."""
+    """Return the leaf that each read reaches in each tree, as int32[n_reads, n_trees].
+
+    A row of `splits` holds a split's two children, its feature, and the bits of its float32 threshold.
+    """
     n_reads = len(norms)
     leaves = np.empty((n_reads, len(roots)), np.int32)
     counts = np.zeros((-(-n_reads // GROUP), N_BUCKETS, GROUP), np.uint8)
