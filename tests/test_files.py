@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import zipfile
 
 import biom
 import numpy as np
@@ -141,6 +142,23 @@ def test_weight_files(saved, content):
 def test_bad_weight_files(saved, content, message):
     with pytest.raises(ValueError, match=message):
         read_class_weights(saved(content))
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+def test_damage_is_named_whichever_library_decompresses(saved, compress):
+    whole = compress("".join(f">{number}\nACGT\n" for number in range(2000)).encode())
+    assert len(dict(read_sequences(saved(whole)).items())) == 2000
+    for damaged in whole[:-20], whole[:12] + b"\xff" * 40 + whole[52:]:
+        with pytest.raises(ValueError, match="input is truncated or damaged"):
+            list(read_sequences(saved(damaged)).items())
+
+
+def test_an_artifacts_data_is_found_by_name_and_not_by_size(tmp_path):
+    with zipfile.ZipFile(tmp_path / "reads.qza", "w") as archive:
+        archive.writestr("id/metadata.yaml", "type: FeatureData[Sequence]\n")
+        archive.writestr("id/data/notes.txt", "a long note " * 100)
+        archive.writestr("id/data/dna-sequences.fasta", FASTA)
+    assert dict(read_sequences(tmp_path / "reads.qza").items()) == {"007": "ACGTAC", "NA": "GGTT"}
 
 
 def test_an_interrupted_write_keeps_the_old_file(saved):

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import lzma
 import os
 import re
 import secrets
@@ -10,7 +9,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +18,15 @@ from xopen import xopen
 FilePath = str | os.PathLike[str]
 
 COMPRESSED = (".gz", ".bz2", ".xz")
+# The file that holds an artifact's data, by how its semantic type starts. Each kind of sequence has its own name.
+DATA_FILES = {
+    "FeatureData[Taxonomy]": r"taxonomy\.tsv",
+    "FeatureData[": r"[^/]+\.fasta",
+    "FeatureTable[": r"feature-table\.biom",
+    "ImmutableMetadata": r"metadata\.tsv",
+    "TaxonomicClassifier": r"sklearn_pipeline\.tar",
+}
+BUFFER_BYTES = 1 << 17  # so that a decompressor is called seldom
 
 partial_outputs: set[Path] = set()  # A process that ends without unwinding must remove these first.
 
@@ -28,23 +36,50 @@ def open_input(path: FilePath, *semantic_types: str) -> Iterator[io.BufferedRead
     """Open a file, or the data of a QIIME 2 artifact of one of these types, as decompressed bytes."""
     try:
         with contextlib.ExitStack() as stack:
-            file: Any = _artifact_data(path, semantic_types, stack) or stack.enter_context(xopen(path, "rb", threads=0))
-            yield file if hasattr(file, "peek") else io.BufferedReader(file)
+            file = _artifact_data(path, semantic_types, stack) or stack.enter_context(xopen(path, "rb", threads=0))
+            yield file if isinstance(file, io.BufferedReader) else io.BufferedReader(_Decompressed(file), BUFFER_BYTES)
     except UnicodeDecodeError as error:
         raise ValueError(
             f"{path} is not UTF-8 text (it has the byte {error.object[error.start]:#x}). Check that it is the right "
             "file; from a spreadsheet or an editor, save it as UTF-8."
         ) from None
-    except Exception as error:
-        # Each decompressor has its own errors, and xopen chooses among several.
-        broken = isinstance(error, EOFError | zipfile.BadZipFile | zlib.error | lzma.LZMAError)
-        if broken or type(error).__name__ in ("BadGzipFile", "IsalError", "ZstdError"):
-            raise ValueError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from None
-        raise
+    except (EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from None
+
+
+class _Decompressed(io.RawIOBase):
+    """A decompressor's output. Each library has its own errors for damage, and here they all become EOFError."""
+
+    def __init__(self, file: Any) -> None:
+        self.file = file
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self.file.seekable()
+
+    def tell(self) -> int:
+        return self.file.tell()
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._checked(self.file.seek, offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        return self._checked(self.file.readinto, buffer)
+
+    @staticmethod
+    def _checked(operation: Callable[..., int], *arguments: Any) -> int:
+        try:
+            return operation(*arguments)
+        except Exception as error:
+            if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
+                raise  # The machine is at fault, and the file may be whole.
+            raise EOFError(error) from None
 
 
 def _artifact_data(path: FilePath, semantic_types: tuple[str, ...], stack: contextlib.ExitStack) -> IO[bytes] | None:
-    """Open the largest data file of an artifact, or return None if the path is not one."""
+    """Open the data file of an artifact, or return None if the path is not one."""
     if not (os.path.isfile(path) and (str(path).endswith(".qza") or zipfile.is_zipfile(path))):
         return None
     archive = stack.enter_context(zipfile.ZipFile(path))
@@ -57,10 +92,11 @@ def _artifact_data(path: FilePath, semantic_types: tuple[str, ...], stack: conte
     kind = found[1] + (f"{found[2]}]" if found[2] else "") if found else "file of no type"
     if kind not in semantic_types:
         raise ValueError(f"{path} is a {kind}, where a {semantic_types[0]} is needed. Check the order of the files.")
-    members = [member for member in archive.infolist() if re.fullmatch(r"[^/]+/data/.+", member.filename)]
-    if not members:
-        raise zipfile.BadZipFile("it holds no data")
-    return stack.enter_context(archive.open(max(members, key=lambda member: member.file_size)))
+    pattern = next(pattern for start, pattern in DATA_FILES.items() if kind.startswith(start))
+    members = [name for name in archive.namelist() if re.fullmatch(f"[^/]+/data/{pattern}", name)]
+    if len(members) != 1:
+        raise zipfile.BadZipFile(f"it holds {'several data files' if members else 'no data'}")
+    return stack.enter_context(archive.open(members[0]))
 
 
 @contextlib.contextmanager

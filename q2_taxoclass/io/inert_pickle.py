@@ -18,7 +18,7 @@ from q2_taxoclass.core.taxonomy import MAX_TAXA
 ARRAY_WRAPPERS = {f"{package}joblib.numpy_pickle.NumpyArrayWrapper" for package in ("", "sklearn.externals.")}
 NUMPY = {f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("scalar", "_reconstruct")}
 NUMPY |= {"numpy.dtype", "numpy.ndarray", "numpy.float32", "numpy.float64", "_codecs.encode"}
-CHUNK_BYTES = 1 << 21
+CHUNK_BYTES = 1 << 21  # read at a time, so that a dense matrix of gigabytes is never in memory
 
 
 class ForeignPickle(ValueError):

@@ -16,7 +16,7 @@ def read_classifier(path: FilePath, name: object = None) -> Classifier:
     name = name or path
     with open_input(path, "TaxonomicClassifier") as file:
         if file.peek(len(MAGIC)).startswith(MAGIC):
-            on_disk = isinstance(file, io.BufferedReader) and file.seekable() and os.path.isfile(path)
+            on_disk = isinstance(file.raw, io.FileIO) and file.seekable() and os.path.isfile(path)
             return read_model(file if on_disk else io.BytesIO(file.read()), name)
         return _read_tar(file, name)
 

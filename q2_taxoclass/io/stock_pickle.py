@@ -27,6 +27,7 @@ VECTORIZERS = {
 }
 MODELS = {"sklearn.naive_bayes.MultinomialNB", "q2_feature_classifier.custom.LowMemoryMultinomialNB"}
 ALLOWED = {"sklearn.pipeline.Pipeline", ENVELOPE, *VECTORIZERS, *MODELS}
+# q2-feature-classifier's settings of the vectorizer. Any others would give k-mer counts that we do not compute.
 FEATURES = {"analyzer": "char_wb", "alternate_sign": False, "binary": False, "lowercase": True, "norm": "l2"}
 
 
@@ -79,6 +80,7 @@ def _convert(vectorizer: dict[str, Any], fitted: dict[str, Any], version: str) -
     if np.ptp(prior) > 1e-9 * prior.max():
         weights = np.bincount(taxa[taxa >= 0], prior[taxa >= 0])
         weights = np.maximum(weights, weights[weights > 0].min()) / weights.sum()  # A weight of 0 stays callable.
+    # scikit-learn raises a smaller alpha to 1e-10.
     settings = NaiveBayes(alpha=max(fitted["alpha"], 1e-10), kmer_size=k).checked_settings()
     del settings["n_jobs"]
     summary = {
