@@ -4,7 +4,32 @@ Names are imported on first use, because QIIME 2 imports every plugin at every s
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # Editors and mypy read these lines. A test keeps them in step with _HOMES.
+    from q2_taxoclass.abundance.class_weights import generate_class_weights as generate_class_weights
+    from q2_taxoclass.api import classify as classify
+    from q2_taxoclass.api import extract_reads as extract_reads
+    from q2_taxoclass.api import load_model as load_model
+    from q2_taxoclass.api import save_model as save_model
+    from q2_taxoclass.api_abundance import estimate_abundance as estimate_abundance
+    from q2_taxoclass.api_evaluation import cross_validate as cross_validate
+    from q2_taxoclass.api_evaluation import evaluate_classification as evaluate_classification
+    from q2_taxoclass.estimators import CNNClassifier as CNNClassifier
+    from q2_taxoclass.estimators import ConsensusClassifier as ConsensusClassifier
+    from q2_taxoclass.estimators import NaiveBayesClassifier as NaiveBayesClassifier
+    from q2_taxoclass.estimators import NeighborsClassifier as NeighborsClassifier
+    from q2_taxoclass.estimators import PerfectClassifier as PerfectClassifier
+    from q2_taxoclass.estimators import RandomForestClassifier as RandomForestClassifier
+    from q2_taxoclass.estimators import RecurrentClassifier as RecurrentClassifier
+    from q2_taxoclass.io.candidates import read_candidates as read_candidates
+    from q2_taxoclass.io.feature_tables import read_samples as read_samples
+    from q2_taxoclass.io.references import read_reference as read_reference
+    from q2_taxoclass.io.sample_files import read_sample_files as read_sample_files
+    from q2_taxoclass.io.sequences import read_sequences as read_sequences
+    from q2_taxoclass.io.taxonomy import read_expected_taxonomy as read_expected_taxonomy
+    from q2_taxoclass.io.taxonomy import read_taxonomy as read_taxonomy
+    from q2_taxoclass.io.weights import read_class_weights as read_class_weights
 
 __version__ = "0.2.0"
 
@@ -19,10 +44,9 @@ _HOMES = {
         "RandomForestClassifier",
     ],
     "abundance.class_weights": ["generate_class_weights"],
-    "abundance.estimate": ["estimate_abundance"],
+    "api_abundance": ["estimate_abundance"],
     "api": ["classify", "extract_reads", "load_model", "save_model"],
-    "evaluation.api": ["cross_validate"],
-    "evaluation.comparison": ["evaluate_classification"],
+    "api_evaluation": ["cross_validate", "evaluate_classification"],
     "io.candidates": ["read_candidates"],
     "io.feature_tables": ["read_samples"],
     "io.references": ["read_reference"],

@@ -1,15 +1,21 @@
-"""Each classifier as a scikit-learn estimator: `NaiveBayes` becomes `NaiveBayesClassifier`, and so on."""
+"""Each classifier as a scikit-learn estimator: `NaiveBayes` is `NaiveBayesClassifier` here, and so on."""
 
 import inspect
 import textwrap
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
+from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP
+from q2_taxoclass.classifiers.consensus import Consensus
+from q2_taxoclass.classifiers.forest import RandomForest
+from q2_taxoclass.classifiers.naive_bayes import NaiveBayes
+from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
+from q2_taxoclass.classifiers.neural.estimator import CNN, Recurrent
+from q2_taxoclass.classifiers.perfect import Perfect
 from q2_taxoclass.core.parameters import parameters_of
 from q2_taxoclass.core.sequences import encoded, has_ids
 from q2_taxoclass.core.taxonomy import label_key
@@ -50,16 +56,52 @@ class Estimator(ClassifierMixin, BaseEstimator, Classifier):
         return hasattr(self, "model_")
 
 
-def _estimator(classifier: type[Classifier]) -> type[Estimator]:
+ESTIMATORS: dict[str, type[Estimator]] = {}  # by method, such as 'naive-bayes'
+SomeEstimator = TypeVar("SomeEstimator", bound=Estimator)
+
+
+def _register(estimator: type[SomeEstimator]) -> type[SomeEstimator]:
+    """Enter an estimator in ESTIMATORS, and give it its classifier's help text and a list of its parameters."""
+    classifier = estimator.__bases__[0]
     entries = {"class_weight : mapping of labels to numbers, optional": CLASS_WEIGHT_HELP}
     for name, declared in parameters_of(classifier).items():
         entries[f"{name} : {declared.allowed}, default={declared.default!r}"] = declared.help
     listing = "\n".join(f"{head}\n{textwrap.indent(textwrap.fill(text), '    ')}" for head, text in entries.items())
-    docstring = f"{inspect.getdoc(classifier)}\n\nParameters\n----------\n{listing}\n"
-    return type(
-        f"{classifier.__name__}Classifier", (classifier, Estimator), {"__doc__": docstring, "__module__": __name__}
-    )
+    estimator.__doc__ = f"{inspect.getdoc(classifier)}\n\nParameters\n----------\n{listing}\n"
+    ESTIMATORS[estimator.method] = estimator
+    return estimator
 
 
-ESTIMATORS = {method: _estimator(classifier) for method, classifier in CLASSIFIERS.items()}
-globals().update({estimator.__name__: estimator for estimator in ESTIMATORS.values()})
+@_register
+class NeighborsClassifier(Neighbors, Estimator):
+    """Names a read from its nearest references. This is the recommended classifier."""
+
+
+@_register
+class NaiveBayesClassifier(NaiveBayes, Estimator):
+    """The k-mer naive Bayes classifier of q2-feature-classifier."""
+
+
+@_register
+class ConsensusClassifier(Consensus, Estimator):
+    """Names a read by the consensus of the references that it aligns to."""
+
+
+@_register
+class RandomForestClassifier(RandomForest, Estimator):
+    """A random forest on k-mer counts."""
+
+
+@_register
+class CNNClassifier(CNN, Estimator):
+    """A convolutional neural network. It needs the `neural` extra."""
+
+
+@_register
+class RecurrentClassifier(Recurrent, Estimator):
+    """A recurrent neural network. It needs the `neural` extra."""
+
+
+@_register
+class PerfectClassifier(Perfect, Estimator):
+    """Looks reads up in the reference, to show the best that any classifier could do."""

@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 from scipy import sparse
 
 from q2_taxoclass import NaiveBayesClassifier, cross_validate, generate_class_weights, read_candidates
-from q2_taxoclass.abundance.class_weights import pool_counts
+from q2_taxoclass.abundance.class_weights import MIN_SHARE, pool_counts
 from q2_taxoclass.abundance.settings import WeightSettings
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.evaluation import folds
@@ -33,9 +33,12 @@ def test_class_weights(counts, settings, weights):
     assert pool_counts(sparse.csr_array(counts), WeightSettings(**settings)) == pytest.approx(weights, rel=1e-9)
 
 
-def test_generated_weights_pool_each_features_best_taxon(caplog):
+def test_generated_weights_share_each_features_reads_among_its_probable_taxa(caplog):
     classifier = NaiveBayesClassifier().fit(REFERENCE, TAXONOMY)
-    pooled = SAMPLES.sum().groupby(classifier.predict(READS)).sum().reindex(classifier.classes_, fill_value=0)
+    shares = classifier.predict_proba(READS)
+    shares[shares < MIN_SHARE * shares.max(axis=1, keepdims=True)] = 0
+    assert (np.count_nonzero(shares, axis=1) > 1).any()
+    pooled = SAMPLES.sum()[list(READS)].to_numpy() @ (shares / shares.sum(axis=1, keepdims=True))
     weights = generate_class_weights(SAMPLES, classifier, READS, unobserved_weight=0)
     np.testing.assert_allclose(weights, pooled / pooled.sum())
     by_sequence = SAMPLES.rename(columns=READS).assign(**{random_reads(1, 150)[0]: 5})
@@ -47,12 +50,15 @@ def test_generated_weights_pool_each_features_best_taxon(caplog):
         generate_class_weights(SAMPLES, classifier, REFERENCE)
 
 
-def test_dealing_carries_over_and_skips_a_place():
-    assert folds.deal(sparse.csr_array([[7], [5]]), np.zeros(3, int)).toarray().tolist() == [[3, 2, 2], [2, 1, 2]]
+def test_the_rotation_of_reads_carries_over_and_skips_a_place():
+    assert folds.distribute_reads(sparse.csr_array([[7], [5]]), np.zeros(3, int)).toarray().tolist() == [
+        [3, 2, 2],
+        [2, 1, 2],
+    ]
 
 
 @given(st.integers(0, 999))
-def test_dealing_matches_dealing_one_read_at_a_time(seed):
+def test_distributing_reads_matches_placing_one_read_at_a_time(seed):
     rng = np.random.default_rng(seed)
     taxa, counts = rng.permutation([0, 1, 1, 2, 2, 2, 2]), rng.poisson(rng.uniform(0, 9, (4, 3)))
     expected = np.zeros((4, 7))
@@ -63,7 +69,7 @@ def test_dealing_matches_dealing_one_read_at_a_time(seed):
                 expected[sample, members[turn % len(members)]] += 1
                 turn += 1
             turn += n_reads > 0
-    np.testing.assert_array_equal(folds.deal(sparse.csr_array(counts), taxa).toarray(), expected)
+    np.testing.assert_array_equal(folds.distribute_reads(sparse.csr_array(counts), taxa).toarray(), expected)
 
 
 def test_remapping_prefers_the_taxon_then_its_anchor_then_the_first_member():

@@ -27,11 +27,35 @@ def test_the_worked_example():
         | {"precision": 0.8125, "recall": 0.65, "f_measure": 0.722222, "mcc": 0.559259}
         | {"overclassified": 0.05, "underclassified": 0.2, "tar": 0.4, "tdr": 0.4, "bray_curtis": 0.35}
         | {"unweighted_precision": 0.5, "unweighted_recall": 0.4, "unweighted_f_measure": 0.444444}
-        | {"unweighted_mcc": 0.4},
+        | {"unweighted_mcc": 0.4, "name_f_measure": 2 * 50 / (50 + 10 + 80)},
         abs=1e-6,
     )
     top = score(WORKED, rank=1)
     assert [top[name] for name in ("precision", "recall", "f_measure", "mcc", "tar", "tdr")] == pytest.approx([1] * 6)
+
+
+@pytest.mark.parametrize(
+    ("truth", "known", "call", "f_measure"),
+    [
+        ("f__R;g__Ruminococcus_E", "f__R;g__Ruminococcus_E", "f__R; g__Ruminococcus_E", 1),
+        ("f__R;g__Ruminococcus_E", "f__R;g__Ruminococcus_E", "f__R;g__Ruminococcus", 2 / 4),  # wrong, and not shallow
+        ("f__R;g__Ruminococcus", "f__R;g__Ruminococcus", "f__R;g__Ruminococcus_E", 2 / 4),
+        ("f__R;g__X", "f__R;g__X", "f__S;g__X", 2 / 4),
+        *(("f__R;g__X", "f__R;g__X", call, 2 / 3) for call in ["f__R", "f__R;g__", "f__S;uncultured", "Unassigned"]),
+        ("f__R;g__", "f__R;g__", "f__R;g__X", 1),  # Without a true name, the read is not judged.
+        ("f__R;g__X", "f__R", "f__R", 1),  # The training fold lacks the genus.
+        ("f__R;g__X", "f__R", "f__R;g__Y", 2 / 3),
+        ("f__R;g__X", "f__R", "f__R;g__X", 1),  # An in-sample candidate cannot score over 1.
+    ],
+)
+def test_the_f_of_real_names_beside_one_right_call(truth, known, call, f_measure):
+    truths, expected, observed = (np.array(["f__A;g__B", label], object) for label in (truth, known, call))
+    table = metrics.sample_metrics(expected, observed, sparse.csr_array([[1.0, 1.0]]), 2, truths)
+    assert table["name_f_measure"].iloc[-1] == pytest.approx(f_measure)
+
+
+def test_the_f_of_real_names_is_missing_where_no_read_has_one():
+    assert np.isnan(score([("A;s__", "A;x", 1)])["name_f_measure"])
 
 
 def test_composition_metrics():

@@ -44,12 +44,6 @@ class Abundance:
         counts = counts.loc[sorted(counts.index, key=lambda label: (label == UNASSIGNED, label))].rename_axis("Taxon")
         return cls(counts, pd.concat([part.samples for part in parts if len(part.samples)]), parts[0].ranks)
 
-    def report(self) -> str:
-        """Return the report as one self-contained HTML page."""
-        from q2_taxoclass.reports.abundance import abundance_page
-
-        return abundance_page(self)
-
     def write_table(self, file: IO[bytes]) -> None:
         file.write(self.counts.rename(index=as_text, columns=as_text).to_csv(sep="\t").encode())
 
@@ -63,26 +57,7 @@ class Abundance:
 
 
 def estimate_abundance(samples: Any, classifier: Classifier, class_weight: Any = None, **settings: Any) -> Abundance:
-    """Count the reads of each taxon in each sample. A sample's clear reads settle its doubtful ones.
-
-    Parameters
-    ----------
-    samples : mapping of sample names to their reads, such as the result of `read_sample_files`
-        A sample's reads are a list or mapping of sequences, the result of `read_sequences`, or a list of such results.
-    classifier : a fitted classifier. Neighbors is the one that knows sequencing errors and chimeras.
-    class_weight : mapping of labels to numbers, optional
-        Replaces the classifier's own weights.
-    **settings
-        `confidence` and `n_jobs`.
-
-    Examples
-    --------
-    >>> from q2_taxoclass import NeighborsClassifier, read_sequences, read_taxonomy
-    >>> from q2_taxoclass.example_data import READS, REFERENCE, TAXONOMY
-    >>> classifier = NeighborsClassifier().fit(read_sequences(REFERENCE), read_taxonomy(TAXONOMY))
-    >>> estimate_abundance({"junk": ["AT" * 100] * 3, "empty": []}, classifier).counts.to_dict()
-    {'junk': {'Unassigned': 3}, 'empty': {'Unassigned': 0}}
-    """
+    """Count the reads of each taxon in each sample. `q2_taxoclass.estimate_abundance` describes the arguments."""
     if not has_ids(samples) or isinstance(samples, SequenceFile):
         raise TypeError("samples must map each sample's name to its reads, as a dict or read_sample_files() does.")
     if not len(samples):

@@ -66,7 +66,7 @@ class Parameter:
                 value = _TRUTH.get(text, value)
             elif text == "none" and self.default is None:
                 value = None
-            # 1.000 may be one or a thousand.
+            # A whole number written as 1.000 may mean one or a thousand, so it stays text and is refused.
             elif not (self.kind is str or (self.kind is int and re.fullmatch(r"\d+\.\d{3}", text))):
                 with contextlib.suppress(ValueError):
                     value = int(text) if text.isdigit() else float(text)

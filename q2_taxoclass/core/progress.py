@@ -10,8 +10,8 @@ from tqdm import tqdm
 
 logger = logging.getLogger("q2_taxoclass")
 
-BAR_DELAY = 1  # seconds before a bar appears
-LOG_INTERVAL = 10  # seconds between lines
+BAR_DELAY = 1  # seconds before a bar appears, so that quick steps do not flicker
+LOG_INTERVAL = 10  # seconds between lines, which keeps the log of an hour's run to a few pages
 
 
 @contextlib.contextmanager

@@ -34,7 +34,7 @@ def thread_map(
     try:
         for task in tasks:
             running.append(pool.submit(work, task))
-            if len(running) > 2 * n_threads:
+            if len(running) > 2 * n_threads:  # Each thread has a task waiting, and memory stays bounded.
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

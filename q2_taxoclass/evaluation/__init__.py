@@ -1,1 +1,1 @@
-"""The evaluation of Ziemski et al. (2021): folds, simulated samples, metrics, statistics and the report."""
+"""The evaluation of Ziemski et al. (2021): folds, simulated samples, metrics and statistics."""

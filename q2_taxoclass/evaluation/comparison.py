@@ -1,7 +1,7 @@
 """Scoring one or more classifications of reads whose origin is known, as in a mock community."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from scipy import sparse
 from q2_taxoclass.abundance.samples import Samples
 from q2_taxoclass.core.resolution import common_ancestor
 from q2_taxoclass.core.sequences import has_ids
-from q2_taxoclass.core.taxonomy import UNASSIGNED, split_ranks
+from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, split_ranks
+from q2_taxoclass.core.wording import counted
 from q2_taxoclass.evaluation.metrics import cut_labels
 from q2_taxoclass.evaluation.study import Study, collate, score_calls
+from q2_taxoclass.io.rank_table import rank_titles
 
 LEFT_OUT = "other"
 EXPECTED, OBSERVED = "expected", "observed"
@@ -30,24 +32,9 @@ class Comparison(Study):
 
     composition: pd.DataFrame
 
-    def report(self) -> str:
-        """Return the report as one self-contained HTML page."""
-        from q2_taxoclass.reports.comparison import comparison_page
-
-        return comparison_page(self)
-
 
 def evaluate_classification(expected: Any, observed: Any, samples: Any = None) -> Comparison:
-    """Score observed lineages against expected ones, as for a mock community.
-
-    Parameters
-    ----------
-    expected : mapping of feature IDs to a label, or to a list of labels
-        With several, any of them or their common ancestor is right. Features expected to be 'other' are left out.
-    observed : mapping of feature IDs to labels, or a dict of several such mappings by name
-    samples : biom.Table, or pandas.DataFrame with a row for each sample, optional
-        Without it, the features form one sample in which each counts equally.
-    """
+    """Score observed lineages. `q2_taxoclass.evaluate_classification` describes the arguments."""
     choices: dict[Any, list[Any]] = {}
     for feature, labels in expected.items():  # A Series may repeat an ID.
         listed = labels if isinstance(labels, list | tuple | set) else [labels]
@@ -66,14 +53,17 @@ def evaluate_classification(expected: Any, observed: Any, samples: Any = None) -
     if not len(rows):
         raise ValueError(f"Every feature is expected to be {LEFT_OUT!r}, so there is nothing to score.")
     lineages = [list(dict.fromkeys(map(split_ranks, choices[feature]))) for feature in features]
-    n_ranks = max(1, *(len(names) for some in lineages for names in some))
-    notes = [
-        f"Scored {len(kept):,} features in {len(rows):,} samples.",
-        f"Left out {len(table.features) - len(kept):,} features that are expected to be {LEFT_OUT!r}, with "
-        f"{1 - counts.sum() / table.counts.sum():.1%} of the reads.",
-    ]
+    ranks = rank_titles(Taxonomy(sorted({_label(names) for some in lineages for names in some}), ";"))
+    n_ranks = len(ranks)
+    notes = [f"Scored {counted(len(kept), 'feature')} in {counted(len(rows), 'sample')}."]
+    if n_left_out := len(table.features) - len(kept):
+        share = 1 - counts.sum() / table.counts.sum()
+        notes.append(f"Left out {counted(n_left_out, 'feature')} labelled {LEFT_OUT!r}, with {share:.1%} of the reads.")
     if n_ambiguous := sum(len(some) > 1 for some in lineages):
-        notes.append(f"{n_ambiguous:,} features have several expected labels: any, or their common ancestor, is right.")
+        notes.append(
+            f"Several labels are expected for {counted(n_ambiguous, 'feature')}. Any of them, or their common "
+            "ancestor, is right."
+        )
 
     parts, labelled = [], {EXPECTED: np.array([_label(common_ancestor(some)) for some in lineages], object)}
     for name, calls in named.items():
@@ -83,7 +73,7 @@ def evaluate_classification(expected: Any, observed: Any, samples: Any = None) -
         study = score_calls(wanted, {np.nan: labelled[name]}, counts[rows], [table.ids[i] for i in rows], n_ranks)
         parts.append(study.named(name, 1, notes))
     shares = counts[rows].T @ (1 / counts[rows].sum(axis=1)) / len(rows)
-    return Comparison(**vars(collate(parts)), composition=_composition(labelled, shares, n_ranks))
+    return Comparison(**vars(replace(collate(parts), ranks=ranks)), composition=_composition(labelled, shares, n_ranks))
 
 
 def name_classifications(names: Sequence[str], classifications: Sequence[Any]) -> dict[str, Any]:

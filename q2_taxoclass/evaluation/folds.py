@@ -14,9 +14,10 @@ from q2_taxoclass.core.taxonomy import Taxonomy
 
 
 def find_anchors(reference: Reference, n_folds: int, n_jobs: int | str) -> np.ndarray | None:
-    """Return the anchor of each taxon's stratum: itself if it can be in every fold, and else the nearest that can.
+    """Group the taxa into strata, each of which has enough sequences to be in every fold.
 
-    None means that the reference has too few such taxa to form strata.
+    Return each taxon's anchor, the taxon that its stratum is built around. A taxon with a sequence for every fold is
+    its own anchor, and a rarer one takes the anchor that its sequences resemble most. None means too few anchors.
     """
     is_anchor = reference.sizes >= n_folds
     anchors = np.flatnonzero(is_anchor)
@@ -25,12 +26,16 @@ def find_anchors(reference: Reference, n_folds: int, n_jobs: int | str) -> np.nd
     anchor_of = np.arange(len(is_anchor))
     rare = np.flatnonzero(~is_anchor[reference.taxa])
     if len(rare):
-        voter = NaiveBayes(n_jobs=n_jobs).fit_reference(reference.subset(np.flatnonzero(is_anchor[reference.taxa])))
+        classifier = NaiveBayes(n_jobs=n_jobs).fit_reference(
+            reference.subset(np.flatnonzero(is_anchor[reference.taxa]))
+        )
         uniform = np.zeros(len(anchors))
-        # The screen is bypassed, because every sequence must vote, however novel it is.
+        # The screen is bypassed, because every rare sequence needs a nearest anchor, however novel it is.
         batches = (reference.sequences.take(part) for part in np.array_split(rare, 1 + len(rare) // READS_PER_BATCH))
-        taxonomy = voter.model.taxonomy
-        choices, votes = np.hstack([voter.scorer.posterior(one, uniform).support(taxonomy).cut(0) for one in batches])
+        taxonomy = classifier.model.taxonomy
+        choices, votes = np.hstack(
+            [classifier.scorer.posterior(one, uniform).support(taxonomy).cut(0) for one in batches]
+        )
         totals = sparse.csr_array((votes, (reference.taxa[rare], choices.astype(int))), (len(is_anchor), len(anchors)))
         anchor_of[~is_anchor] = anchors[np.ravel(totals.argmax(axis=1))[~is_anchor]]
     return anchor_of
@@ -53,25 +58,25 @@ def remap(anchor_of: np.ndarray, available: np.ndarray) -> np.ndarray:
     return np.select([available, available[anchor_of]], [taxa, anchor_of], first[anchor_of])
 
 
-def deal(counts: sparse.csr_array, taxa: np.ndarray) -> sparse.csr_array:
-    """Deal each sample's reads of each taxon to the sequences of that taxon, in turn. Return samples x sequences.
+def distribute_reads(counts: sparse.csr_array, taxa: np.ndarray) -> sparse.csr_array:
+    """Share each sample's reads of a taxon evenly among that taxon's sequences. Return samples x sequences.
 
-    `taxa` has the taxon of each sequence. A taxon's turn carries over between samples and skips one place after each,
-    as it does in the paper's code.
+    `taxa` has the taxon of each sequence. Reads go to a taxon's sequences one by one, in rotation. The rotation goes
+    on from one sample to the next, and skips one sequence in between, as it does in the paper's code.
     """
     sizes = np.bincount(taxa, minlength=counts.shape[1])
     members, first = np.argsort(taxa, kind="stable"), offsets_of(sizes)
-    turn = np.zeros(len(sizes), np.int64)
+    next_place = np.zeros(len(sizes), np.int64)
     rows = []
     for sample in range(counts.shape[0]):
         entries = slice(*counts.indptr[sample : sample + 2])
         present, reads = counts.indices[entries], counts.data[entries].astype(np.int64)
         size = sizes[present]
         owner, place = ranges(np.zeros_like(size), np.minimum(reads, size))
-        dealt = (reads // size)[owner] + (place < (reads % size)[owner])
-        sequences = members[first[present][owner] + (turn[present][owner] + place) % size[owner]]
-        rows.append(sparse.csr_array((dealt.astype(float), (np.zeros_like(dealt), sequences)), (1, len(taxa))))
-        turn[present] += reads + 1
+        shares = (reads // size)[owner] + (place < (reads % size)[owner])
+        sequences = members[first[present][owner] + (next_place[present][owner] + place) % size[owner]]
+        rows.append(sparse.csr_array((shares.astype(float), (np.zeros_like(shares), sequences)), (1, len(taxa))))
+        next_place[present] += reads + 1
     return sparse.vstack(rows, format="csr")
 
 

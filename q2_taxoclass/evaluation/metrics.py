@@ -13,7 +13,7 @@ from q2_taxoclass.core.taxonomy import UNASSIGNED, split_ranks
 NO_CALL = {UNASSIGNED, "Unclassified", "No blast hit", "other"}
 METRICS = ["precision", "recall", "f_measure", "mcc", "overclassified", "underclassified", "tar", "tdr", "bray_curtis"]
 METRICS += ["name_f_measure"]
-N_BINS = 10
+N_BINS = 10  # of confidence, for calibration: each is 0.1 wide
 
 
 def cut_labels(labels: Iterable[str], rank: int) -> np.ndarray:
@@ -50,7 +50,10 @@ def sample_metrics(
 
 
 def _outcomes(expected: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    """Return bool[n, 3]: right, under-classified, over-classified. Prefixes are of characters, as in the paper."""
+    """Return a row for each call: whether it is right, whether it stops too early, and whether it goes too deep.
+
+    As in the paper, labels are compared character by character, so 's__' stops short of 's__coli'.
+    """
     return np.array(
         [
             (o == e, o != e and (e.startswith(o) or o in NO_CALL), o != e and (o.startswith(e) or e == UNASSIGNED))
@@ -60,7 +63,7 @@ def _outcomes(expected: np.ndarray, observed: np.ndarray) -> np.ndarray:
 
 
 def name_outcomes(truth: np.ndarray, expected: np.ndarray, observed: np.ndarray, rank: int) -> np.ndarray:
-    """Return bool[n, 3] for the real names at one rank: right, wrong, and whether the reference has the right name.
+    """Return a row for each call: whether its name at this rank is right, is wrong, and could have been right.
 
     `expected` is the part of the true lineage that the reference has. Only sequences whose true lineage has a real
     name at the rank are judged. A call that gives no real name there is neither right nor wrong.
@@ -71,7 +74,8 @@ def name_outcomes(truth: np.ndarray, expected: np.ndarray, observed: np.ndarray,
         if len(true) >= rank and is_real_name(true[rank - 1]):
             is_named = len(called) >= rank and is_real_name(called[rank - 1])
             is_right = is_named and called[:rank] == true[:rank]
-            row[:] = is_right, is_named and not is_right, len(known) >= rank
+            # An in-sample candidate can be right about a name that the training fold lacks.
+            row[:] = is_right, is_named and not is_right, is_right or len(known) >= rank
     return outcomes
 
 

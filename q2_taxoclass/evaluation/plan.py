@@ -19,13 +19,15 @@ from q2_taxoclass.core.screen import Screen
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.core.weights import match_weights
+from q2_taxoclass.core.wording import counted
 from q2_taxoclass.evaluation import folds
 from q2_taxoclass.evaluation.candidates import Candidate, parse_candidates
 from q2_taxoclass.evaluation.settings import StudySettings
 
 logger = logging.getLogger(__name__)
 
-MAX_LEFT_OUT = 0.5  # of the samples' reads. The report says how many were.
+# If more of the samples' reads than this get no taxon, the samples and the reference are probably of different regions.
+MAX_LEFT_OUT = 0.5
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,9 @@ class Plan:
         if self.sample_ids:
             rows = np.flatnonzero(self.fold_of_sample == number)
             sample_ids = [self.sample_ids[row] for row in rows]
-            abundances = folds.deal(samples.sum_columns(self.counts[rows], target, len(taxonomy)), taxa[test])
+            abundances = folds.distribute_reads(
+                samples.sum_columns(self.counts[rows], target, len(taxonomy)), taxa[test]
+            )
         else:
             shares = np.bincount(target, self.ready_weights, len(taxonomy)) if len(self.ready_weights) else test_sizes
             sample_ids = [f"fold-{number + 1}"]
@@ -163,7 +167,8 @@ def _count_taxa(
     if left_out := table.counts.sum() - counts.sum():
         reference.repairs.append(f"Left out {left_out:,.0f} of the samples' reads, which get no taxon.")
     if len(rows) < len(table.ids):
-        reference.repairs.append(f"Left out {len(table.ids) - len(rows):,} samples that have no reads with a taxon.")
+        empty = counted(len(table.ids) - len(rows), "sample")
+        reference.repairs.append(f"Left out {empty} in which no read gets a taxon.")
     return [table.ids[row] for row in rows], counts[rows]
 
 

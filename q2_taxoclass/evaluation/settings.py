@@ -6,7 +6,8 @@ from q2_taxoclass.abundance.settings import PoolingSettings
 from q2_taxoclass.classifiers.reference_settings import ReferenceSettings
 from q2_taxoclass.core.parameters import parameter, random_state_parameter
 
-CONFIDENCES = (0.5, 0.7, 0.95)
+ADVISED_CONFIDENCE = 0.7  # the default of `classify`, at which the report compares the candidates
+CONFIDENCES = (0.5, ADVISED_CONFIDENCE, 0.95)  # those at which Ziemski et al. scored their networks
 ABUNDANCES_HELP = "Abundances of the features. Without them, every feature counts equally."
 STUDY_HELP = {
     "samples": (
@@ -21,7 +22,7 @@ STUDY_HELP = {
         "confidence_rule or any parameter of a fit action. By default: naive Bayes, neighbors and the perfect "
         "classifiers, each uniform and weighted."
     ),
-    "confidences": ("Thresholds at which every candidate is scored."),
+    "confidences": "Thresholds at which every candidate is scored. The report ranks them at the one nearest to 0.7.",
 }
 
 

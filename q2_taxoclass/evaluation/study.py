@@ -5,7 +5,7 @@ import json
 import logging
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import IO, Any
 
@@ -15,14 +15,17 @@ import pandas as pd
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.core.parameters import Parameter, parameters_of
 from q2_taxoclass.core.scoring import Scoring
+from q2_taxoclass.core.wording import counted
 from q2_taxoclass.evaluation import metrics, statistics
 from q2_taxoclass.evaluation.candidates import Candidate
 from q2_taxoclass.evaluation.folds import Fold
 from q2_taxoclass.evaluation.plan import Plan
+from q2_taxoclass.evaluation.settings import ADVISED_CONFIDENCE
+from q2_taxoclass.io.rank_table import rank_titles
 
 logger = logging.getLogger(__name__)
 
-CONFIDENCE = Parameter("Each confidence", 0.7, "", float, low=0, high=1)
+CONFIDENCE = Parameter("Each confidence", ADVISED_CONFIDENCE, "", float, low=0, high=1)
 TABLES = ("scores", "calibration", "errors", "jobs")
 
 
@@ -37,6 +40,7 @@ class Study:
     errors : the reads of each wrong call at the deepest rank
     jobs : each candidate's settings and times in each fold
     notes : sentences about the inputs
+    ranks : the names of the ranks, from the top of the lineage down
     """
 
     scores: pd.DataFrame
@@ -44,6 +48,7 @@ class Study:
     errors: pd.DataFrame
     jobs: pd.DataFrame
     notes: list[str]
+    ranks: list[str] = field(default_factory=list, kw_only=True)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -56,12 +61,6 @@ class Study:
         baselines = [job["candidate"] for job in self.jobs.to_dict("records") if job["method"] == "naive-bayes"]
         return statistics.significance(self.scores, baselines)
 
-    def report(self) -> str:
-        """Return the report as one self-contained HTML page."""
-        from q2_taxoclass.reports.study import study_page
-
-        return study_page(self)
-
     def named(self, candidate: str, fold: int, notes: list[str]) -> "Study":
         """Return these results with the candidate and the fold as the first columns of every table."""
         tables = {name: getattr(self, name).reset_index(drop=True) for name in TABLES}
@@ -69,18 +68,21 @@ class Study:
             name: pd.DataFrame({"candidate": candidate, "fold": fold}, one.index).join(one)
             for name, one in tables.items()
         }
-        return Study(**keyed, notes=notes)
+        return Study(**keyed, notes=notes, ranks=self.ranks)
 
     def write_scores(self, file: IO[bytes]) -> None:
         file.write(self.scores.to_csv(sep="\t", index=False, float_format="%.10g").encode())
 
     def write(self, file: IO[str]) -> None:
-        json.dump({name: getattr(self, name).to_dict("list") for name in TABLES} | {"notes": self.notes}, file)
+        tables = {name: getattr(self, name).to_dict("list") for name in TABLES}
+        json.dump(tables | {"notes": self.notes, "ranks": self.ranks}, file)
 
     @classmethod
     def read(cls, file: IO[str]) -> "Study":
         stored = json.load(file)
-        return cls(**{name: pd.DataFrame(stored[name]) for name in TABLES}, notes=stored["notes"])
+        return cls(
+            **{name: pd.DataFrame(stored[name]) for name in TABLES}, notes=stored["notes"], ranks=stored["ranks"]
+        )
 
 
 def check_confidences(confidences: Iterable[float]) -> list[float]:
@@ -108,7 +110,8 @@ def run_job(plan: Plan, number: int, candidate: Candidate, confidences: Sequence
         "fit_seconds": fit_seconds,
     }
     jobs = pd.DataFrame([job]).join(study.jobs)
-    return dataclasses.replace(study, jobs=jobs).named(candidate.name, number + 1, _notes(plan))
+    study = dataclasses.replace(study, jobs=jobs, ranks=rank_titles(plan.reference.taxonomy))
+    return study.named(candidate.name, number + 1, _notes(plan))
 
 
 def score_fold(
@@ -126,6 +129,7 @@ def score_fold(
     job = pd.DataFrame([{"classify_seconds": time.perf_counter() - start, "classified": len(fold.test)}])
     labels, reads = scoring.taxonomy.labels, fold.abundances.sum(axis=0)
     calls = {level: labels[np.concatenate([one[rule].cut(level)[0] for one in supports])] for level in confidences}
+    # The bottom-up rule gives the most probable name at every rank, which is what calibration is measured on.
     nodes, mass = map(np.concatenate, zip(*(one["bottom-up"] for one in supports), strict=True))
     bins = [
         metrics.calibration_bins(fold.expected[some], labels[nodes[some, i]], mass[some, i], reads[some], i + 1)
@@ -156,14 +160,16 @@ def score_calls(
 
 
 def collate(parts: Sequence[Study]) -> Study:
+    """Join the results of several jobs, in order."""
     tables = {}
     for name in TABLES:
         frames = [getattr(part, name) for part in parts]
         tables[name] = pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
-    return Study(**tables, notes=parts[0].notes)
+    return Study(**tables, notes=parts[0].notes, ranks=parts[0].ranks)
 
 
 def fit_candidate(plan: Plan, fold: Fold, candidate: Candidate, n_jobs: int | str) -> Classifier:
+    """Fit a candidate to the fold's training sequences, or to the whole reference if it is in-sample."""
     kind, settings = CLASSIFIERS[candidate.method], candidate.settings
     if "random_state" in parameters_of(kind):
         settings = {"random_state": plan.settings.random_state} | settings
@@ -182,7 +188,7 @@ def _notes(plan: Plan) -> list[str]:
     if settings.f_primer:
         cut = f", between the primers {settings.f_primer} and {settings.r_primer}{cut}"
     if plan.sample_ids:
-        tested = f"Test samples are simulated from {len(plan.sample_ids):,} real ones."
+        tested = f"Test samples are simulated from {counted(len(plan.sample_ids), 'real sample')}."
     elif len(plan.ready_weights):
         tested = "Each fold is one sample, with the abundances of the class weights."
     else:

@@ -55,7 +55,9 @@ def _collate_abundances(results: TaxoclassStepFormat) -> (biom.Table, pd.Series)
 
 def _report_abundances(output_dir: str, results: TaxoclassStepFormat) -> None:
     """Write the report"""
-    write_page(output_dir, _joined(results).report())
+    from q2_taxoclass.reports.abundance import abundance_page
+
+    write_page(output_dir, abundance_page(_joined(results)))
 
 
 def _joined(results: Iterable[TaxoclassStepFormat]) -> "Abundance":

@@ -123,7 +123,9 @@ def _collate_scores(results: TaxoclassStepFormat) -> TaxoclassScoresFormat:
 
 def _report_study(output_dir: str, results: TaxoclassStepFormat) -> None:
     """Write the report"""
-    write_page(output_dir, _study_of(results).report())
+    from q2_taxoclass.reports.study import study_page
+
+    write_page(output_dir, study_page(_study_of(results)))
 
 
 def _study_of(results: Iterable[TaxoclassStepFormat]) -> "Study":

@@ -5,23 +5,25 @@ import pandas as pd
 from q2_taxoclass.abundance.estimate import Abundance
 from q2_taxoclass.core.names import is_real_name
 from q2_taxoclass.core.taxonomy import UNASSIGNED, split_ranks
+from q2_taxoclass.core.wording import counted
 from q2_taxoclass.reports import charts
-from q2_taxoclass.reports.page import Section, counted, render
+from q2_taxoclass.reports.names import at_rank, rank_name
+from q2_taxoclass.reports.page import Section, render
 
-N_RANKS_SHOWN = 6  # the deepest
+N_RANKS_SHOWN = 6  # the deepest ones, which is phylum to species in most references
 
 
 def abundance_page(abundance: Abundance) -> str:
     samples, ranks = abundance.samples, abundance.ranks
     counts = abundance.counts.drop(UNASSIGNED)
-    lineages = counts.index.map(split_ranks) if len(counts) else []
+    lineages = [split_ranks(label) for label in counts.index]
     shares = samples[["junk", "chimeras"]].rename(columns=str.capitalize)
     for depth, rank in list(enumerate(ranks, start=1))[-N_RANKS_SHOWN:]:
         shares[rank] = counts.loc[[len(names) >= depth and is_real_name(names[depth - 1]) for names in lineages]].sum()
     totals, n_reads = shares.sum() / max(samples["reads"].sum(), 1), samples["reads"].sum()
     verdict = [
-        f"{counted(n_reads, 'read')} in {counted(len(samples), 'sample')}: {totals[ranks[-1]]:.0%} have a name at the "
-        f"last rank ({ranks[-1].lower()}).",
+        f"{counted(n_reads, 'read')} in {counted(len(samples), 'sample')}: {totals[ranks[-1]]:.0%} have a name "
+        f"{at_rank(ranks[-1])}.",
         f"{totals['Junk']:.1%} are junk and {totals['Chimeras']:.1%} are chimeras. Both are counted as Unassigned.",
     ]
     table = shares.div(samples["reads"], axis=0).assign(**{"Error rate": samples["error_rate"].astype(float)})
@@ -30,24 +32,24 @@ def abundance_page(abundance: Abundance) -> str:
     quality = Section(
         "Samples",
         [
-            "Junk is not the reference's marker, or is too short. A chimera joins parts of two organisms. Each rank's "
-            "column has the share of all reads that have a name there. The error rate is how far the sample's "
-            "best-known organisms are from their references."
+            "Junk reads are not the reference's marker, or are too short. A chimera is a read that joins parts of two "
+            "organisms. Each rank's column gives the share of all the sample's reads that have a real name there. The "
+            "error rate is the share of bases in which the sample's best-known organisms differ from their references."
         ],
         table=shown.rename_axis("Sample").reset_index(),
         downloads={"samples": table.assign(Reads=samples["reads"]).rename_axis("Sample").reset_index()},
     )
     bars = [_composition(counts, depth, ranks[depth - 1]) for depth in range(max(len(ranks) - 1, 1), len(ranks) + 1)]
-    return render("Abundances", verdict, [quality, *bars] if len(counts) else [quality])
+    return render("Abundances", verdict, [*bars, quality] if len(counts) else [quality])
 
 
 def _composition(counts: pd.DataFrame, depth: int, rank: str) -> Section:
     grouped = counts.groupby(lambda label: ";".join(split_ranks(label)[:depth])).sum()
     shares = grouped.loc[:, grouped.sum() > 0] / grouped.sum()[grouped.sum() > 0]
-    text = "Each taxon's share of the assigned reads. Reads that stop above this rank are shown where they stop."
+    text = "The bars show each taxon's share of the assigned reads. Reads that stop higher are shown where they stop."
     return Section(
-        f"Composition by {rank.lower()}",
+        f"Composition by {rank_name(rank)}",
         [text],
-        charts.composition(shares, f"Each sample's composition by {rank.lower()}") if len(counts) else None,
+        charts.composition(shares, f"Each sample's composition by {rank_name(rank)}") if len(counts) else None,
         downloads={rank.lower(): grouped.rename_axis("Taxon").reset_index(allow_duplicates=True)},
     )

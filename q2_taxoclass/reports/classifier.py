@@ -11,23 +11,29 @@ from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.classifiers.base import Model
 from q2_taxoclass.core.resolution import common_ancestor, named_apart
 from q2_taxoclass.core.taxonomy import split_ranks
+from q2_taxoclass.core.wording import counted
+from q2_taxoclass.io.rank_table import rank_titles
 from q2_taxoclass.reports.charts import COLOURS
+from q2_taxoclass.reports.names import rank_name
 from q2_taxoclass.reports.page import Section, chart, render
 
+# Rows of a table on the page. The downloads have all.
 N_HEAVIEST = 10
-N_SHOWN = 200
+N_SHOWN = 25
 
 
 def classifier_page(classifier: Classifier) -> str:
     model, summary = classifier.model, classifier.model.summary
+    ranks = ", ".join(map(rank_name, rank_titles(model.taxonomy)))
     verdict = [
-        f"A {classifier.method} classifier of {len(model.taxonomy):,} taxa in {model.taxonomy.n_ranks} ranks, "
-        f"{'without' if model.weights is None else 'with'} class weights."
+        f"This is a {classifier.method} classifier of {len(model.taxonomy):,} taxa, "
+        f"{'without' if model.weights is None else 'with'} class weights.",
+        f"Its lineages have {counted(model.taxonomy.n_ranks, 'rank')}: {ranks}.",
     ]
     if "origin" in summary:
         verdict.append(f"It was trained by {summary['origin']}.")
     settings = {name: "none" if value is None else str(value) for name, value in model.settings.items()}
-    reference = [f"{summary['n_sequences']:,} sequences."]
+    reference = [f"It was fitted to {counted(summary['n_sequences'], 'sequence')}."]
     if "sequence_lengths" in summary:
         reference[0] += " Their lengths run from {0:,} to {2:,} bases, with a median of {1:,}.".format(
             *summary["sequence_lengths"]
@@ -74,7 +80,7 @@ def _long_table(title: str, text: str, table: pd.DataFrame, name: str) -> Sectio
 def _weights(model: Model) -> Section:
     if model.weights is None:
         return Section("Class weights", ["There are none. You can give some to classify, without refitting."])
-    text = ["The heaviest taxa:"]
+    text = ["These taxa have the greatest weights."]
     if coverage := model.summary.get("weight_coverage"):
         text.insert(
             0,
@@ -95,5 +101,8 @@ def _training(history: pd.DataFrame, device: str) -> Section:
             axes.set_xlabel("Epoch")
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
             axes.legend()
-    text = f"{len(history)} epochs took {history['seconds'].sum():,.0f} s on {device}."
+    text = (
+        f"{counted(len(history), 'epoch')} took {history['seconds'].sum():,.0f} s on {device}. An epoch is one pass "
+        "over the training sequences. The loss measures the network's errors, so it should fall."
+    )
     return Section("Training", [text], drawn, downloads={"history": history})

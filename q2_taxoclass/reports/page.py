@@ -27,16 +27,19 @@ STYLE: Any = {
     "svg.hashsalt": "q2-taxoclass",
     "text.parse_math": False,
 }
-WIDTH = 10.5  # inches
+WIDTH = 10.5  # inches, which is the page's width at a browser's 96 pixels to the inch
 _drawing = threading.Lock()  # matplotlib's style is global, and Parsl may run visualizers on threads.
 
 
 @dataclass
 class Section:
+    """A part of a page, in the order in which it is shown. `terms` defines the table's headings."""
+
     title: str
     text: list[str] = field(default_factory=list)
     figure: "Chart | None" = None
     table: pd.DataFrame | None = None
+    terms: dict[str, str] = field(default_factory=dict)
     downloads: dict[str, pd.DataFrame] = field(default_factory=dict)
 
 
@@ -59,13 +62,10 @@ def chart(description: str, height: float) -> Iterator[Chart]:
 
 
 def render(title: str, verdict: list[str], sections: list[Section]) -> str:
+    """Return a page that opens with the sentences of `verdict`, the first of them in bold."""
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     environment.filters |= {"base64": lambda data: base64.b64encode(data).decode(), "tsv": _tsv, "cell": _cell}
     return environment.get_template("page.html").render(title=title, verdict=verdict, sections=sections)
-
-
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def _tsv(table: pd.DataFrame) -> bytes:

@@ -3,116 +3,146 @@
 import pandas as pd
 
 from q2_taxoclass.evaluation import statistics
+from q2_taxoclass.evaluation.settings import ADVISED_CONFIDENCE
 from q2_taxoclass.evaluation.study import Study
 from q2_taxoclass.reports import charts
+from q2_taxoclass.reports.names import at_rank
 from q2_taxoclass.reports.page import Section, render
+from q2_taxoclass.reports.scores import DEFINITIONS, HEADINGS, costly_taxa, metric_table, with_error
 
-HEADINGS = (
-    {"f_measure": "F-measure", "name_f_measure": "F of real names"}
-    | charts.TITLES
-    | {
-        "overclassified": "Too deep",
-        "underclassified": "Too shallow",
-        "tar": "TAR",
-        "tdr": "TDR",
-        "bray_curtis": "Bray-Curtis",
-    }
-)
-N_COSTLY = 15
+SIGNIFICANT = 0.05  # the customary limit of p
 
 
 def study_page(study: Study) -> str:
-    rank = int(study.summary["rank"].max())
-    deepest = study.summary[study.summary["rank"] == rank].sort_values("f_measure", ascending=False, kind="stable")
-    in_sample = dict(zip(study.jobs["candidate"], study.jobs["in_sample"], strict=True))
-    labels = {name: f"{name} (in-sample)" if marked else name for name, marked in in_sample.items()}
-    is_ceiling = deepest["candidate"].map(in_sample).astype(bool)
-    winner = (deepest if is_ceiling.all() else deepest[~is_ceiling]).iloc[0]
-    confidence = winner["confidence"]
-    level = deepest["confidence"] == confidence
-    folds = statistics.fold_scores(study.scores)
-    ranking = deepest.assign(
-        candidate=deepest["candidate"].map(labels), confidence=deepest["confidence"].map("{:g}".format)
-    )
+    """Compare the candidates at the last rank, and at the scored confidence that is nearest to the advised one."""
+    deepest = study.summary[study.summary["rank"] == len(study.ranks)]
+    confidence = min(deepest["confidence"], key=lambda level: abs(level - ADVISED_CONFIDENCE))
+    level = deepest[deepest["confidence"] == confidence].sort_values("f_measure", ascending=False, kind="stable")
+    is_in_sample = level["candidate"].isin(study.jobs.loc[study.jobs["in_sample"], "candidate"])
+    # In-sample candidates have seen the test sequences, so they are ranked only if there are no others.
+    is_ranked = ~is_in_sample | is_in_sample.all()
+    ranking, ceiling = level[is_ranked], None if is_ranked.all() else level[~is_ranked].iloc[0]
+    names = list(ranking["candidate"])
+
+    verdict = _verdict(study, ranking, ceiling)
+    if is_in_sample.all():
+        verdict.append("Every candidate is in-sample: it has seen the test sequences, so new reads will score lower.")
     sections = [
-        Section(
-            "Candidates and confidences",
-            [
-                f"Scores at rank {rank}, the deepest. A box spans the middle half of the folds, and its line their "
-                "range. A fold's score is the mean of its samples', weighted by their reads. In-sample candidates "
-                "were fitted on the whole reference, test sequences included."
-            ],
-            charts.box_plots(folds[folds["rank"] == rank], labels),
-            metric_table(ranking, ["candidate", "confidence"]),
-            {"summary": study.summary, "folds": folds},
-        ),
+        _ranking(study, ranking, ceiling),
+        _confidences(study, deepest, names, ceiling),
         Section(
             "Accuracy by rank",
-            [f"At confidence {confidence:g}. Rank 1 is the top of the lineage."],
-            charts.by_rank(study.summary[study.summary["confidence"] == confidence], labels),
+            [f"These are the scores at confidence {confidence:g}."],
+            charts.by_rank(study.summary[study.summary["confidence"] == confidence], names, study.ranks),
         ),
-        _calibration(study, rank, labels),
-        _significance(study, confidence, rank),
-        costly_taxa(study, winner),
-        _times(study, labels),
+        _calibration(study, names),
+        _significance(study, names, confidence),
+        costly_taxa(study, ranking.iloc[0]),
+        _times(study, names),
         Section("Inputs", study.notes),
     ]
-    verdict = _verdict(study, winner, deepest[level & ~is_ceiling][1:], deepest[level & is_ceiling], rank)
     return render("Cross-validation", verdict, sections)
 
 
-def _verdict(study: Study, winner: pd.Series, rivals: pd.DataFrame, ceilings: pd.DataFrame, rank: int) -> list[str]:
+def _verdict(study: Study, ranking: pd.DataFrame, ceiling: pd.Series | None) -> list[str]:
+    winner = ranking.iloc[0]
     name, score, confidence = winner["candidate"], winner["f_measure"], winner["confidence"]
     lines = [
-        f"{name} wins, with an F-measure of {score:.3f} ± {winner['f_measure_se']:.3f} at rank {rank} and "
-        f"confidence {confidence:g}."
+        f"{name} {'wins, with' if len(ranking) > 1 else 'has'} an F-measure of "
+        f"{with_error(score, winner['f_measure_se'])} {at_rank(study.ranks[-1])} and confidence {confidence:g}."
     ]
-    if len(rivals):
-        rival = rivals.iloc[0]
-        tests = study.significance.query("metric == 'f_measure' and confidence == @confidence")
-        pair = [name, rival["candidate"]]
-        tests = tests[tests["candidate"].isin(pair) & tests["against"].isin(pair)]
-        note = "".join(f" (corrected p = {p:.2g}{'' if p < 0.05 else ', not significant'})" for p in tests["hommel_p"])
+    if len(ranking) > 1:
+        rival = ranking.iloc[1]
+        tests = _tests_among(study, [name, rival["candidate"]], confidence).query("metric == 'f_measure'")
+        note = "".join(
+            f" (corrected p = {p:.2g}{'' if p < SIGNIFICANT else ', not significant'})" for p in tests["hommel_p"]
+        )
         lines.append(f"That is {score - rival['f_measure']:.3f} ahead of the runner-up, {rival['candidate']}{note}.")
-    if len(ceilings) and (ceiling := ceilings.iloc[0])["candidate"] != name:
+    if ranking["name_f_measure"].notna().any():
+        best = ranking.loc[ranking["name_f_measure"].idxmax()]
+        line = f"When only real names count, and not placeholders such as s__, it has {winner['name_f_measure']:.3f}"
+        if best["candidate"] != name:
+            line += f", and {best['candidate']} is the best, with {best['name_f_measure']:.3f}"
+        lines.append(f"{line}.")
+    if ceiling is not None:
         gap = ceiling["f_measure"] - score
         lines.append(
-            f"It is {abs(gap):.3f} {'below' if gap >= 0 else 'above'} the ceiling, {ceiling['candidate']} at "
-            f"{ceiling['f_measure']:.3f}, which has seen the test sequences."
+            f"The F-measure of {name} is {abs(gap):.3f} {'below' if gap >= 0 else 'above'} the ceiling, which is the "
+            "score of a classifier that has seen the test sequences."
         )
+    if confidence == ADVISED_CONFIDENCE:
+        lines.append(
+            f"Keep the default confidence of {confidence:g}. A lower one may raise F, but gives more wrong names."
+        )
+    else:
+        lines.append(f"The advised confidence is the default, {ADVISED_CONFIDENCE:g}, which this study did not score.")
     return lines
 
 
-def metric_table(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    shown = table[[*keys, *HEADINGS]]
-    if "f_measure_se" in table and table["f_measure_se"].notna().all():
-        shown = shown.assign(
-            f_measure=[f"{f:.3f}\u00a0±\u00a0{se:.3f}" for f, se in table[["f_measure", "f_measure_se"]].values]
+def _ranking(study: Study, ranking: pd.DataFrame, ceiling: pd.Series | None) -> Section:
+    text = [
+        f"These are the scores {at_rank(study.ranks[-1])} and confidence {ranking['confidence'].iloc[0]:g}. Each is "
+        "the mean over the folds, which are the parts of the reference that were held out for testing, one at a time. "
+        "The number after ± is the standard error."
+    ]
+    if ceiling is not None:
+        text.append(
+            f"The ceiling is an F-measure of {ceiling['f_measure']:.3f}, set by {ceiling['candidate']}. That "
+            "candidate is in-sample: it looks reads up in the whole reference, test sequences included. The downloads "
+            "have the scores of every in-sample candidate."
         )
-    return shown.rename(columns=lambda name: HEADINGS.get(name, name.capitalize()))
+    table = metric_table(ranking, ["candidate"])
+    return Section("Candidates", text, table=table, terms=DEFINITIONS, downloads={"summary": study.summary})
 
 
-def _calibration(study: Study, rank: int, labels: dict[str, str]) -> Section:
-    ranks = list(range(max(rank - 1, 1), rank + 1))
-    error = statistics.calibration_error(study.calibration).unstack().reindex(index=list(labels), columns=ranks)
-    error = error.rename(index=labels, columns="Calibration error at rank {}".format)
+def _confidences(study: Study, deepest: pd.DataFrame, names: list[str], ceiling: pd.Series | None) -> Section:
+    folds = statistics.fold_scores(study.scores)
+    rows = pd.concat(deepest[deepest["candidate"] == name] for name in names)
+    table = metric_table(rows.assign(confidence=rows["confidence"].map("{:g}".format)), ["candidate", "confidence"])
+    text = (
+        "A higher confidence gives fewer wrong names, and more calls that are too shallow. A box spans the middle "
+        f"half of the folds' scores {at_rank(study.ranks[-1])}, and its whiskers reach the lowest and the highest. "
+        "A fold's score is the mean over its samples, weighted by their reads."
+    )
     return Section(
-        "Calibration",
-        [
-            "Does confidence mean what it says? Reads are binned by the confidence of their best name at a rank. "
-            "Points under the diagonal are overconfident. The error is the mean distance from it, weighted by reads."
-        ],
-        charts.calibration(study.calibration, ranks, labels),
-        error.rename_axis("Candidate").reset_index(),
-        {"calibration": study.calibration},
+        "The effect of confidence",
+        [text],
+        charts.box_plots(folds[folds["rank"] == len(study.ranks)], names, ceiling),
+        table[["Candidate", "Confidence", "F-measure", "F of real names", "Precision", "Recall", "Too shallow"]],
+        downloads={"folds": folds},
     )
 
 
-def _significance(study: Study, confidence: float, rank: int) -> Section:
+def _calibration(study: Study, names: list[str]) -> Section:
+    ranks = dict(list(enumerate(study.ranks, start=1))[-2:])
+    error = statistics.calibration_error(study.calibration).unstack().reindex(index=names, columns=list(ranks))
+    error = error.rename(columns=lambda rank: f"Calibration error {at_rank(ranks[rank])}")
+    text = (
+        "A classifier is well calibrated if 90% of its calls with a confidence of 0.9 are right, and so on. Its "
+        "points then lie on the diagonal, and points under the diagonal are overconfident. The calibration error is "
+        "the mean gap between the confidence and the share that is right, weighted by reads."
+    )
+    return Section(
+        "Calibration",
+        [text],
+        charts.calibration(study.calibration, names, ranks),
+        error.rename_axis("Candidate").reset_index(),
+        downloads={"calibration": study.calibration},
+    )
+
+
+def _tests_among(study: Study, names: list[str], confidence: float) -> pd.DataFrame:
     tests = study.significance
-    if tests.empty:
-        return Section("Significance", ["There is only one candidate, so there is nothing to compare."])
-    shown = tests[tests["confidence"] == confidence].sort_values("metric", kind="stable")
+    return tests[(tests["confidence"] == confidence) & tests["candidate"].isin(names) & tests["against"].isin(names)]
+
+
+def _significance(study: Study, names: list[str], confidence: float) -> Section:
+    downloads = {"significance": study.significance} if len(study.significance) else {}
+    shown = _tests_among(study, names, confidence).sort_values("metric", kind="stable")
+    if shown.empty:
+        return Section(
+            "Significance", ["Only one candidate is ranked, so there is no pair to test."], downloads=downloads
+        )
     table = {
         "Metric": shown["metric"].map(HEADINGS),
         "Candidate": shown["candidate"],
@@ -122,45 +152,22 @@ def _significance(study: Study, confidence: float, rank: int) -> Section:
         "Corrected p": shown["hommel_p"].map("{:.2g}".format),
     }
     text = (
-        f"Wilcoxon signed-rank tests at rank {rank}, paired by sample, with Hommel's correction over the tests at all "
-        f"confidences. Here every sample counts equally. The table shows confidence {confidence:g}."
+        f"Each row is a Wilcoxon signed-rank test {at_rank(study.ranks[-1])} and confidence {confidence:g}, in which "
+        "every sample counts equally. A positive difference means that the candidate is the better one. The corrected "
+        f"p allows for all of a metric's tests in the download, by Hommel's method. Under {SIGNIFICANT} is significant."
     )
-    return Section("Significance", [text], table=pd.DataFrame(table), downloads={"significance": tests})
+    return Section("Significance", [text], table=pd.DataFrame(table), downloads=downloads)
 
 
-def costly_taxa(study: Study, chosen: pd.Series, named: bool = True) -> Section:
-    def rows(table: pd.DataFrame) -> pd.DataFrame:
-        level = table["confidence"].isna() | (table["confidence"] == chosen["confidence"])
-        return table[level & (table["candidate"] == chosen["candidate"])]
-
-    total = rows(study.scores).query("rank == 1")["reads"].sum()
-    pairs = rows(study.errors).groupby(["expected", "observed"], as_index=False)["reads"].sum()
-    pairs = pairs.sort_values("reads", ascending=False, kind="stable")
-    taxa = pairs.groupby("expected").agg(reads=("reads", "sum"), observed=("observed", "first"))
-    taxa = taxa.sort_values("reads", ascending=False, kind="stable").head(N_COSTLY).reset_index()
-    table = {
-        "Expected": taxa["expected"].map(charts.last_names),
-        "Share of all reads lost": (taxa["reads"] / total).map("{:.2%}".format),
-        "Most often called": taxa["observed"].map(charts.last_names),
-    }
-    text = "The expected taxa that lose the most reads to wrong or shallow calls" if len(taxa) else "No call is wrong"
-    return Section(
-        "The taxa that cost most",
-        [f"{text}, for {chosen['candidate']}." if named else f"{text}."],
-        table=pd.DataFrame(table) if len(taxa) else None,
-        downloads={"errors": pairs},
-    )
-
-
-def _times(study: Study, labels: dict[str, str]) -> Section:
+def _times(study: Study, names: list[str]) -> Section:
     jobs = study.jobs.groupby("candidate", sort=False)
     table = {
         "Method": jobs["method"].first(),
-        "Settings": jobs["settings"].first(),
-        "Rule": jobs["confidence_rule"].first(),
+        "Settings": jobs["settings"].first().replace("", "default"),
+        "Confidence rule": jobs["confidence_rule"].first(),
         "Fit (s)": jobs["fit_seconds"].median().map("{:.1f}".format),
         "Classify (s)": jobs["classify_seconds"].median().map("{:.2f}".format),
         "Sequences classified": jobs["classified"].median().astype(int),
     }
-    shown = pd.DataFrame(table).rename(index=labels).rename_axis("Candidate").reset_index()
-    return Section("Time", ["The median over the folds."], table=shown, downloads={"times": study.jobs})
+    shown = pd.DataFrame(table).loc[names].rename_axis("Candidate").reset_index()
+    return Section("Time", ["Each figure is the median over the folds."], table=shown, downloads={"times": study.jobs})

@@ -1,0 +1,73 @@
+"""The parts that the reports of cross-validation and of mock communities share: scores, and what they mean."""
+
+import pandas as pd
+
+from q2_taxoclass.evaluation.study import Study
+from q2_taxoclass.reports.names import last_names
+from q2_taxoclass.reports.page import Section
+
+# Each column of the scores has a heading, and a definition that is printed under the table.
+METRICS = {
+    "f_measure": (
+        "F-measure",
+        "The harmonic mean of precision and recall, from 0 (worst) to 1 (best). As in Ziemski et al. (2021), a "
+        "placeholder such as s__ counts as a name.",
+    ),
+    "name_f_measure": (
+        "F of real names",
+        "The F-measure of the reads whose true lineage has a real name at this rank. A call that is a placeholder, "
+        "such as s__ or 'uncultured', is neither right nor wrong. It is blank if no read has a real name.",
+    ),
+    "mcc": ("MCC", "Matthews' correlation of the expected labels and the calls: 1 is perfect, and 0 is chance."),
+    "precision": ("Precision", "The share of the calls that are right, leaving out those that are too shallow."),
+    "recall": ("Recall", "The share of all reads that get exactly their expected label."),
+    "overclassified": ("Too deep", "The share of the reads whose call goes on below the end of the expected label."),
+    "underclassified": ("Too shallow", "The share of the reads whose call is Unassigned, or is right but stops early."),
+    "tar": ("TAR", "Taxon accuracy rate: the share of the observed taxa that were expected."),
+    "tdr": ("TDR", "Taxon detection rate: the share of the expected taxa that were observed."),
+    "bray_curtis": (
+        "Bray-Curtis",
+        "The distance between the expected and the observed composition, from 0 (the same) to 1 (nothing shared).",
+    ),
+}
+HEADINGS = {metric: heading for metric, (heading, _) in METRICS.items()}
+DEFINITIONS = dict(METRICS.values())
+N_COSTLY = 15  # rows, which fit on one screen. The download has all.
+
+
+def metric_table(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Return the columns `keys` and then every metric, under their headings."""
+    shown = table[[*keys, *HEADINGS]]
+    if "f_measure_se" in table and table["f_measure_se"].notna().all():
+        shown = shown.assign(f_measure=list(map(with_error, table["f_measure"], table["f_measure_se"])))
+    return shown.rename(columns=lambda name: HEADINGS.get(name, name.capitalize()))
+
+
+def with_error(score: float, standard_error: float) -> str:
+    return f"{score:.3f}\u00a0±\u00a0{standard_error:.3f}"
+
+
+def costly_taxa(study: Study, chosen: pd.Series, named: bool = True) -> Section:
+    """List the taxa that lose the most reads, for the candidate and confidence of one row of the summary."""
+
+    def rows(table: pd.DataFrame) -> pd.DataFrame:
+        level = table["confidence"].isna() | (table["confidence"] == chosen["confidence"])
+        return table[level & (table["candidate"] == chosen["candidate"])]
+
+    total = rows(study.scores).query("rank == 1")["reads"].sum()
+    pairs = rows(study.errors).groupby(["expected", "observed"], as_index=False)["reads"].sum()
+    pairs = pairs.sort_values("reads", ascending=False, kind="stable")
+    taxa = pairs.groupby("expected").agg(reads=("reads", "sum"), observed=("observed", "first"))
+    taxa = taxa.sort_values("reads", ascending=False, kind="stable").head(N_COSTLY).reset_index()
+    table = {
+        "Expected": taxa["expected"].map(last_names),
+        "Share of all reads": (taxa["reads"] / total).map("{:.2%}".format),
+        "Most often called": taxa["observed"].map(last_names),
+    }
+    text = "These expected taxa lose the most reads to wrong or shallow calls." if len(taxa) else "No call is wrong."
+    return Section(
+        f"Commonest errors of {chosen['candidate']}" if named else "Commonest errors",
+        [text],
+        table=pd.DataFrame(table) if len(taxa) else None,
+        downloads={"errors": pairs},
+    )
