@@ -72,11 +72,13 @@ def hold_out(sequences: Fasta, every: int) -> tuple[Fasta, Fasta]:
 
 def mutants(sequences: Fasta, n_reads: int, seed: int = 0) -> Fasta:
     """Return reads drawn from the sequences, each with 1 to 4 substitutions so that nearly all are distinct."""
-    rng, pool, reads = np.random.default_rng(seed), list(sequences.values()), {}
-    for i, source in enumerate(rng.integers(len(pool), size=n_reads)):
-        bases = bytearray(pool[source].encode())
-        for position in rng.integers(len(bases), size=rng.integers(1, 5)):
-            bases[position] = b"ACGT".replace(bases[position : position + 1], b"")[rng.integers(3)]
+    rng, pool, reads = np.random.default_rng(seed), [bases.encode() for bases in sequences.values()], {}
+    draws = rng.integers(len(pool), size=n_reads), rng.integers(1, 5, n_reads), rng.integers(1 << 30, size=(n_reads, 4))
+    for i, (source, n_changes, places) in enumerate(zip(*(draw.tolist() for draw in draws), strict=True)):
+        bases = bytearray(pool[source])
+        for place in places[:n_changes]:
+            position = place // 3 % len(bases)
+            bases[position] = b"ACGT".replace(bases[position : position + 1], b"")[place % 3]
         reads[f"read{i}"] = bases.decode()
     return reads
 

@@ -41,8 +41,8 @@ class Constants(NamedTuple):
     # Class weights say which of the near clades to expect, so with them scores and weights are both sharpened more.
     weighted_sharpness: float = 2.5
     weight_power: float = 2
-    # A reference with a species name among unnamed ones may be mislabelled if it stands for less than this share of them, and of its
-    # own taxon. Greengenes has one Bacteroides uniformis among some fifty unnamed copies of B. vulgatus.
+    # A reference with a species name among unnamed ones may be mislabelled if it stands for less than this share of
+    # them, and of its own species. Greengenes has one Bacteroides uniformis among fifty unnamed copies of B. vulgatus.
     stray_share: float = 0.2
     most_strays: float = 4  # More references than this in one place are not all mislabelled.
     name_margin: float = (
