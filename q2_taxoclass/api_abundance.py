@@ -17,13 +17,15 @@ class Abundance(estimate.Abundance):
 
 
 def estimate_abundance(samples: Any, classifier: Classifier, class_weight: Any = None, **settings: Any) -> Abundance:
-    """Count the reads of each taxon in each sample. A sample's clear reads settle its doubtful ones.
+    """Count the reads of each taxon in each sample.
+
+    The reads that have a clear match help to assign the ambiguous reads of the same sample.
 
     Parameters
     ----------
     samples : mapping of sample names to their reads, such as the result of `read_sample_files`
         A sample's reads are a list or mapping of sequences, the result of `read_sequences`, or a list of such results.
-    classifier : a fitted classifier. Neighbors is the one that knows sequencing errors and chimeras.
+    classifier : a fitted classifier. Use neighbors, which allows for sequencing errors and finds chimeras.
     class_weight : mapping of labels to numbers, optional
         Replaces the classifier's own weights.
     **settings

@@ -141,7 +141,7 @@ SAMPLE_INPUTS = {
         SampleData[SequencesWithQuality | JoinedSequencesWithQuality],
         "Each sample's raw reads, long or short. Strands may be mixed, and long reads may have their adapters on.",
     ),
-    "classifier": (TaxonomicClassifier, "Neighbors is the one that knows sequencing errors and chimeras."),
+    "classifier": (TaxonomicClassifier, "Use neighbors, which allows for sequencing errors and finds chimeras."),
     "class_weight": CLASSIFY_INPUTS["class_weight"],
 }
 ABUNDANCES = {
@@ -159,8 +159,9 @@ register(
     ),
     name="Estimate abundances from raw reads",
     description=(
-        "Count the reads of each taxon in each sample, for Nanopore, PacBio or Illumina reads. A sample's clear reads "
-        "settle its doubtful ones, and species that it cannot tell apart are counted at their common ancestor. "
+        "Count the reads of each taxon in each sample, for Nanopore, PacBio or Illumina reads. The reads that have "
+        "a clear match help to assign the ambiguous reads of the same sample, and species that cannot be told apart "
+        "are counted at their common ancestor. "
         "--parallel sends the samples to Parsl's workers." + ONE_POOL
     ),
     examples={"estimate_abundance": examples.estimate_abundance},
@@ -252,7 +253,7 @@ register(
     ),
     name="Cross-validate classifiers for a habitat",
     description=(
-        "Find the classifier and confidence that suit your reference and habitat, by the protocol of Ziemski et al. "
+        "Find the classifier that suits your reference and habitat, by the protocol of Ziemski et al. "
         "Held-out reference sequences are mixed into samples like yours, classified and scored." + ONE_POOL
     ),
     citations=[citations["kaehler2019species"]],
