@@ -27,7 +27,11 @@ def code_of(page, language):
 
 @pytest.mark.skipif(not importlib.util.find_spec("q2_taxa"), reason="q2-taxa 2024.5 does not load under rachis")
 def test_the_tutorial_runs_from_reference_to_bar_plot(tmp_path):
-    run("bash", "-euo", "pipefail", "-c", code_of("docs/tutorial.md", "sh"), cwd=tmp_path)
+    printed = run("bash", "-euo", "pipefail", "-c", code_of("docs/tutorial.md", "sh"), cwd=tmp_path).stdout
+    for line in code_of("docs/tutorial.md", "text").splitlines()[1:]:
+        feature, names, confidence, strand = re.split(r"  +(?:… )?", line)
+        found = re.search(rf"^{feature}\t.*; {names}\t(.*)\t{strand}$", printed, re.MULTILINE)
+        assert float(found[1]) == pytest.approx(float(confidence), abs=0.02)
     genera = qiime2.Artifact.load(tmp_path / "genera.qza").view(pd.DataFrame)
     assert genera.columns.str.endswith("g__Bacteroides").any()
     assert genera.sum().sum() == qiime2.Artifact.load(tmp_path / "table.qza").view(pd.DataFrame).sum().sum()
