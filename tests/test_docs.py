@@ -10,6 +10,7 @@ import qiime2
 from helpers import run
 
 from q2_taxoclass import read_candidates
+from q2_taxoclass.abundance.settings import AbundanceSettings, WeightSettings
 from q2_taxoclass.classifiers import CLASSIFIERS
 from q2_taxoclass.core.parameters import parameters_of
 from q2_taxoclass.core.table import ClassifySettings
@@ -35,11 +36,26 @@ def test_the_tutorial_runs_from_reference_to_bar_plot(tmp_path):
     assert "g__Bacteroides" in (tmp_path / "plot/level-6.csv").read_text()
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("q2_taxa"), reason="q2-taxa 2024.5 does not load under rachis")
+def test_the_long_reads_page_runs_and_shows_its_real_table(tmp_path):
+    run("bash", "-euo", "pipefail", "-c", code_of("docs/long-reads.md", "sh"), cwd=tmp_path)
+    table = pd.read_csv(tmp_path / "abundance.tsv", sep="\t", index_col=0)
+    shown = [line.removeprefix("… ").split() for line in code_of("docs/long-reads.md", "text").splitlines()[1:]]
+    assert shown == [[*label.split("; ")[-1].split(), *map(str, counts)] for label, counts in table.iterrows()]
+    in_qiime = qiime2.Artifact.load(tmp_path / "table.qza").view(pd.DataFrame).T
+    pd.testing.assert_frame_equal(in_qiime, table, check_dtype=False, check_names=False)
+    qiime2.Visualization.load(tmp_path / "barplot.qzv").export_data(tmp_path / "plot")
+    assert "g__Staphylococcus" in (tmp_path / "plot/level-6.csv").read_text()
+
+
 def test_the_python_examples_run(tmp_path):
     assert "k__Bacteria" in run("python", "-c", code_of("docs/reference.md", "python"), cwd=tmp_path).stdout
 
 
-@pytest.mark.parametrize("settings", [*CLASSIFIERS.values(), ClassifySettings, ExtractSettings, StudySettings])
+@pytest.mark.parametrize(
+    "settings",
+    [*CLASSIFIERS.values(), ClassifySettings, ExtractSettings, StudySettings, AbundanceSettings, WeightSettings],
+)
 def test_the_reference_names_every_parameter(settings):
     page = (ROOT / "docs/reference.md").read_text()
     assert [name for name in parameters_of(settings) if f"`{name}`" not in page] == []

@@ -1,5 +1,6 @@
 """The pipelines through the real `qiime` command, with Parsl's worker processes and QIIME 2's cache."""
 
+import gzip
 import os
 import signal
 import subprocess
@@ -9,10 +10,12 @@ import pandas as pd
 import pytest
 import qiime2
 from artifacts import ours, stock
-from helpers import BIN, READS, REFERENCE, SAMPLES, TAXONOMY, run
+from helpers import BASE_READS, BIN, READS, REFERENCE, SAMPLES, TAXONOMY, fitted, random_reads, run
 from pandas.testing import assert_frame_equal
+from q2_types.per_sample_sequences import CasavaOneEightSingleLanePerSampleDirFmt
 
-from q2_taxoclass import cross_validate, read_candidates
+from q2_taxoclass import cross_validate, estimate_abundance, load_model, read_candidates
+from q2_taxoclass.stock_action import as_stock_pipeline
 
 # In Parsl 2024.3 a block of workers now and then misses its own connection and gives up. One of four is enough.
 WORKERS = """
@@ -92,6 +95,37 @@ def test_partitions_on_worker_processes_give_exactly_classifys_table(folder):
         folder / "whole"
     )
     assert (folder / "parts/taxonomy.tsv").read_bytes() == (folder / "whole/taxonomy.tsv").read_bytes()
+
+
+def test_abundances_on_worker_processes_are_pythons(folder):
+    reads, demux = list(READS.values()), CasavaOneEightSingleLanePerSampleDirFmt()
+    samples = {"001": reads[:40], "NA": [], "b": reads[30:] + random_reads(2, 250)}
+    for name, own in samples.items():
+        with gzip.open(demux.path / f"{name}_0_L001_R1_001.fastq.gz", "wt") as file:
+            file.writelines(f"@read\n{read}\n+\n{'I' * len(read)}\n" for read in own)
+    qiime2.Artifact.import_data("SampleData[SequencesWithQuality]", demux).save(str(folder / "demux"))
+    (classifier,) = ours["fit_classifier_neighbors"](artifacts.sequences(REFERENCE), artifacts.taxonomy(TAXONOMY))
+    command = (
+        "taxoclass estimate-abundance --i-sequences demux.qza --i-classifier classifier.qza "
+        "--parallel-config workers.toml --output-dir out"
+    )
+    expected = estimate_abundance(samples, load_model(classifier.save(str(folder / "classifier")))).counts
+    run("qiime", *command.split(), cwd=folder, timeout=120)
+    table = qiime2.Artifact.load(folder / "out/table.qza").view(pd.DataFrame).T
+    assert_frame_equal(table, expected, check_dtype=False, check_names=False)
+    assert table.sum().tolist() == list(map(len, samples.values()))
+    assert qiime2.Artifact.load(folder / "out/taxonomy.qza").view(pd.Series).tolist() == table.index.tolist()
+
+
+def test_partitions_are_refused_only_where_classify_refuses_the_whole_for_a_cnn():
+    classifier = qiime2.Artifact.import_data("TaxonomicClassifier", as_stock_pipeline(fitted("cnn")))
+    reads = list(BASE_READS.values())
+    mixed = artifacts.sequences({f"r{i}": read[: 100 if i < 40 else None] for i, read in enumerate(reads)})
+    whole, parts = (artifacts.table(*ours[name](mixed, classifier)) for name in ("classify", "classify_partitioned"))
+    assert_frame_equal(parts, whole)
+    short = artifacts.sequences({f"r{i}": read[: 100 if i < 80 else None] for i, read in enumerate(reads)})
+    with pytest.raises(ValueError, match="80 of 116 reads are too short for the network"):
+        ours["classify_partitioned"](short, classifier)
 
 
 def test_generated_weights_work_in_the_stock_plugin():

@@ -14,12 +14,16 @@ class ChimeraRule(NamedTuple):
     A model stores these numbers. They were chosen with benchmarks/long_reads.py, on the tuning eighth.
     """
 
-    gain: float = 6  # Two must save so many edits ...
-    noise: float = 1  # ... plus so many times the root of the edits that remain.
-    # They must also save so many times those of the remaining edits that are not sequencing errors. A novel organism
-    # gains by a mosaic too, but stays far from it.
-    ratio: float = 1
-    errors_per_gap: float = 2  # About half of long reads' errors are gaps.
+    gain: float = 5  # Two must save so many edits ...
+    noise: float = 0.75  # ... plus so many times the root of the edits that remain.
+    # A novel organism gains by a mosaic too, but stays far from it. So two must also save `ratio` times those of the
+    # remaining edits that are not sequencing errors. About half of long reads' errors are gaps.
+    ratio: float = 1.5
+    errors_per_gap: float = 2
+    # Much remains in a chimera of three parents too, so a gain this large is enough by itself.
+    sure_gain: float = 10
+    sure_noise: float = 3
+    within_genus: float = 3  # times as much must be saved, because species of one genus are often natural mosaics
 
 
 class Chimeras(NamedTuple):
@@ -33,7 +37,8 @@ class Chimeras(NamedTuple):
     def find(cls, hits: Hits, library: Library, rule: ChimeraRule) -> "Chimeras":
         from q2_taxoclass.classifiers.kernels.chimeras import find_chimeras
 
-        return cls(*find_chimeras(hits, library.owners, library.taxonomy.lineages, rule).T)
+        taxonomy = library.taxonomy
+        return cls(*find_chimeras(hits, library.owners, taxonomy.lineages, taxonomy.species_rank - 1, rule).T)
 
     def details(self, labels: np.ndarray) -> dict[str, list]:
         return {"Chimera of": np.where(self.first >= 0, labels[self.first] + " | " + labels[self.second], "").tolist()}

@@ -49,20 +49,8 @@ class Library:
     @classmethod
     def build(cls, sequences: Sequences, ids: Sequence[Hashable], taxa: np.ndarray, taxonomy: Taxonomy) -> "Library":
         """Return the same library for any order of the sequences. Identical ones get the first ID in the alphabet."""
-        order, distinct = sequences.canonical_order()
-        pairs, copies = np.unique(distinct * len(taxonomy) + taxa[order], return_counts=True)
-        sequence_of, taxon_of = np.divmod(pairs, len(taxonomy))
-        by_content = np.lexsort([_fingerprints(taxonomy, taxon_of, sequence_of)[taxon_of], sequence_of])
-        taxon_of, copies = taxon_of[by_content], copies[by_content]
-        firsts = offsets_of(np.bincount(distinct))[:-1]
-        names = np.minimum.reduceat(np.array([str(name) for name in ids], object)[order], firsts)
-        owners = Owners(offsets_of(np.bincount(sequence_of)), taxon_of.astype(np.int32), copies.astype(np.int32))
-        return cls(
-            taxonomy,
-            Index.build(sequences, order[firsts], names.tolist()),
-            owners,
-            taxonomy.named_depths.astype(np.uint8),
-        )
+        members, names, owners = _distinct(sequences, ids, taxa, taxonomy)
+        return cls(taxonomy, Index.build(sequences, members, names), owners, taxonomy.named_depths.astype(np.uint8))
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, taxonomy: Taxonomy) -> "Library":
@@ -122,6 +110,20 @@ class Library:
         sizes, n_children = np.append(sizes, self.sizes[short]), np.bincount(parents + 1, minlength=len(nodes) + 1)[1:]
         columns = leaves, nodes, parents, ranks, self.named_depths[nodes], sizes, n_children
         return Tree(*(column.astype(np.int32) for column in columns))
+
+
+def _distinct(
+    sequences: Sequences, ids: Sequence[Hashable], taxa: np.ndarray, taxonomy: Taxonomy
+) -> tuple[np.ndarray, np.ndarray, Owners]:
+    """Return one of each distinct sequence, its ID, and its owners, in an order that depends on the bases alone."""
+    order, distinct = sequences.canonical_order()
+    pairs, copies = np.unique(distinct * len(taxonomy) + taxa[order], return_counts=True)
+    sequence_of, taxon_of = np.divmod(pairs, len(taxonomy))
+    by_content = np.lexsort([_fingerprints(taxonomy, taxon_of, sequence_of)[taxon_of], sequence_of])
+    taxon_of, copies = taxon_of[by_content].astype(np.int32), copies[by_content].astype(np.int32)
+    firsts = offsets_of(np.bincount(distinct))[:-1]
+    names = np.minimum.reduceat(np.array([str(name) for name in ids], object)[order], firsts)
+    return order[firsts], names, Owners(offsets_of(np.bincount(sequence_of)), taxon_of, copies)
 
 
 def _fingerprints(taxonomy: Taxonomy, taxa: np.ndarray, sequences: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A small subset of Greengenes, for the demo, the usage examples and the tests. README.md has its credit."""
+"""Small subsets of Greengenes and RefSeq, for the demo, the examples and the tests. README.md has their credit."""
 
 from pathlib import Path
 

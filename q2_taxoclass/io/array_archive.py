@@ -11,6 +11,7 @@ from typing import IO
 import numpy as np
 
 from q2_taxoclass.core.arrays import Arrays, require
+from q2_taxoclass.core.threads import thread_map
 
 HEADER = "header.json"
 ALIGNMENT = 64  # bytes. NumPy pads an array's own header to the same.
@@ -48,8 +49,10 @@ def read_archive(file: IO[bytes]) -> tuple[bytes, Arrays]:
         start += name_size + extra_size
         end = start + member.file_size
         parts[name] = content[start:end]
-        require(zlib.crc32(parts[name]) == member.CRC, name)
     require(end <= directory_start <= end + MAX_DESCRIPTOR, "its list of contents")
+    checksums = thread_map(zlib.crc32, [parts[member.filename] for member in members], 1 + (end >= MIN_MAPPED))
+    for member, checksum in zip(members, checksums, strict=True):
+        require(checksum == member.CRC, member.filename)
     header = bytes(parts.pop(HEADER))
     return header, {name.removesuffix(".npy"): _array(part, name) for name, part in parts.items()}
 

@@ -14,7 +14,7 @@ N_RANKS_SHOWN = 6  # the deepest
 def abundance_page(abundance: Abundance) -> str:
     samples, ranks = abundance.samples, abundance.ranks
     counts = abundance.counts.drop(UNASSIGNED)
-    lineages = counts.index.map(split_ranks) if len(counts) else []
+    lineages = list(map(split_ranks, counts.index))
     shares = samples[["junk", "chimeras"]].rename(columns=str.capitalize)
     for depth, rank in list(enumerate(ranks, start=1))[-N_RANKS_SHOWN:]:
         shares[rank] = counts.loc[[len(names) >= depth and is_real_name(names[depth - 1]) for names in lineages]].sum()

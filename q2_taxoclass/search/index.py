@@ -1,6 +1,6 @@
 """Reference sequences, ready to be searched."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -10,6 +10,9 @@ from q2_taxoclass.core.sequences import ANY_BASE, MAX_LENGTH, Sequences, offsets
 from q2_taxoclass.search.hits import MAX_HITS, Hits
 
 K = 11
+LARGE = (
+    1e8  # bases. In a larger reference every 11-mer occurs hundreds of times by chance, so k-mers are a base longer.
+)
 FULLY_INDEXED = 3e6  # bases. A larger reference indexes fewer of its k-mers, since its reads find near relatives.
 MAX_STEP = 8
 BUCKETS_PER_BASE = 2  # In a small reference k-mers share buckets. That costs a few chance votes, and keeps it small.
@@ -30,26 +33,34 @@ class Index:
     id_bytes: np.ndarray
 
     @classmethod
-    def build(cls, sequences: Sequences, members: np.ndarray, ids: Sequence[object]) -> "Index":
+    def build(cls, sequences: Sequences, members: np.ndarray, ids: Iterable[object]) -> "Index":
         """Index sequences[members[r]] as reference r, with the ID ids[r]."""
         from q2_taxoclass.search.kernels.planes import n_words, write_planes
         from q2_taxoclass.search.kernels.seeds import Seeds, index_seeds
 
-        lengths = sequences.lengths[members]
+        names, lengths = Sequences.pack(str(name).encode() for name in ids), sequences.lengths[members]
         offsets = offsets_of(lengths)
         planes = np.zeros((n_words(offsets[-1]), 4), np.uint64)
         write_planes(*sequences.arrays, members, offsets, planes)
 
+        k = K + int(offsets[-1] > LARGE)
         step = int(np.clip(round(np.cbrt(offsets[-1] / FULLY_INDEXED)), 1, MAX_STEP))
-        starts = np.zeros(int(min(4**K, BUCKETS_PER_BASE * offsets[-1]) // step) + 2, np.int64)
-        index_seeds(*sequences.arrays, members, Seeds(K, step, starts, *_entries(0)), True)
-        seeds = Seeds(K, step, np.cumsum(starts, out=starts), *_entries(starts[-1]))
+        starts = np.zeros(int(min(4**k, BUCKETS_PER_BASE * offsets[-1]) // step) + 2, np.int64)
+        index_seeds(*sequences.arrays, members, Seeds(k, step, starts, *_entries(0)), True)
+        seeds = Seeds(k, step, np.cumsum(starts, out=starts), *_entries(starts[-1]))
         index_seeds(*sequences.arrays, members, seeds, False)
 
-        names = [str(name).encode() for name in ids]
-        id_arrays = offsets_of(np.array(list(map(len, names)))), np.frombuffer(b"".join(names), np.uint8)
-        constants = np.array([K, step, np.median(lengths), BUDGET], np.int64)
-        return cls(constants, offsets, planes.ravel(), starts[:-1], seeds.references, seeds.positions, *id_arrays)
+        constants = np.array([k, step, np.median(lengths), BUDGET], np.int64)
+        return cls(
+            constants,
+            offsets,
+            planes.ravel(),
+            starts[:-1],
+            seeds.references,
+            seeds.positions,
+            names.offsets,
+            names.bases,
+        )
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Index":

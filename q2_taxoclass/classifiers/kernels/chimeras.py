@@ -13,7 +13,7 @@ NONE = 1 << 20  # edits; more than any hit has
 
 
 @kernel
-def find_chimeras(hits: Hits, owners: Owners, lineages: np.ndarray, rule: ChimeraRule) -> np.ndarray:
+def find_chimeras(hits: Hits, owners: Owners, lineages: np.ndarray, genus_depth: int, rule: ChimeraRule) -> np.ndarray:
     """Return int32[n_reads, 3]: the taxa of a chimera's two ends and how many ranks they share, or -1 thrice."""
     chimeras = np.full((len(hits.offsets) - 1, 3), -1, np.int32)
     for read in range(len(chimeras)):
@@ -30,19 +30,23 @@ def find_chimeras(hits: Hits, owners: Owners, lineages: np.ndarray, rule: Chimer
             np.full(n_blocks, NONE),
             np.full(n_blocks, NONE),
         )  # the least edits on each side of each block's end
+        unexplained = np.full(n_blocks, NONE)
         for i, hit in enumerate(table):
             if hit.read_end - hit.read_start >= whole:
                 total = 0
                 for block in range(n_blocks):
                     total += edits[i, block]
+                    unexplained[block] = min(unexplained[block], edits[i, block])
                     left[block], right[block] = min(left[block], total), min(right[block], hit.distance - total)
         join = 0
         for block in range(n_blocks):
             join = block if left[block] + right[block] < left[join] + right[join] else join
         remaining = left[join] + right[join]
-        divergence = max(remaining - rule.errors_per_gap * gaps, 0)
-        noise = rule.gain + rule.noise * np.sqrt(remaining)
-        if least - remaining < max(noise, rule.ratio * divergence):
+        # No reference can explain a sequencing error, so there are no more than the best for each block leave.
+        errors = min(rule.errors_per_gap * gaps, unexplained.sum())
+        needed = min(rule.ratio * (remaining - errors), rule.sure_gain + rule.sure_noise * np.sqrt(remaining))
+        needed = max(needed, rule.gain + rule.noise * np.sqrt(remaining))
+        if least - remaining < needed:
             continue
 
         found, n_shared = chimeras[read], lineages.shape[1]
@@ -57,7 +61,7 @@ def find_chimeras(hits: Hits, owners: Owners, lineages: np.ndarray, rule: Chimer
                         found[side] = taxon if found[side] < 0 and excess == 0 else found[side]
                         n_shared = min(n_shared, shared_ranks(lineages, taxon, found[2]))
         found[2] = n_shared
-        if found[0] == found[1]:  # Two copies of the gene in one species may differ too.
+        if found[0] == found[1] or (n_shared >= genus_depth and least - remaining < rule.within_genus * needed):
             found[:] = -1
     return chimeras
 

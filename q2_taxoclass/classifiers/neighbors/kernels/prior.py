@@ -110,38 +110,44 @@ def weigh(clades: np.ndarray, tree: Tree, prior: Prior, shares: np.ndarray) -> N
 
 @inner_kernel
 def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, shares: np.ndarray) -> None:
-    """Give the share of a clade whose nearest reference has no name to the named ones that are as near and as heavy.
+    """Give the share of a clade whose nearest reference has no name to the nearest named ones, if they are as near.
 
+    They divide it by their numbers of references there, because beside a far larger clade their scores say little.
     What a species name may owe to a mislabelled reference goes to neither, and stays with the parent.
     """
     for place in range(1, len(clades)):
         unnamed, parent = clades[place], shares[clades[place].parent]
         if unnamed.named_distance == unnamed.distance:
             continue
-        total, margin = 0.0, prior.margins[tree.ranks[unnamed.clade]]
-        for other in range(unnamed.parent + 1, len(clades)):
-            total += shares[other].share if replaces(clades[other], unnamed, margin, prior) else 0
+        least, total = unnamed.distance + prior.margins[tree.ranks[unnamed.clade]], 0.0
+        for named in clades:
+            if may_replace(named, unnamed, prior) and named.distance <= least:
+                least, total = named.distance, claim(named, prior) + (total if named.distance == least else 0)
         if not total:
             continue
-        for other in range(unnamed.parent + 1, len(clades)):
-            named = clades[other]
-            if replaces(named, unnamed, margin, prior):
-                backing = (
-                    max(named.typicality, named.support / (named.support + unnamed.support)) / constants.stray_share
-                )
-                backing = max(backing, (named.support - 1) / constants.most_strays)
-                gained = shares[place].share * shares[other].share / total
-                doubted = gained * max(1 - backing, 0) * (tree.ranks[named.clade] >= prior.species_rank)
+        for other, named in enumerate(clades):
+            if may_replace(named, unnamed, prior) and named.distance == least:
+                gained = shares[place].share * claim(named, prior) / total
+                is_species = tree.ranks[named.clade] >= prior.species_rank
+                doubted = gained * doubt(named, unnamed, constants) if is_species else 0
                 shares[other].share += gained - doubted
                 parent.doubted += doubted
         shares[place].share = 0
 
 
 @inner_kernel
-def replaces(named: Any, unnamed: Any, margin: float, prior: Prior) -> bool:
-    is_as_near = named.parent == unnamed.parent and named.named_distance <= unnamed.distance + margin
-    return (
-        is_as_near
-        and named.named_distance == named.distance
-        and prior.weights[named.clade] >= prior.weights[unnamed.clade]
-    )
+def may_replace(named: Any, unnamed: Any, prior: Prior) -> bool:
+    is_named_sibling = named.parent == unnamed.parent and named.named_distance == named.distance
+    return is_named_sibling and prior.weights[named.clade] >= prior.weights[unnamed.clade]
+
+
+@inner_kernel
+def claim(named: Any, prior: Prior) -> float:
+    return max(np.float64(named.support) ** prior.exact_sharpness * prior.weights[named.clade] ** 2, 1e-300)
+
+
+@inner_kernel
+def doubt(named: Any, unnamed: Any, constants: Constants) -> float:
+    """Return how far, from 0 to 1, a name looks like a stray label among unnamed references."""
+    share = max(named.typicality, named.support / (named.support + unnamed.support))
+    return max(1 - max(share / constants.stray_share, (named.support - 1) / constants.most_strays), 0)
