@@ -71,7 +71,9 @@ def by_rank(summary: pd.DataFrame, names: list[str], ranks: list[str]) -> Chart:
             axes.set_xticks(range(1, len(ranks) + 1), map(rank_name, ranks), rotation=45, ha="right")
             axes.set_title(HEADINGS[metric])
         if len(names) > 1:
-            drawn.figure.legend(panels[0].lines, map(_short, names), loc="outside lower center", ncols=3)
+            drawn.figure.legend(
+                panels[0].lines, [_short(name, 34) for name in names], loc="outside lower center", ncols=3
+            )
     return drawn
 
 
