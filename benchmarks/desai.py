@@ -14,11 +14,11 @@ RANKS = ("family", "genus", "species")
 NO_AUGMENTATION = {"max_shift": 0, "mutation_rate": 0}
 
 
-def classifiers(**options: Any) -> dict[str, Any]:
-    """Return the rows of the table. The networks have their defaults, apart from `options`."""
+def classifiers(units: int = 500, **options: Any) -> dict[str, Any]:
+    """Return the rows of the table. The networks have their defaults, apart from `units` and `options`."""
 
     def recurrent(**settings: Any) -> Any:
-        return RecurrentClassifier(**options, **settings)
+        return RecurrentClassifier(units=units, **options, **settings)
 
     return {
         "naive-bayes": NaiveBayesClassifier(),
@@ -39,6 +39,8 @@ def main() -> None:
     arguments.add_argument("--only", nargs="+", choices=classifiers(), default=list(classifiers()), help="rows")
     arguments.add_argument("--ranks", nargs="+", choices=RANKS, default=RANKS)
     arguments.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto")
+    arguments.add_argument("--units", type=int, default=500)
+    arguments.add_argument("--filters", type=int)
     arguments.add_argument("--epochs", type=int)
     options = arguments.parse_args()
     if options.refseq:
@@ -54,8 +56,9 @@ def main() -> None:
         return [genes[key][:N_BASES] for key in keys], lineages
 
     harness.header(f"Accuracy on {len(test):,} genes", *options.ranks, "Time for each rank")
+    rows = classifiers(options.units, filters=options.filters, epochs=options.epochs, device=options.device)
     for name in options.only:
-        classifier, start = classifiers(device=options.device, epochs=options.epochs)[name], time.perf_counter()
+        classifier, start = rows[name], time.perf_counter()
         scores = [classifier.fit(*labelled(train, rank)).score(*labelled(test, rank)) for rank in options.ranks]
         harness.row(name, *scores, f"{(time.perf_counter() - start) / len(scores):.0f} s")
 
