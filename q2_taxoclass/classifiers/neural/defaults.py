@@ -11,9 +11,9 @@ _DEEP = _ZIEMSKI | {"encoding": "one-hot", "filters": 1024, "batch_size": 64, "l
 
 # The trials below used 'hybrid' and a fifth of the training genes of benchmarks/desai.py, never its test genes.
 _DESAI = {
-    "encoding": "one-hot",  # Word2Vec did no better, at more cost.
+    "encoding": "one-hot",  # Word2Vec did about as well, at more cost.
     "filters": 128,
-    "kernel_size": 5,  # 9 and 11 did no better.
+    "kernel_size": 5,  # 9 and 11 gained less than 0.01.
     "epochs": 20,  # Desai's, for families
     "batch_size": 128,  # Desai's
     "learning_rate": 0.003,  # 0.001 did worse, and 0.008 the same.
