@@ -24,6 +24,7 @@ from q2_taxoclass.reports.charts import COLOURS
 OURS = {"neighbors": NeighborsClassifier, "naive-bayes": NaiveBayesClassifier}
 # Each tool's default confidence, or for SINTAX the one that its author recommends
 CONFIDENCES = {"neighbors": 0.7, "naive-bayes": 0.7, "sintax": 0.8, "dada2": 0.5, "top-hit": 0}
+TOO_SLOW = {("dada2", name) for name in ("refseq-v3v4", "refseq-16s", "gtdb-v4")}  # RefSeq V4 takes it half an hour.
 RANKS = {"genus": -1, "species": 0}  # counted from the last
 
 
@@ -91,6 +92,8 @@ def held_out(options: argparse.Namespace) -> None:
     for name in options.sets:
         split = references.split(options.data, name, options.eighth)
         for method, colour in zip(methods, COLOURS, strict=False):
+            if (method, name) in TOO_SLOW:
+                continue
             calls = held_out_calls(options, name, method)
             for title, from_last in RANKS.items():
                 rank = calls.mass.shape[1] + from_last
@@ -106,8 +109,9 @@ def held_out(options: argparse.Namespace) -> None:
     for title, by_name in cells.items():
         harness.header(f"{title.capitalize()}: F-measure (wrong names)", *methods)
         for name, scores in by_name.items():
-            harness.row(name, *(f"{f:.3f} ({wrong})" for f, wrong in scores.values()))
-        six = np.array([list(by_name[name].values()) for name in references.SIX if name in by_name])
+            harness.row(name, *("{:.3f} ({})".format(*scores[one]) if one in scores else "" for one in methods))
+        rows = [by_name[name] for name in references.SIX if name in by_name]
+        six = np.array([[scores.get(method, (np.nan, np.nan)) for method in methods] for scores in rows])
         means, ratios = six[..., 0].mean(axis=0), (six[..., 1] / six[:, 1:2, 1]).mean(axis=0)
         harness.row("Mean of the six", *(f"{f:.3f} ({ratio:.2f}x)" for f, ratio in zip(means, ratios, strict=True)))
     if options.figure:

@@ -41,7 +41,8 @@ def model(tmp_path_factory):
 
 
 def test_fit_and_classify_give_the_python_apis_table(method, classifier, tmp_path):
-    options = [f"--{name.replace('_', '-')}={value}" for name, value in classifier.example_settings.items()]
+    settings = {f"--{name.replace('_', '-')}": value for name, value in classifier.example_settings.items()}
+    options = [name if value is True else f"{name}={value}" for name, value in settings.items()]
     assert taxoclass("fit", method, REFERENCE, TAXONOMY, *options, "-o", tmp_path / "model").exit_code == 0
     assert taxoclass("classify", tmp_path / "model", READS, "--details", "-o", tmp_path / "calls").exit_code == 0
     assert (tmp_path / "calls").read_text() == classify(BASE_READS, classifier, details=True).to_csv(sep="\t")
