@@ -113,7 +113,8 @@ def held_out(options: argparse.Namespace) -> None:
         rows = [by_name[name] for name in references.SIX if name in by_name]
         six = np.array([[scores.get(method, (np.nan, np.nan)) for method in methods] for scores in rows])
         means, ratios = six[..., 0].mean(axis=0), (six[..., 1] / six[:, 1:2, 1]).mean(axis=0)
-        harness.row("Mean of the six", *(f"{f:.3f} ({ratio:.2f}x)" for f, ratio in zip(means, ratios, strict=True)))
+        texts = ["" if np.isnan(f) else f"{f:.3f} ({ratio:.2f}x)" for f, ratio in zip(means, ratios, strict=True)]
+        harness.row("Mean of the six", *texts)
     if options.figure:
         figure.supxlabel(
             "Wrong names, in % of the held-out sequences. Lines run over all confidences; dots are the defaults.",

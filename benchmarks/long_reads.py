@@ -121,7 +121,7 @@ def emu(options: argparse.Namespace, reads: Path, is_hifi: bool) -> tuple[pd.Ser
     harness.write_fasta(folder / "species_taxid.fasta", named)
     table = pd.DataFrame(map(split_ranks, taxa), pd.Index(taxa.values(), name="tax_id"), EMU_RANKS)
     table.iloc[:, ::-1].to_csv(folder / "taxonomy.tsv", sep="\t")
-    preset = "map-hifi" if is_hifi else "map-ont"
+    preset = "map-pb" if is_hifi else "map-ont"
     arguments = "--db", folder, "--type", preset, "--threads", 2, "--output-dir", folder, "--output-basename", "out"
     cost = harness.run(options.emu, "abundance", reads, *arguments)
     found = pd.read_csv(folder / "out_rel-abundance.tsv", sep="\t").dropna(subset="species")
