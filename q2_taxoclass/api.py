@@ -5,8 +5,10 @@ from typing import Any
 import pandas as pd
 
 from q2_taxoclass.classifiers import Classifier
+from q2_taxoclass.core.classification import classify_reads
+from q2_taxoclass.core.classify_settings import ClassifySettings
 from q2_taxoclass.core.sequences import records
-from q2_taxoclass.core.table import ID_COLUMN, ClassifySettings, classify_reads
+from q2_taxoclass.core.table import ID_COLUMN, Table
 from q2_taxoclass.io.files import FilePath, atomic_output
 from q2_taxoclass.io.model_file import write_model
 from q2_taxoclass.io.models import read_classifier
@@ -46,8 +48,8 @@ def classify(reads: Any, classifier: Classifier, class_weight: Any = None, **set
             f"classify() takes the reads and then a fitted classifier, but got a {type(classifier).__name__} as the "
             "classifier. Open a model file or a .qza with load_model()."
         )
-    table = classify_reads(reads, classifier.scoring(class_weight), ClassifySettings(**settings))
-    return pd.DataFrame({name: table.column(name) for name in table.columns}, pd.Index(table.ids, name=ID_COLUMN))
+    table = Table.join(list(classify_reads(reads, classifier.scoring(class_weight), ClassifySettings(**settings))))
+    return pd.DataFrame(table.columns, pd.Index(table.ids, name=ID_COLUMN))
 
 
 def extract_reads(sequences: Any, f_primer: str, r_primer: str, **settings: Any) -> dict[Any, str]:

@@ -12,7 +12,7 @@ import q2_taxoclass
 from q2_taxoclass.abundance.settings import SAMPLE_READS_HELP, AbundanceSettings, WeightSettings
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
-from q2_taxoclass.core.table import ClassifySettings
+from q2_taxoclass.core.classify_settings import ClassifySettings
 from q2_taxoclass.evaluation.settings import (
     ABUNDANCES_HELP,
     STUDY_HELP,

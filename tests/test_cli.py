@@ -74,8 +74,8 @@ def test_a_sequence_table_gives_a_column_for_each_rank(model, tmp_path):
     ],
 )
 def test_ranks_get_titles_and_no_formulas(first, titles, row):
-    table = Table(["read"], np.zeros(1, int), {"Taxon": np.array([first], object)})
-    columns = split_by_rank(table, Taxonomy([first], ";")).columns
+    table = Table(["read"], {"Taxon": np.array([first], object)})
+    columns = next(split_by_rank([table], Taxonomy([first], ";"))).columns
     assert (" ".join(columns), " ".join(one[0] for one in columns.values())) == (titles, row)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from q2_taxoclass.classifiers.base import Model
 from q2_taxoclass.classifiers.discriminative import Discriminative, sharpness_parameter
-from q2_taxoclass.classifiers.naive_bayes import KMER_SIZE
 from q2_taxoclass.core.arrays import Arrays, check_array, check_offsets, require
 from q2_taxoclass.core.parameters import parameter, random_state_parameter
 from q2_taxoclass.core.posterior import Posterior
+from q2_taxoclass.core.profiles import KMER_SIZE
 from q2_taxoclass.core.progress import progress
 from q2_taxoclass.core.reference import Reference
 from q2_taxoclass.core.scoring import Scorer

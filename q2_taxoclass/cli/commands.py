@@ -12,7 +12,8 @@ from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.cli.options import INPUT, OUTPUT, options_of, output_option
 from q2_taxoclass.cli.running import as_message, running, second_output
-from q2_taxoclass.core.table import ClassifySettings, classify_reads
+from q2_taxoclass.core.classification import classify_reads
+from q2_taxoclass.core.classify_settings import ClassifySettings
 from q2_taxoclass.evaluation.settings import (
     ABUNDANCES_HELP,
     CONFIDENCES,
@@ -24,8 +25,8 @@ from q2_taxoclass.io.model_file import write_model
 from q2_taxoclass.io.models import read_classifier
 from q2_taxoclass.io.rank_table import split_by_rank
 from q2_taxoclass.io.references import read_reference
+from q2_taxoclass.io.result_table import write_table
 from q2_taxoclass.io.sequences import read_sequences, write_fasta
-from q2_taxoclass.io.tables import write_table
 from q2_taxoclass.io.taxonomy import read_expected_taxonomy, read_taxonomy
 from q2_taxoclass.io.weights import read_class_weights
 from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
@@ -96,8 +97,8 @@ def classify(model: str, reads: str, class_weight: str | None, format: str, outp
     """
     with running(output, model, reads, class_weight) as file:
         scoring = read_classifier(model).scoring(_weights(class_weight))
-        table = classify_reads(read_sequences(reads), scoring, ClassifySettings(**settings))
-        write_table(split_by_rank(table, scoring.taxonomy) if format == "ranks" else table, file)
+        parts = classify_reads(read_sequences(reads), scoring, ClassifySettings(**settings))
+        write_table(split_by_rank(parts, scoring.taxonomy) if format == "ranks" else parts, file)
 
 
 @main.command("estimate-abundance")

@@ -107,9 +107,15 @@ class Posterior(NamedTuple):
         return self._replace(offsets=offsets_of(sizes))
 
     def support(self, taxonomy: Taxonomy, rule: str = "top-down") -> "Support":
-        from q2_taxoclass.core.kernels.posterior import rank_support
+        from q2_taxoclass.core.kernels.posterior import ancestor_support, rank_support
 
-        return Support(*rank_support(*self, taxonomy.lineages, len(taxonomy), rule == "bottom-up"))
+        lineages, shape = taxonomy.lineages, (len(self.offsets) - 1, taxonomy.n_ranks)
+        support = Support(np.empty(shape, np.int32), np.empty(shape))
+        if rule == "bottom-up" or self.follows_majority:
+            rank_support(*self, lineages, len(taxonomy), rule == "bottom-up", np.zeros(len(lineages) + 1), *support)
+        else:
+            ancestor_support(self.offsets, self.nodes, self.mass, lineages, len(taxonomy), *support)
+        return support
 
 
 class Support(NamedTuple):

@@ -38,6 +38,7 @@ class Scorer(Protocol):
 
     empty_reason: str = "no match"  # why a read may get an empty row
     refusal: str = ""  # If set, it is an error for most reads to get one, and this is the advice.
+    batch_factor: int = 1  # times READS_PER_BATCH, for a scorer that is so quick that its cost per batch shows
 
     def evidence(self, reads: Located) -> Any:
         """Return what the other methods need to know of the reads that are on target. It cannot see the prior."""
@@ -86,6 +87,10 @@ class Scoring:
     def sharing_ties(self) -> "Scoring":
         return replace(self, prior=self.scorer.sharing_ties(self.prior))
 
+    @property
+    def reads_per_batch(self) -> int:
+        return min(READS_PER_BATCH * self.scorer.batch_factor, self.scorer.reads_per_batch(len(self.taxonomy)))
+
     def score(self, reads: Sequences, orientation: str = "auto") -> Batch:
         located = locate(reads, self.screen, orientation)
         evidence = self.scorer.evidence(located)
@@ -99,7 +104,7 @@ class Scoring:
         def work(batch: Sequences) -> tuple[int, Result]:
             return len(batch), reduce(self.score(batch, orientation))
 
-        batches = _batches(iter(reads), min(READS_PER_BATCH, self.scorer.reads_per_batch(len(self.taxonomy))))
+        batches = _batches(iter(reads), self.reads_per_batch)
         with progress("Classifying", "distinct reads") as advance:
             for n_reads, result in thread_map(work, batches, n_jobs):
                 advance(n_reads)

@@ -10,7 +10,7 @@ from array import array
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -79,7 +79,7 @@ class Sequences:
 
     def with_breaks(self) -> "Sequences":
         """Return the sequences with a break for each run of Ns that joins a pair."""
-        if bytes([ANY_BASE] * SPACER_LENGTH) not in self.bases.tobytes():
+        if self.bases.max(initial=0) < ANY_BASE or bytes([ANY_BASE] * SPACER_LENGTH) not in self.bases.tobytes():
             return self
         return Sequences.pack(_SPACER.sub(BREAK, codes).strip(BREAK) for codes in self)
 
@@ -112,21 +112,6 @@ class Sequences:
         from q2_taxoclass.core.kernels.sequences import count_unambiguous
 
         return count_unambiguous(*self.arrays) >= MIN_BASES
-
-
-class DistinctReads:
-    """Yields each distinct read of a stream once. Afterwards, read i was the rows[i]-th that it yielded."""
-
-    def __init__(self, reads: Iterable[bytes]) -> None:
-        self.reads, self.rows = reads, array("q")
-
-    def __iter__(self) -> Iterator[bytes]:
-        row_of: dict[bytes, int] = {}  # Digests stand in for the reads, which are not kept.
-        for codes in self.reads:
-            n_distinct = len(row_of)
-            self.rows.append(row_of.setdefault(blake2b(codes, digest_size=15).digest(), n_distinct))
-            if len(row_of) > n_distinct:
-                yield codes
 
 
 def noting_ids(sequences: Any, ids: list[Hashable]) -> Iterator[bytes]:
@@ -190,13 +175,36 @@ def has_ids(collection: Any) -> bool:
 
 def records(sequences: Any) -> Iterator[Record]:
     """Yield (ID, base codes). The IDs of a plain list are its positions."""
+    for name, sequence in _items(sequences):
+        yield name, encode(sequence, name)
+
+
+def record_batches(sequences: Any, size: int) -> Iterator[tuple[list[Hashable], Sequences]]:
+    """Yield the same as `records`, so many at a time."""
+    items = _items(sequences)
+    while batch := list(islice(items, size)):
+        names, texts = [item[0] for item in batch], [item[1] for item in batch]
+        yield names, _encode_plain(texts) or Sequences.pack(map(encode, texts, names))
+
+
+def _encode_plain(texts: list[Any]) -> Sequences | None:
+    """Encode many sequences in one step if they are strings of bases alone, as nearly all reads are."""
+    if set(map(type, texts)) != {str}:
+        return None
+    codes = bytearray("".join(texts), "utf-8").translate(_CODES)
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    if _INVALID in codes or 0 in codes or lengths.max() > MAX_LENGTH:
+        return None
+    return Sequences(np.frombuffer(codes, np.uint8), offsets_of(lengths))
+
+
+def _items(sequences: Any) -> Iterator[tuple[Hashable, Any]]:
     if isinstance(sequences, str | bytes | os.PathLike):
         raise TypeError(
             "Expected a list or mapping of sequences, but got one string or path. "
             "Put a single sequence in a list, or open a file with read_sequences()."
         )
-    for name, sequence in sequences.items() if has_ids(sequences) else enumerate(sequences):
-        yield name, encode(sequence, name)
+    return iter(sequences.items()) if has_ids(sequences) else enumerate(sequences)
 
 
 def encoded(sequences: Any) -> Iterator[bytes]:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from q2_taxoclass.classifiers import CLASSIFIERS
 from q2_taxoclass.classifiers.reference_settings import ReferenceSettings
+from q2_taxoclass.core.classify_settings import ClassifySettings
 from q2_taxoclass.core.parameters import Parameter, parameters_of
-from q2_taxoclass.core.table import ClassifySettings
 from q2_taxoclass.io.tables import REMARKS
 
 WEIGHTED = Parameter("weighted", False, "", bool)

@@ -1,14 +1,15 @@
 """The result table with a column for each rank, as phyloseq and spreadsheets want it."""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from functools import cache
 
 import numpy as np
 
 from q2_taxoclass.core.names import RANK_PREFIX
 from q2_taxoclass.core.table import Table
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, split_ranks
-from q2_taxoclass.io.tables import as_text
+from q2_taxoclass.io.result_table import as_text
 
 USUAL_RANKS = ["Kingdom", "Phylum", "Class", "Order", "Family", "Genus", "Species"]  # as DADA2 calls them
 TITLES = {title[0].lower(): title for title in ["Domain", *USUAL_RANKS]}
@@ -16,15 +17,20 @@ KINGDOMS = {"Bacteria", "Archaea", "Eukaryota", "Fungi"}
 NO_NAME = "NA"  # R's missing value
 
 
-def split_by_rank(table: Table, taxonomy: Taxonomy) -> Table:
-    """Replace the Taxon column by the name at each rank, without its prefix."""
-    labels, rows = np.unique(table.columns["Taxon"], return_inverse=True)
-    names = np.full((len(labels), taxonomy.n_ranks), NO_NAME, object)
-    for row, label in zip(names, labels, strict=True):
-        for rank, name in enumerate(() if label == UNASSIGNED else split_ranks(label)):
-            row[rank] = as_text(RANK_PREFIX.sub("", name)) or NO_NAME
-    ranks = {title: names[rows, rank] for rank, title in enumerate(rank_titles(taxonomy))}
-    return replace(table, columns=ranks | {name: one for name, one in table.columns.items() if name != "Taxon"})
+def split_by_rank(parts: Iterable[Table], taxonomy: Taxonomy) -> Iterator[Table]:
+    """Replace the Taxon column of each part by the name at each rank, without its prefix."""
+    titles = rank_titles(taxonomy)
+
+    @cache
+    def names_of(label: str) -> list[str]:
+        names = () if label == UNASSIGNED else split_ranks(label)
+        return [as_text(RANK_PREFIX.sub("", name)) or NO_NAME for name in names] + [NO_NAME] * (
+            len(titles) - len(names)
+        )
+
+    for part in parts:
+        ranks = dict(zip(titles, np.array(list(map(names_of, part.columns["Taxon"])), object).T, strict=True))
+        yield Table(part.ids, ranks | {name: one for name, one in part.columns.items() if name != "Taxon"})
 
 
 def rank_titles(taxonomy: Taxonomy) -> list[str]:

@@ -1,4 +1,4 @@
-"""Delimited text, as people and spreadsheets save it, and the result table."""
+"""Reading delimited text, as people and spreadsheets save it."""
 
 import contextlib
 import csv
@@ -6,13 +6,11 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
-from q2_taxoclass.core.table import ID_COLUMN, Table
 from q2_taxoclass.io.files import FilePath
 
 HEAD_LINES = 50  # The separator and the header are looked for in so many lines.
-ROWS_PER_WRITE = 10_000
 
 # Titles, as `column_key` spells them
 ID_COLUMNS = ("featureid", "id", "otuid", "asvid", "seqid", "sequenceid", "accession", "otu", "asv", "taxid")
@@ -93,27 +91,3 @@ def _split(line: str, separator: str | None) -> list[str]:
 def find_column(header: list[str], names: Iterable[str]) -> int | None:
     """Return the position of the first of these names that the header has."""
     return next((header.index(name) for name in names if name in header), None)
-
-
-def write_table(table: Table, file: IO[bytes], quoted: bool = False) -> None:
-    """Write tab-separated text, with IDs and labels exactly as they were given.
-
-    QIIME 2 takes a quote at the start of a cell for CSV quoting. With `quoted`, it reads such a cell back as given.
-    """
-    file.write("\t".join([ID_COLUMN, *table.columns]).encode() + b"\n")
-    for start in range(0, len(table.ids), ROWS_PER_WRITE):
-        part = slice(start, start + ROWS_PER_WRITE)
-        columns = [map(_cell, values[table.rows[part]].tolist()) for values in table.columns.values()]
-        text = "\n".join(map("\t".join, zip(map(str, table.ids[part]), *columns, strict=True))) + "\n"
-        if quoted and '"' in text:
-            text = re.sub(r'(?<![^\t\n])"[^\t\n]*', lambda cell: '"' + cell[0].replace('"', '""') + '"', text)
-        file.write(text.encode())
-
-
-def _cell(value: Any) -> str:
-    return "" if value is None or value != value else str(value)
-
-
-def as_text(cell: str) -> str:
-    """Put an apostrophe in front of what a spreadsheet would take for a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -9,11 +9,12 @@ from q2_types.feature_table import BIOMV210Format
 from sklearn.pipeline import Pipeline
 
 from q2_taxoclass.classifiers import Classifier
+from q2_taxoclass.core.classification import classify_reads
+from q2_taxoclass.core.classify_settings import ClassifySettings
 from q2_taxoclass.core.progress import reporting
-from q2_taxoclass.core.table import ClassifySettings, classify_reads
 from q2_taxoclass.io.references import read_reference
+from q2_taxoclass.io.result_table import write_table
 from q2_taxoclass.io.sequences import SequenceFile, write_fasta
-from q2_taxoclass.io.tables import write_table
 from q2_taxoclass.io.weights import read_class_weights
 from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 from q2_taxoclass.stock_action import as_stock_pipeline
@@ -52,11 +53,10 @@ def classification_of(
     settings: ClassifySettings,
     is_whole: bool,
 ) -> TSVTaxonomyFormat:
-    with reporting():
-        table = classify_reads(reads, classifier.scoring(weights_of(class_weight)), settings, is_whole)
     classification = TSVTaxonomyFormat()
-    with open(str(classification), "wb") as file:
-        write_table(table, file, quoted=True)
+    with reporting(), open(str(classification), "wb") as file:
+        parts = classify_reads(reads, classifier.scoring(weights_of(class_weight)), settings, is_whole)
+        write_table(parts, file, quoted=True)
     return classification
 
 

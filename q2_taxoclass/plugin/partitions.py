@@ -9,7 +9,8 @@ from q2_types.feature_data import TSVTaxonomyFormat
 from q2_types.feature_table import BIOMV210Format
 
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.core.table import ClassifySettings, is_mostly_empty, refuse
+from q2_taxoclass.core.classify_settings import ClassifySettings
+from q2_taxoclass.core.tally import Tally
 from q2_taxoclass.io.sequences import SequenceFile, write_fasta
 from q2_taxoclass.plugin.actions import classification_of
 from q2_taxoclass.plugin.formats import artifact_to_classifier
@@ -53,6 +54,6 @@ def _collate_classifications(classifications: TSVTaxonomyFormat, classifier: Cla
                 target.write(b"" if target.tell() else header)
                 shutil.copyfileobj(source, target)
     calls = pd.read_csv(str(whole), sep="\t", usecols=["Taxon", "Confidence", "Strand"], dtype={"Taxon": "category"})
-    if is_mostly_empty(calls):  # Only then is the classifier loaded.
-        refuse(artifact_to_classifier(classifier).scorer, calls)
+    if (tally := Tally().add(calls)).is_mostly_empty:  # Only then is the classifier loaded.
+        tally.refuse_if_mostly_empty(artifact_to_classifier(classifier).scorer)
     return whole

@@ -13,7 +13,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from q2_taxoclass.io.tables import as_text
+from q2_taxoclass.io.result_table import as_text
 
 STYLE: Any = {
     "axes.grid": True,

@@ -1,238 +1,264 @@
-"""Kernels of naive Bayes."""
+"""The first pass of naive Bayes: an upper bound on every taxon's score, from gains that are rounded to a few bits.
+
+A taxon is *uniform* if most of its k-mers have the same gain, as when it has one sequence or several nearly equal ones.
+One bit then says whether it has a k-mer. The gains of any other taxon are rounded up to a level: of one bit if that
+adds little to them, and otherwise of LEVEL_BITS bits.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.classifiers.kernels.rows import ROWS_PER_SUM, sum_rows
-from q2_taxoclass.core.kernels.hashing import hashed_kmers
-from q2_taxoclass.core.kernels.jit import kernel
-from q2_taxoclass.core.kernels.sequences import grown
+from q2_taxoclass.classifiers.kernels.rows import (
+    MAX_COUNT,
+    N_COLUMNS,
+    ROW_BYTES,
+    ROWS_PER_STEP,
+    aligned_zeros,
+    count_columns,
+)
+from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel
+from q2_taxoclass.core.kernels.profiles import Likelihood, add_counts, sum_gains
 from q2_taxoclass.core.posterior import NEGLIGIBLE
-from q2_taxoclass.core.sequences import N_BUCKETS
+from q2_taxoclass.core.sequences import N_BUCKETS, offsets_of
 
-MAX_GAIN = (1 << 24) - 1  # Integer sums are exact, so no order of summation can change a result.
-BLOCK = 256  # taxa scored together: the rows that a batch of reads needs then stay in the cache
-STRIP = 16  # taxa rescored together
-MAX_SCORES = 1 << 23  # coarse scores held at a time
-LOWEST = -2e9
-N_BINS = 64
-
-
-class Likelihood(NamedTuple):
-    """log theta[t, j] is floors[t], plus gains[i] * unit if buckets[i] == j for i in starts[t]:starts[t + 1]."""
-
-    starts: np.ndarray  # int64
-    buckets: np.ndarray  # uint16
-    gains: np.ndarray  # uint32
-    floors: np.ndarray  # float64
-    unit: float
+LEVEL_BITS = 3  # On Greengenes V4, two bits leave too many taxa for the second pass, and four cost more than they save.
+MAX_EXCESS = 0.1  # of the length of a uniform taxon's vector of gains. One whole 16S gene has about 0.07.
+MAX_ROUNDING = 700  # nats that one bit may add to all of a taxon's gains. It was the quickest on Greengenes V4.
+MAX_SUMS, MAX_GROUP = 1 << 24, 1024  # sums of levels, and reads, that a thread holds at a time
+LOWEST = -1e7  # nats: below any score, and small enough for int32
+ROUNDING = 0.01  # nats. Bounds are float32 and at most a few thousand, so their error is under a tenth of this.
+BINS_PER_NAT, N_BINS = 4, 128  # They span log(2 * MAX_TAXA / NEGLIGIBLE), which is 26 nats.
+BIN_SHARES = np.exp(-np.arange(N_BINS) / BINS_PER_NAT)  # the most probability that a taxon in each bin can have
+EMPTY_ROW = N_BUCKETS
 
 
-@kernel
-def sum_features(
-    bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, first: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sum the features of sequences members[first[t]:first[t + 1]] for each t. Return (row sizes, buckets, sums)."""
-    sizes = np.zeros(len(first) - 1, np.int64)
-    buckets = np.empty(N_BUCKETS, np.uint16)
-    sums = np.empty(N_BUCKETS, np.float32)
-    row = np.zeros(N_BUCKETS)
-    end = 0
-    for taxon in range(len(sizes)):
-        for i in members[first[taxon] : first[taxon + 1]]:
-            windows, starts, norms = hashed_kmers(bases, offsets[i : i + 2], k)
-            feature = 1 / norms[0]
-            for bucket in windows[: starts[1]]:
-                row[bucket] += feature
-        buckets, sums = grown(buckets, end + N_BUCKETS), grown(sums, end + N_BUCKETS)
-        start = end
-        for bucket in range(N_BUCKETS):
-            if row[bucket]:
-                buckets[end], sums[end] = bucket, row[bucket]
-                row[bucket] = 0
-                end += 1
-        sizes[taxon] = end - start
-    return sizes, buckets[:end], sums[:end]
+class Levels(NamedTuple):
+    """The taxa in blocks of N_COLUMNS that have as many bits. The fields `taxa` to `excess` have a row per block."""
+
+    bits: np.ndarray  # uint8[n_planes, N_BUCKETS + 1, ROW_BYTES]. A plane holds one bit of a block's levels.
+    planes: np.ndarray  # int64: block b has planes[b]:planes[b + 1], from the lowest bit up
+    taxa: np.ndarray  # int32, or -1 where a block is not full
+    steps: np.ndarray  # float32: nats per level
+    floors: np.ndarray  # float32
+    excess: np.ndarray  # float32: the most nats that the gains above a uniform taxon's usual one can add to a score
+    usual_gains: np.ndarray  # int64, by taxon: 0 unless it is uniform
 
 
-@kernel
-def log_terms(starts: np.ndarray, counts: np.ndarray, alpha: float, unit: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the `gains` and `floors` of a Likelihood, where theta = (count + alpha) / (total + N_BUCKETS alpha)."""
-    gains = np.empty(len(counts), np.uint32)
-    floors = np.empty(len(starts) - 1)
-    last_count, gain = 0.0, 0
-    for taxon in range(len(floors)):
-        total = 0.0
-        for i in range(starts[taxon], starts[taxon + 1]):
-            if counts[i] != last_count:  # Small taxa have runs of equal counts, and logarithms are slow.
-                last_count = counts[i]
-                gain = int(np.log(1 + last_count / alpha) / unit + 0.5)
-            gains[i] = gain
-            total += last_count
-        floors[taxon] = np.log(alpha / (total + N_BUCKETS * alpha))
-    return gains, floors
+def build_levels(likelihood: Likelihood) -> tuple[Levels, Likelihood]:
+    """Return the levels, and the gains that remain once each uniform taxon's usual gain is taken off."""
+    n_taxa = len(likelihood.floors)
+    usual, steps, excess, sizes = np.zeros(n_taxa, np.int64), np.zeros(n_taxa), np.zeros(n_taxa), np.zeros(n_taxa, int)
+    has_one_bit = np.ones(n_taxa, bool)
+    describe_taxa(likelihood, MAX_ROUNDING / likelihood.unit, usual, has_one_bit, steps, excess, sizes)
+    kinds = [np.flatnonzero(has_one_bit), np.flatnonzero(~has_one_bit)]
+    blocks = [np.append(kind, np.full(-len(kind) % N_COLUMNS, -1)).reshape(-1, N_COLUMNS) for kind in kinds]
+    taxa = np.vstack(blocks).astype(np.int32)
+    planes = offsets_of(np.repeat([1, LEVEL_BITS], list(map(len, blocks))))
+    in_nats = steps * likelihood.unit, likelihood.floors, excess * likelihood.unit + ROUNDING
+    bits = aligned_zeros((planes[-1], N_BUCKETS + 1, ROW_BYTES))
+    levels = Levels(bits, planes, taxa, *(values[taxa].astype(np.float32) for values in in_nats), usual)  # type: ignore[arg-type, call-arg]
+    remainders = likelihood._replace(
+        starts=offsets_of(sizes), buckets=np.empty(sizes.sum(), np.uint16), gains=np.empty(sizes.sum(), np.int32)
+    )
+    write_levels(likelihood, steps, levels, remainders)
+    return levels, remainders
 
 
-@kernel
-def quantize(likelihood: Likelihood, table: np.ndarray) -> float:
-    """Write log theta, rounded to 256 levels, to uint8 table[t // BLOCK, j, t % BLOCK]. Return nats per level."""
-    starts, buckets, gains, floors, unit = likelihood
-    low = high = floors[0]
-    for taxon, floor in enumerate(floors):
-        low = min(low, floor)
-        top = 0
-        for gain in gains[starts[taxon] : starts[taxon + 1]]:
-            top = max(top, gain)
-        high = max(high, floor + top * unit)
-    step = max((high - low) / 255, 0.01)
-    for block, rows in enumerate(table):
-        taxa = range(block * BLOCK, min((block + 1) * BLOCK, len(floors)))
-        for taxon in taxa:
-            rows[0, taxon % BLOCK] = (floors[taxon] - low) / step + 0.5
-        for bucket in range(1, N_BUCKETS):
-            for lane in range(BLOCK):
-                rows[bucket, lane] = rows[0, lane]
-        for taxon in taxa:
-            base, scale = (floors[taxon] - low) / step + 0.5, unit / step
-            for i in range(starts[taxon], starts[taxon + 1]):
-                rows[buckets[i], taxon % BLOCK] = base + gains[i] * scale
-    return step
+@filling_kernel
+def describe_taxa(
+    likelihood: Likelihood,
+    max_rounding: float,
+    usual_gains: np.ndarray,
+    has_one_bit: np.ndarray,
+    steps: np.ndarray,
+    excess: np.ndarray,
+    sizes: np.ndarray,
+) -> None:
+    """Fill in what `build_levels` needs of each taxon. `sizes` is the number of its gains that remain."""
+    for taxon in range(len(steps)):
+        gains = likelihood.gains[likelihood.starts[taxon] : likelihood.starts[taxon + 1]]
+        usual = lead = 0
+        for i in range(len(gains)):  # Boyer and Moore's vote finds the gain that has a majority, if one has.
+            usual = usual if lead else gains[i]
+            lead += 1 if gains[i] == usual else -1
+        n_usual = top = total = squares = excess_squares = 0
+        for i in range(len(gains)):
+            n_usual += gains[i] == usual
+            top, total = max(top, gains[i]), total + gains[i]
+            squares += gains[i] * gains[i]
+            excess_squares += max(gains[i] - usual, 0) * max(gains[i] - usual, 0)
+        if usual and 2 * n_usual > len(gains) and excess_squares <= MAX_EXCESS**2 * squares:
+            # A read's features have unit length, so by the Cauchy-Schwarz inequality no read gains more than this.
+            excess[taxon] = np.sqrt(excess_squares)
+            usual_gains[taxon], steps[taxon], sizes[taxon] = usual, usual, len(gains) - n_usual
+        else:
+            has_one_bit[taxon] = top * len(gains) - total <= max_rounding
+            steps[taxon], sizes[taxon] = (top + 1) / (1 if has_one_bit[taxon] else 2**LEVEL_BITS - 1), len(gains)
 
 
-@kernel
-def shortlist(scores: np.ndarray, tops: np.ndarray, unit: float, slack: float, taxa: np.ndarray) -> int:
-    """List in `taxa` all but those that together have under NEGLIGIBLE probability. Return their number.
-
-    scores[block, lane] are log posteriors in steps of `unit` nats, and any difference is right to within `slack` nats.
-    """
-    best = LOWEST
-    for top in tops:
-        best = max(best, top)
-    reach = min(np.log(2 * scores.size / NEGLIGIBLE) + slack, 1e3)
-    cutoff = max(best - reach / unit, LOWEST / 2)
-    bins_per_step = N_BINS / (best - cutoff + 1)
-    histogram = np.zeros(N_BINS, np.int64)
-    n_taxa = 0
-    for block, top in enumerate(tops):
-        if top >= cutoff:
-            for lane in range(BLOCK):
-                if scores[block, lane] >= cutoff:
-                    histogram[int((best - scores[block, lane]) * bins_per_step)] += 1
-                    taxa[n_taxa] = block * BLOCK + lane
-                    n_taxa += 1
-    # That cutoff allowed for every taxon lying just beyond it. Few do, so the far bins can go too.
-    n_bins, dropped = N_BINS, 0.0
-    while n_bins > 1:
-        dropped += histogram[n_bins - 1] * np.exp(slack - (n_bins - 1) / bins_per_step * unit)
-        if not dropped < NEGLIGIBLE / 2:
-            break
-        n_bins -= 1
-    n_kept = 0
-    for taxon in taxa[:n_taxa]:
-        if int((best - scores[taxon // BLOCK, taxon % BLOCK]) * bins_per_step) < n_bins:
-            taxa[n_kept] = taxon
-            n_kept += 1
-    return n_kept
+@filling_kernel
+def write_levels(likelihood: Likelihood, steps: np.ndarray, levels: Levels, remainders: Likelihood) -> None:
+    for block in range(len(levels.taxa)):
+        bits = levels.bits[levels.planes[block] : levels.planes[block + 1]]
+        for column in range(N_COLUMNS):
+            taxon = levels.taxa[block, column]
+            if taxon < 0:
+                break
+            byte, bit = np.uint64(column % ROW_BYTES), column // ROW_BYTES
+            usual, levels_per_gain, end = levels.usual_gains[taxon], 1 / steps[taxon], remainders.starts[taxon]
+            for i in range(np.uint64(likelihood.starts[taxon]), np.uint64(likelihood.starts[taxon + 1])):
+                bucket, gain = likelihood.buckets[i], likelihood.gains[i]
+                if len(bits) == 1:
+                    bits[0, bucket, byte] |= 1 << bit
+                else:
+                    level = int(gain * levels_per_gain) + 1
+                    for plane in range(LEVEL_BITS):
+                        bits[plane, bucket, byte] |= (level >> plane & 1) << bit
+                if gain != usual or not usual:
+                    remainders.buckets[end], remainders.gains[end] = bucket, gain - usual
+                    end += 1
 
 
-@kernel
 def candidates(
-    windows: np.ndarray, starts: np.ndarray, norms: np.ndarray, table: np.ndarray, step: float, log_prior: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Score all taxa coarsely. Return (offsets, taxa): for each read, in order, the taxa that could matter."""
-    n_reads, n_blocks = len(norms), len(table)
-    prior = np.empty((n_blocks, BLOCK), np.float32)
-    for taxon in range(prior.size):
-        prior[taxon // BLOCK, taxon % BLOCK] = log_prior[taxon] if taxon < len(log_prior) else -np.inf
+    features: tuple[np.ndarray, ...], levels: Levels, remainders: Likelihood, log_prior: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return (offsets, taxa, sums): each read's taxa that could matter, and the sums of their usual gains."""
+    windows, starts, norms = features
+    # Each read's windows are padded to whole steps, with room for an empty row after every MAX_COUNT.
+    n_windows = np.diff(starts)
+    row_starts = offsets_of(-(-(n_windows + n_windows // MAX_COUNT) // ROWS_PER_STEP) * ROWS_PER_STEP)
+    rows = np.full(row_starts[-1], EMPTY_ROW, np.uint16)
+    priors = np.where(levels.taxa < 0, LOWEST, log_prior[levels.taxa] + levels.excess).clip(LOWEST).astype(np.float32)
 
-    group_size = max(min(n_reads, MAX_SCORES // prior.size), 1)
-    scores = np.empty((group_size, n_blocks, BLOCK), np.int32)
-    tops = np.empty((group_size, n_blocks), np.int32)
-    sums = np.empty(BLOCK, np.uint16)
-    offsets = np.zeros(n_reads + 1, np.int64)
-    taxa = np.empty(0, np.int32)
-    for first in range(0, n_reads, group_size):
-        group = range(first, min(first + group_size, n_reads))
-        for block in range(n_blocks):
-            rows, block_prior = table[block], prior[block]
-            for read in group:
-                lanes = scores[read - first, block]
-                steps_per_nat = np.float32(norms[read] / step)
-                for lane in range(BLOCK):
-                    lanes[lane] = np.int32(max(block_prior[lane] * steps_per_nat, np.float32(LOWEST)))
-                for i in range(starts[read], starts[read + 1], ROWS_PER_SUM):
-                    sum_rows(rows, BLOCK, windows[i : min(i + ROWS_PER_SUM, starts[read + 1])], sums)
-                    for lane in range(BLOCK):
-                        lanes[lane] += sums[lane]
-                top = lanes[0]
-                for lane in range(BLOCK):
-                    top = max(top, lanes[lane])
-                tops[read - first, block] = top
-        for read in group:
-            taxa = grown(taxa, offsets[read] + prior.size)
-            unit = step / norms[read]
-            # Each window and the prior are rounded once in both of the scores that are compared.
-            slack = (starts[read + 1] - starts[read] + 2) * unit
-            n_taxa = shortlist(scores[read - first], tops[read - first], unit, slack, taxa[offsets[read] :])
-            offsets[read + 1] = offsets[read] + n_taxa
-    return offsets, taxa[: offsets[-1]]
+    group_size = max(min(len(norms), MAX_GROUP, MAX_SUMS // priors.size), 1)
+    sum_type = np.uint16 if n_windows.max(initial=0) << LEVEL_BITS < 1 << 16 else np.uint32
+    sums, tops = np.empty((len(priors), group_size, N_COLUMNS), sum_type), np.empty((group_size, len(priors)), np.int32)
+    bounds, counts = np.empty(N_COLUMNS, np.int32), np.zeros(N_BUCKETS, np.int32)
+    scratch = bounds, counts, np.zeros(N_BINS, np.int64), np.empty((priors.size + 1, 2), np.int32)
+    # There is room for every taxon, but only the pages that are written take memory.
+    taxa, usual_sums = (np.empty(len(norms) * len(log_prior), dtype) for dtype in (np.int32, float))
+    offsets = np.zeros(len(starts), np.int64)
+    for first in range(0, len(norms), group_size):
+        edges = slice(first, first + group_size + 1)
+        group = windows, starts[edges], norms[first : first + group_size], levels, priors, sums, tops
+        sum_levels(*group, rows, row_starts[edges], bounds, np.empty(N_COLUMNS, np.uint8))
+        shortlist(*group, remainders, log_prior, *scratch, offsets[edges], taxa, usual_sums)
+    for result in taxa, usual_sums:
+        result.resize(offsets[-1], refcheck=False)
+    return offsets, taxa, usual_sums
 
 
-@kernel
-def log_likelihoods(
+@inner_kernel
+def write_bounds(
+    levels: Levels, block: int, priors: np.ndarray, sums: np.ndarray, n_windows: int, norm: float, bounds: np.ndarray
+) -> int:
+    """Write upper bounds on a read's log posterior, in bins, for the taxa of one block. Return the greatest."""
+    per_step, per_floor = np.float32(1 / norm), np.float32(n_windows / norm)
+    prior, steps, floors = priors[block], levels.steps[block], levels.floors[block]
+    top = np.int32(2 * LOWEST * BINS_PER_NAT)
+    for column in range(N_COLUMNS):
+        nats = prior[column] + np.float32(sums[column]) * steps[column] * per_step + floors[column] * per_floor
+        bound = np.int32(np.ceil(nats * np.float32(BINS_PER_NAT)))
+        bounds[column], top = bound, max(top, bound)
+    return top
+
+
+@filling_kernel
+def sum_levels(
     windows: np.ndarray,
     starts: np.ndarray,
     norms: np.ndarray,
-    likelihood: Likelihood,
+    levels: Levels,
+    priors: np.ndarray,
+    sums: np.ndarray,
+    tops: np.ndarray,
+    rows: np.ndarray,
+    row_starts: np.ndarray,
+    bounds: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Fill in sums[block, read, column] of the levels of a read's windows, and the greatest bound tops[read, block]."""
+    for read in range(len(norms)):
+        for first in range(0, starts[read + 1] - starts[read], MAX_COUNT):
+            source = windows[starts[read] + first : min(starts[read] + first + MAX_COUNT, starts[read + 1])]
+            target = rows[row_starts[read] + first + first // MAX_COUNT :]
+            for i in range(len(source)):
+                target[i] = source[i]
+    for block in range(len(priors)):
+        for bit in range(levels.planes[block + 1] - levels.planes[block]):
+            plane = levels.bits[levels.planes[block] + bit]  # It stays in the cache while all the reads use it.
+            for read in range(len(norms)):
+                total = sums[block, read]
+                if bit == 0:
+                    for column in range(N_COLUMNS):
+                        total[column] = 0
+                for first in range(row_starts[read], row_starts[read + 1], MAX_COUNT + 1):
+                    count_columns(plane, rows[first : min(first + MAX_COUNT + 1, row_starts[read + 1])], counts)
+                    for column in range(N_COLUMNS):
+                        total[column] += counts[column] * (1 << bit)
+                if levels.planes[block] + bit + 1 == levels.planes[block + 1]:
+                    n_windows = starts[read + 1] - starts[read]
+                    tops[read, block] = write_bounds(levels, block, priors, total, n_windows, norms[read], bounds)
+
+
+@filling_kernel
+def shortlist(
+    windows: np.ndarray,
+    starts: np.ndarray,
+    norms: np.ndarray,
+    levels: Levels,
+    priors: np.ndarray,
+    sums: np.ndarray,
+    tops: np.ndarray,
+    remainders: Likelihood,
+    log_prior: np.ndarray,
+    bounds: np.ndarray,
+    counts: np.ndarray,
+    histogram: np.ndarray,
+    found: np.ndarray,
     offsets: np.ndarray,
     taxa: np.ndarray,
-    strip: np.ndarray,
-) -> np.ndarray:
-    """Return sum_j x_j log theta[t, j] for each read's taxa, which must be in order.
+    usual_sums: np.ndarray,
+) -> None:
+    """List for each read all the taxa but some that together have under NEGLIGIBLE probability."""
+    reach = int(np.log(2 * len(log_prior) / NEGLIGIBLE) * BINS_PER_NAT) + 1
+    for read in range(len(norms)):
+        own = windows[starts[read] : starts[read + 1]]
+        # The exact score of any taxon is a lower bound on the best. That of the highest bound is a close one.
+        block, column = np.int64(0), 0
+        for other in range(len(priors)):
+            block = other if tops[read, other] > tops[read, block] else block
+        top = write_bounds(levels, block, priors, sums[block, read], len(own), norms[read], bounds)
+        while bounds[column] < top:
+            column += 1
+        taxon = np.int64(levels.taxa[block, column])
+        add_counts(own, np.int64(1), counts)
+        gain = sums[block, read, column] * levels.usual_gains[taxon] + sum_gains(remainders, taxon, counts)
+        add_counts(own, np.int64(-1), counts)
+        score = (gain * remainders.unit + len(own) * remainders.floors[taxon]) / norms[read] + log_prior[taxon]
+        best = int(np.floor(score * BINS_PER_NAT))
 
-    `strip` is zeroed uint32[N_BUCKETS, STRIP]. The gains of a few taxa at a time are unpacked into it, for all the
-    reads that need them.
-    """
-    n_taxa = len(likelihood.floors)
-    result = np.empty(len(taxa))
-    cursors = offsets.copy()
-    sums, totals = np.empty(STRIP, np.uint32), np.empty(STRIP, np.int64)
-    wanted = np.zeros(n_taxa, np.bool_)
-    for taxon in taxa:
-        wanted[taxon] = True
-    for first in range(0, n_taxa, STRIP):
-        last = min(first + STRIP, n_taxa)
-        if not unpack(likelihood, wanted, first, last, 1, strip):
-            continue
-        for read in range(len(norms)):
-            entry, end = cursors[read], offsets[read + 1]
-            if entry == end or taxa[entry] >= last:
-                continue
-            totals[:] = 0
-            for i in range(starts[read], starts[read + 1], ROWS_PER_SUM):
-                sum_rows(strip, STRIP, windows[i : min(i + ROWS_PER_SUM, starts[read + 1])], sums)
-                for lane in range(STRIP):
-                    totals[lane] += sums[lane]
-            n_windows, scale = starts[read + 1] - starts[read], 1 / norms[read]
-            while entry < end and taxa[entry] < last:
-                taxon = taxa[entry]
-                result[entry] = (totals[taxon - first] * likelihood.unit + n_windows * likelihood.floors[taxon]) * scale
-                entry += 1
-            cursors[read] = entry
-        unpack(likelihood, wanted, first, last, 0, strip)
-    return result
-
-
-@kernel
-def unpack(likelihood: Likelihood, wanted: np.ndarray, first: int, last: int, factor: int, strip: np.ndarray) -> bool:
-    """Write the gains of the wanted taxa in first:last to the strip, times 1 or 0. Return whether there are any."""
-    found = False
-    for lane in range(last - first):
-        if wanted[first + lane]:
-            found = True
-            row = slice(likelihood.starts[first + lane], likelihood.starts[first + lane + 1])
-            buckets, gains = likelihood.buckets[row], likelihood.gains[row]
-            for i in range(len(buckets)):
-                strip[buckets[i], lane] = gains[i] * factor
-    return found
+        n_found = np.uint64(0)
+        for block in range(len(priors)):
+            if tops[read, block] > best - reach:
+                write_bounds(levels, block, priors, sums[block, read], len(own), norms[read], bounds)
+                for column in range(N_COLUMNS):
+                    found[n_found, 0], found[n_found, 1] = block * N_COLUMNS + column, best - bounds[column]
+                    n_found += np.uint64(best - bounds[column] < reach)
+        # That reach allowed for every taxon lying just beyond it. Few do, so the far bins can go too.
+        for i in range(n_found):
+            histogram[np.uint64(max(found[i, 1], 0))] += 1
+        n_bins, dropped = reach, 0.0
+        for distance in range(reach - 1, -1, -1):
+            dropped += histogram[distance] * BIN_SHARES[distance]
+            n_bins -= dropped < NEGLIGIBLE / 2
+            histogram[distance] = 0
+        end = np.uint64(offsets[read])
+        for i in range(n_found):
+            place = np.uint64(found[i, 0])
+            at_block, at_column = place // np.uint64(N_COLUMNS), place % np.uint64(N_COLUMNS)
+            taxa[end] = levels.taxa[at_block, at_column]
+            usual_sums[end] = sums[at_block, read, at_column] * levels.usual_gains[np.uint32(taxa[end])]
+            end += np.uint64(found[i, 1] < n_bins)
+        offsets[read + 1] = end

@@ -1,7 +1,7 @@
-"""Summing chosen rows of a narrow table, which is where naive Bayes spends its time.
+"""Counting the set bits in each column of chosen rows of a table, which is where naive Bayes spends its time.
 
-numba would keep the running sums in memory. Said as one vector addition per row, they stay in registers, and LLVM
-picks the instructions for whatever processor it finds.
+numba would keep the running counts in memory. Written as operations on vectors, they stay in registers, and LLVM picks
+the instructions for whatever processor it finds.
 """
 
 from typing import Any
@@ -12,37 +12,79 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-ROWS_PER_SUM = 256  # so many 8-bit values fit in 16 bits, and so many 24-bit values in 32
-CACHE_LINE = 64
+ROW_BYTES = 64  # one cache line
+N_COLUMNS = 8 * ROW_BYTES  # Column c is bit c // ROW_BYTES of byte c % ROW_BYTES.
+MAX_COUNT = 255
+ROWS_PER_STEP = 16
+
+_VECTOR = ir.VectorType(ir.IntType(64), ROW_BYTES // 8)
 
 
-def _sum_rows(typing_context: Any, table: Any, width: Any, rows: Any, sums: Any) -> Any:
-    """sums[:] = table[rows].sum(axis=0), for contiguous unsigned arrays and a constant width."""
-    if not isinstance(width, types.IntegerLiteral):
-        return None
-    narrow = ir.VectorType(ir.IntType(table.dtype.bitwidth), width.literal_value)
-    wide = ir.VectorType(ir.IntType(sums.dtype.bitwidth), width.literal_value)
+def _count_columns(typing_context: Any, table: Any, rows: Any, counts: Any) -> Any:
+    """Set uint8 counts[c] to the number of table[rows] that have column c set. All three arrays are contiguous.
+
+    The number of rows must be a multiple of ROWS_PER_STEP, and no count may exceed MAX_COUNT.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         source, indices, target = (
-            context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2, 3)
+            context.make_array(kind)(context, builder, array).data
+            for kind, array in zip(signature.args, arguments, strict=True)
         )
-        vectors = builder.bitcast(source.data, narrow.as_pointer())
-        total = cgutils.alloca_once_value(builder, wide(None))
-        with cgutils.for_range(builder, indices.nitems) as loop:
-            row = builder.zext(builder.load(builder.gep(indices.data, [loop.index])), cgutils.intp_t)
-            vector = builder.zext(builder.load(builder.gep(vectors, [row]), align=1), wide)
-            builder.store(builder.add(builder.load(total), vector), total)
-        builder.store(builder.load(total), builder.bitcast(target.data, wide.as_pointer()), align=1)
+        n_rows = context.make_array(rows)(context, builder, arguments[1]).nitems
+        source, target = (builder.bitcast(data, _VECTOR.as_pointer()) for data in (source, target))
+        # digits[d] holds binary digit d of every column's count.
+        digits = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(8)]
+        with cgutils.for_range_slice(builder, n_rows.type(0), n_rows, n_rows.type(ROWS_PER_STEP)) as (first, _):
 
-    return types.void(table, width, rows, sums), generate
+            def row(i: int) -> Any:
+                index = builder.load(builder.gep(indices, [builder.add(first, first.type(i))]))
+                return builder.load(builder.gep(source, [builder.zext(index, cgutils.intp_t)]), align=1)
+
+            _add_rows(builder, row, digits)
+        for i, vector in enumerate(_transposed(builder, [builder.load(digit) for digit in digits])):
+            builder.store(vector, builder.gep(target, [cgutils.intp_t(i)]), align=1)
+
+    return types.void(table, rows, counts), generate
 
 
-sum_rows: Any = intrinsic(prefer_literal=True)(_sum_rows)
+def _add_rows(builder: Any, row: Any, digits: list[Any]) -> None:
+    """Add ROWS_PER_STEP rows to the counts by a tree of carry-save adders, as in the Harley-Seal population count."""
+
+    def carry_from(digit: int, first: int) -> Any:
+        """Add 2 ** (digit + 1) rows to the digits up to this one, and return what is carried to the next."""
+        if digit < 0:
+            return row(first)
+        one, other = carry_from(digit - 1, first), carry_from(digit - 1, first + 2**digit)
+        before, either = builder.load(digits[digit]), builder.xor(one, other)
+        builder.store(builder.xor(before, either), digits[digit])
+        return builder.or_(builder.and_(one, other), builder.and_(before, either))
+
+    n_low = ROWS_PER_STEP.bit_length() - 1
+    carry = carry_from(n_low - 1, 0)
+    for digit in digits[n_low:]:
+        before = builder.load(digit)
+        builder.store(builder.xor(before, carry), digit)
+        carry = builder.and_(before, carry)
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """Return a table that starts on a cache line, so that no row straddles more lines than it must."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + CACHE_LINE, np.uint8)
-    return memory[-memory.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
+def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+    """In every byte, exchange bit b of vector d with bit d of vector b. That turns eight digits into whole counts."""
+    for distance, pattern in (1, 0x55), (2, 0x33), (4, 0x0F):
+        shift, mask = (_VECTOR([value] * _VECTOR.count) for value in (distance, pattern * 0x0101010101010101))
+        for low in (i for i in range(8) if not i & distance):
+            high = low + distance
+            changes = builder.and_(builder.xor(builder.lshr(vectors[low], shift), vectors[high]), mask)
+            vectors[low] = builder.xor(vectors[low], builder.shl(changes, shift))
+            vectors[high] = builder.xor(vectors[high], changes)
+    return vectors
+
+
+count_columns: Any = intrinsic(_count_columns)
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Return a table of bytes that starts on a cache line, so that no row lies across two."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + ROW_BYTES, np.uint8)
+    return memory[-memory.ctypes.data % ROW_BYTES :][:size].reshape(shape)

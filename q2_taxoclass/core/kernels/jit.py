@@ -14,12 +14,20 @@ from numba.core.caching import FunctionCache
 logger = logging.getLogger(__name__)
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first use, release the GIL, and keep the machine code wherever numba finds a writable folder."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     with contextlib.suppress(RuntimeError):  # No such folder: each process compiles for itself.
         compiled._cache = _OptionalCache(function)  # what enable_caching() does, with numba's own class
     return compiled
+
+
+def filling_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a kernel that makes no arrays, and only fills those that it is given.
+
+    It counts no references to them, so that slices cost nothing and it compiles sooner.
+    """
+    return kernel(function, _nrt=False)
 
 
 class _OptionalCache(FunctionCache):

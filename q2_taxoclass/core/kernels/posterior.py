@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from q2_taxoclass.core.kernels.jit import kernel
+from q2_taxoclass.core.kernels.jit import filling_kernel
 
 
-@kernel
+@filling_kernel
 def softmax(offsets: np.ndarray, scores: np.ndarray) -> None:
     for read in range(len(offsets) - 1):
         row = scores[offsets[read] : offsets[read + 1]]
@@ -19,7 +19,7 @@ def softmax(offsets: np.ndarray, scores: np.ndarray) -> None:
             row[i] /= total
 
 
-@kernel
+@filling_kernel
 def rank_support(
     offsets: np.ndarray,
     nodes: np.ndarray,
@@ -28,12 +28,15 @@ def rank_support(
     lineages: np.ndarray,
     n_taxa: int,
     bottom_up: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the int32 and float64 [n_reads, n_ranks] arrays of a `Support`. Ties go to the earlier entry."""
-    n_reads, n_ranks = len(offsets) - 1, lineages.shape[1]
-    chosen = np.empty((n_reads, n_ranks), np.int32)
-    support = np.zeros((n_reads, n_ranks))
-    totals = np.zeros(len(lineages) + 1)  # The last slot takes the padding of short lineages.
+    totals: np.ndarray,
+    chosen: np.ndarray,
+    support: np.ndarray,
+) -> None:
+    """Fill in the two arrays of a `Support`. Ties go to the earlier entry.
+
+    `totals` has a zero for each node, and one more, which takes the padding of short lineages.
+    """
+    n_reads, n_ranks = chosen.shape
     for read in range(n_reads):
         entries = range(offsets[read], offsets[read + 1])
         for entry in entries:
@@ -59,3 +62,28 @@ def rank_support(
             for rank in range(n_ranks):
                 totals[lineages[nodes[entry], rank]] = 0
     return chosen, support
+
+
+@filling_kernel
+def ancestor_support(
+    offsets: np.ndarray,
+    nodes: np.ndarray,
+    mass: np.ndarray,
+    lineages: np.ndarray,
+    n_taxa: int,
+    chosen: np.ndarray,
+    support: np.ndarray,
+) -> None:
+    """Fill in the `Support` of the heaviest taxon's ancestors, for which no other clade needs to be summed."""
+    for read in range(len(chosen)):
+        entries = range(np.uint64(offsets[read]), np.uint64(offsets[read + 1]))
+        best, most = -1, -1.0
+        for entry in entries:
+            if mass[entry] > most and nodes[entry] < n_taxa:
+                best, most = nodes[entry], mass[entry]
+        for rank in range(chosen.shape[1]):
+            ancestor, total = lineages[best, rank] if best >= 0 else -1, 0.0
+            if ancestor >= 0:
+                for entry in entries:
+                    total += mass[entry] * (lineages[np.uint32(nodes[entry]), rank] == ancestor)
+            chosen[read, rank], support[read, rank] = ancestor, total

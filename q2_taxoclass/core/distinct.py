@@ -1,0 +1,68 @@
+"""Finding identical reads, and repeated IDs, in a stream that is too large to keep."""
+
+from array import array
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import compress, islice
+
+import numpy as np
+
+from q2_taxoclass.core.sequences import Sequences, offsets_of
+
+READS_AT_ONCE = 1024
+
+
+class Numbering:
+    """Numbers strings of bytes from 0 in the order of their first appearance. It keeps only their 128-bit digests."""
+
+    def __init__(self) -> None:
+        self._digests, self._slots, self._size = np.empty((0, 2), np.uint64), np.empty(0, np.uint32), 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    def add(self, strings: Sequences) -> tuple[np.ndarray, np.ndarray]:
+        """Return each string's number, and whether this is its first appearance."""
+        from q2_taxoclass.core.kernels.distinct import number_digests, write_digests
+
+        start, end = self._size, self._size + len(strings)
+        if end > len(self._digests):
+            capacity, known = 1 << end.bit_length(), self._digests[:start]
+            self._digests, self._slots = np.empty((capacity, 2), np.uint64), np.zeros(2 * capacity, np.uint32)
+            self._digests[:start] = known
+            del known
+            number_digests(self._digests, 0, start, self._slots, np.empty(0, np.int64), np.empty(0, bool))
+        write_digests(*strings.arrays, self._digests[start:end])
+        numbers, is_new = np.empty(len(strings), np.int64), np.empty(len(strings), bool)
+        self._size = number_digests(self._digests, start, end, self._slots, numbers, is_new)
+        return numbers, is_new
+
+
+class DistinctReads:
+    """Yields each distinct read of a stream once. Afterwards, read i was the rows[i]-th that it yielded."""
+
+    def __init__(self, reads: Iterable[bytes]) -> None:
+        self.reads, self.rows = reads, array("q")
+
+    def __iter__(self) -> Iterator[bytes]:
+        reads, numbering = iter(self.reads), Numbering()
+        while batch := list(islice(reads, READS_AT_ONCE)):
+            numbers, is_new = numbering.add(Sequences.pack(batch))
+            self.rows.frombytes(numbers.tobytes())
+            yield from compress(batch, is_new.tolist())
+
+
+class UniqueIds:
+    """Refuses an ID that it was given before. It keeps about 30 bytes for each."""
+
+    def __init__(self, what: str) -> None:
+        self.what, self._numbering = what, Numbering()
+
+    def add(self, ids: list[Hashable]) -> None:
+        texts = list(map(ascii, ids))  # This tells 1 from '1', and has one byte for each character.
+        offsets = offsets_of(np.fromiter(map(len, texts), np.int64, len(texts)))
+        _, is_new = self._numbering.add(Sequences(np.frombuffer(bytearray("".join(texts), "ascii"), np.uint8), offsets))
+        if not is_new.all():
+            raise ValueError(
+                f"Duplicate ID: two {self.what} are called {ids[is_new.argmin()]!r}. Give each its own ID; in a FASTA "
+                "or FASTQ file the ID ends at the first space."
+            )
