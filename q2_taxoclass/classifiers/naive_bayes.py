@@ -65,10 +65,9 @@ class NaiveBayesScorer(Scorer):
     def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
         from q2_taxoclass.classifiers.kernels.naive_bayes import candidates
         from q2_taxoclass.core.kernels.hashing import hashed_kmers
-        from q2_taxoclass.core.kernels.profiles import log_likelihoods
+        from q2_taxoclass.core.kernels.profiles import log_scores
 
         features = hashed_kmers(*reads.arrays, self.k)
         offsets, taxa, sums = candidates(features, self.levels, self.remainders, log_prior)
-        scores = log_likelihoods(features, self.remainders, offsets, taxa, sums)
-        scores += log_prior[taxa]
+        scores = log_scores(features, self.remainders, offsets, taxa, sums, log_prior)
         return Posterior.from_log_scores(offsets, taxa, scores)

@@ -1,5 +1,6 @@
 """The commands. Each reads its files, calls what the QIIME 2 action of the same name calls, and writes the result."""
 
+import gc
 import inspect
 import os
 from typing import IO, Any
@@ -48,6 +49,7 @@ def main(quiet: bool) -> None:
     Sequences may be FASTA or FASTQ, compressed or not. Taxonomy and weights may be tables, and weights BIOM.
     Any input may be a .qza.
     """
+    gc.set_threshold(100_000)  # Loading numba and reading records make many objects and next to no cycles.
 
 
 @main.group()

@@ -15,15 +15,18 @@ BASES_PER_TASK = 1 << 20
 
 def count_kmers(sequences: Sequences, taxa: np.ndarray, n_taxa: int, k: int, n_jobs: int | str) -> Arrays:
     """Sum the features of each taxon's sequences, as the rows of a compressed sparse matrix."""
+    from q2_taxoclass.core.kernels.hashing import hashing_scratch
     from q2_taxoclass.core.kernels.profiles import sum_features
 
     members = np.argsort(taxa, kind="stable")
     first = offsets_of(np.bincount(taxa, minlength=n_taxa))
     task_of = np.cumsum(np.bincount(taxa, sequences.lengths, n_taxa)) // BASES_PER_TASK
     tasks = np.split(np.arange(len(task_of)), np.flatnonzero(np.diff(task_of)) + 1)
+    longest = sequences.lengths.max(initial=0)
 
     def count(task: np.ndarray) -> tuple[np.ndarray, ...]:
-        return sum_features(*sequences.arrays, k, members, first[task[0] : task[-1] + 2])
+        scratch = hashing_scratch(longest)
+        return sum_features(*sequences.arrays, k, members, first[task[0] : task[-1] + 2], scratch)
 
     parts = []
     with progress("Counting k-mers", "taxa", len(task_of)) as advance:
@@ -55,6 +58,6 @@ class Likelihoods:
 
     def of(self, features: tuple[np.ndarray, ...], offsets: np.ndarray, taxa: np.ndarray) -> np.ndarray:
         """Score read i of some `hashed_kmers` against taxa[offsets[i]:offsets[i + 1]]."""
-        from q2_taxoclass.core.kernels.profiles import log_likelihoods
+        from q2_taxoclass.core.kernels.profiles import log_scores
 
-        return log_likelihoods(features, self.terms, offsets, taxa, np.zeros(len(taxa)))
+        return log_scores(features, self.terms, offsets, taxa, np.zeros(len(taxa)), np.zeros(len(self.terms.floors)))

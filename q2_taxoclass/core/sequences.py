@@ -111,7 +111,9 @@ class Sequences:
         """Mark the sequences that have at least MIN_BASES unambiguous bases."""
         from q2_taxoclass.core.kernels.sequences import count_unambiguous
 
-        return count_unambiguous(*self.arrays) >= MIN_BASES
+        counts = np.empty(len(self), np.int64)
+        count_unambiguous(*self.arrays, counts)
+        return counts >= MIN_BASES
 
 
 def noting_ids(sequences: Any, ids: list[Hashable]) -> Iterator[bytes]:

@@ -3,25 +3,24 @@
 import numpy as np
 from numpy import uint32
 
-from q2_taxoclass.core.kernels.jit import kernel
-from q2_taxoclass.core.kernels.sequences import longest
+from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel
 from q2_taxoclass.core.sequences import LETTERS, N_BUCKETS
 
 LOWER_CASE = np.frombuffer(LETTERS.lower(), np.uint8)
 SPACE = ord(" ")
 
 
-@kernel
-def rotate(word: uint32, bits: int) -> uint32:
-    return uint32(word << uint32(bits) | word >> uint32(32 - bits))
+@inner_kernel
+def rotate(word: uint32, bits: uint32) -> uint32:
+    return uint32(word << bits | word >> uint32(32 - bits))
 
 
-@kernel
+@inner_kernel
 def scramble(block: uint32) -> uint32:
-    return uint32(rotate(uint32(block * uint32(0xCC9E2D51)), 15) * uint32(0x1B873593))
+    return uint32(rotate(uint32(block * uint32(0xCC9E2D51)), uint32(15)) * uint32(0x1B873593))
 
 
-@kernel
+@inner_kernel
 def hash_windows(blocks: np.ndarray, size: int, hashes: np.ndarray) -> None:
     """Set hashes[i] to the bucket of the `size` characters at i; blocks[i] holds the four characters at i.
 
@@ -32,7 +31,7 @@ def hash_windows(blocks: np.ndarray, size: int, hashes: np.ndarray) -> None:
     for start in range(0, size - 3, 4):
         shifted = blocks[start:]
         for i in range(len(hashes)):
-            hashes[i] = rotate(uint32(hashes[i] ^ scramble(shifted[i])), 13) * uint32(5) + uint32(0xE6546B64)
+            hashes[i] = rotate(uint32(hashes[i] ^ scramble(shifted[i])), uint32(13)) * uint32(5) + uint32(0xE6546B64)
     tail, tail_mask = blocks[size - size % 4 :], uint32((1 << 8 * (size % 4)) - 1)
     for i in range(len(hashes)):
         h = uint32(hashes[i] ^ scramble(uint32(tail[i] & tail_mask)) ^ uint32(size))
@@ -41,7 +40,6 @@ def hash_windows(blocks: np.ndarray, size: int, hashes: np.ndarray) -> None:
         hashes[i] = abs(np.int32(h ^ h >> uint32(16))) & (N_BUCKETS - 1)
 
 
-@kernel
 def hashed_kmers(bases: np.ndarray, offsets: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return (buckets, starts, norms): uint16 buckets[starts[i]:starts[i + 1]] has one entry per window of sequence i.
 
@@ -49,14 +47,31 @@ def hashed_kmers(bases: np.ndarray, offsets: np.ndarray, k: int) -> tuple[np.nda
     divided by norms[i].
     """
     n = len(offsets) - 1
-    buckets = np.empty(offsets[-1] - offsets[0] + 4 * n, np.uint16)
-    starts = np.zeros(n + 1, np.int64)
-    norms = np.empty(n)
-    text = np.zeros(longest(offsets) + 8, np.uint8)
-    blocks = np.zeros(len(text), uint32)
-    hashes = np.empty(len(text), uint32)
-    counts = np.zeros(N_BUCKETS, np.int32)
-    for i in range(n):
+    features = np.empty(offsets[-1] - offsets[0] + 4 * n, np.uint16), np.zeros(n + 1, np.int64), np.empty(n)
+    write_features(bases, offsets, k, *features, *hashing_scratch(np.diff(offsets).max(initial=0)))
+    return features
+
+
+def hashing_scratch(max_length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    room = max_length + 8
+    return np.zeros(room, np.uint8), np.zeros(room, uint32), np.empty(room, uint32), np.zeros(N_BUCKETS, np.int32)
+
+
+@filling_kernel
+def write_features(
+    bases: np.ndarray,
+    offsets: np.ndarray,
+    k: int,
+    buckets: np.ndarray,
+    starts: np.ndarray,
+    norms: np.ndarray,
+    text: np.ndarray,
+    blocks: np.ndarray,
+    hashes: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Fill in the arrays that `hashed_kmers` returns. The last four are from `hashing_scratch`."""
+    for i in range(len(norms)):
         end = starts[i]
         position = offsets[i]
         while position < offsets[i + 1]:
@@ -86,4 +101,3 @@ def hashed_kmers(bases: np.ndarray, offsets: np.ndarray, k: int) -> tuple[np.nda
         for bucket in buckets[starts[i] : end]:
             counts[bucket] = 0
         norms[i] = np.sqrt(max(sum_of_squares, 1))
-    return buckets, starts, norms

@@ -10,6 +10,7 @@ from typing import Any
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,10 @@ class _OptionalCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # numba's own method first imports all that its compiler may need, which is a third of a short run. Machine
+            # code needs only the runtime.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except (AttributeError, EOFError, ImportError, pickle.UnpicklingError):
             self._forget()  # An earlier release's index may name a class that has moved since.
             return None

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
-from q2_taxoclass.core.kernels.sequences import longest, write_kmers
+from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel
+from q2_taxoclass.core.kernels.sequences import write_kmers
 from q2_taxoclass.core.landmarks import JITTER, MIN_AGREEING, REACH, UNKNOWN, K
 from q2_taxoclass.core.sequences import MIN_BASES
 
@@ -12,21 +12,35 @@ MARGIN = REACH + JITTER  # An end may be so far outside the read.
 WEIGHT, NEARNESS = 1 << 40, 1 << 12
 
 
-@kernel
 def find_ends(bases: np.ndarray, offsets: np.ndarray, table: np.ndarray, max_length: int) -> np.ndarray:
     """Return int64[n, 2]: where the references' start and end fall on each sequence, or UNKNOWN."""
-    ends = np.full((len(offsets) - 1, 2), UNKNOWN, np.int64)
-    kmers = np.empty(longest(offsets), np.int64)
-    votes, places = np.zeros((2, len(kmers) + 2 * MARGIN + 1), np.int64), np.empty((2, len(kmers) + 1), np.int64)
-    entries = table.ravel().view(np.uint32)
+    ends, room = np.full((len(offsets) - 1, 2), UNKNOWN, np.int64), np.diff(offsets).max(initial=0)
+    votes, places = np.zeros((2, room + 2 * MARGIN + 1), np.int64), np.empty((2, room + 1), np.int64)
+    _find_ends(bases, offsets, table.ravel().view(np.uint32), max_length, ends, np.empty(room, np.int64), votes, places)
+    return ends
+
+
+@filling_kernel
+def _find_ends(
+    bases: np.ndarray,
+    offsets: np.ndarray,
+    entries: np.ndarray,
+    max_length: int,
+    ends: np.ndarray,
+    kmers: np.ndarray,
+    votes: np.ndarray,
+    places: np.ndarray,
+) -> None:
+    # numba would compile a function again for each constant that it is called with.
+    k, zero = np.int64(K), np.int64(0)
     for i in range(len(ends)):
-        n_kmers = write_kmers(bases[offsets[i] : offsets[i + 1]], K, kmers)
+        n_kmers = write_kmers(bases[offsets[i] : offsets[i + 1]], k, kmers)
         for position in range(n_kmers):  # A loop of its own lets the cache misses overlap.
             kmers[position] = entries[np.uint64(max(kmers[position], 0))]  # Poly-A, which is no landmark, if ambiguous.
-        starts = places[0, : cast_votes(kmers[:n_kmers], False, votes[0], places[0])]
-        stops = places[1, : cast_votes(kmers[:n_kmers], True, votes[1], places[1])]
-        start, start_weight = best_place(votes[0], starts, 0, votes.shape[1])
-        end, end_weight = best_place(votes[1], stops, 0, votes.shape[1])
+        starts = places[0, : cast_votes(kmers[:n_kmers], np.bool_(False), votes[0], places[0])]
+        stops = places[1, : cast_votes(kmers[:n_kmers], np.bool_(True), votes[1], places[1])]
+        start, start_weight = best_place(votes[0], starts, zero, votes.shape[1])
+        end, end_weight = best_place(votes[1], stops, zero, votes.shape[1])
         if start_weight and end_weight and not MIN_BASES <= end - start <= max_length:
             # They belong to two copies of the marker, so the surer one is given a partner of its own.
             if start_weight >= end_weight:
@@ -41,7 +55,6 @@ def find_ends(bases: np.ndarray, offsets: np.ndarray, table: np.ndarray, max_len
             votes[0, place] = 0
         for place in stops:
             votes[1, place] = 0
-    return ends
 
 
 @inner_kernel

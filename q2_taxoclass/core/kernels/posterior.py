@@ -82,8 +82,9 @@ def ancestor_support(
             if mass[entry] > most and nodes[entry] < n_taxa:
                 best, most = nodes[entry], mass[entry]
         for rank in range(chosen.shape[1]):
-            ancestor, total = lineages[best, rank] if best >= 0 else -1, 0.0
-            if ancestor >= 0:
-                for entry in entries:
-                    total += mass[entry] * (lineages[np.uint32(nodes[entry]), rank] == ancestor)
-            chosen[read, rank], support[read, rank] = ancestor, total
+            chosen[read, rank], support[read, rank] = lineages[best, rank] if best >= 0 else -1, 0
+        for entry in entries:
+            for rank in range(chosen.shape[1]):
+                if chosen[read, rank] < 0 or lineages[np.uint32(nodes[entry]), rank] != chosen[read, rank]:
+                    break
+                support[read, rank] += mass[entry]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.kernels.hashing import hashed_kmers
+from q2_taxoclass.core.kernels.hashing import write_features
 from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel, kernel
 from q2_taxoclass.core.kernels.sequences import grown
 from q2_taxoclass.core.sequences import N_BUCKETS
@@ -26,9 +26,13 @@ class Likelihood(NamedTuple):
 
 @kernel
 def sum_features(
-    bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, first: np.ndarray
+    bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, first: np.ndarray, scratch: tuple
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sum the features of sequences members[first[t]:first[t + 1]] for each t. Return (row sizes, buckets, sums)."""
+    """Sum the features of sequences members[first[t]:first[t + 1]] for each t. Return (row sizes, buckets, sums).
+
+    `scratch` is from `hashing_scratch`.
+    """
+    windows, starts, norms = np.empty(len(scratch[0]), np.uint16), np.zeros(2, np.int64), np.zeros(1)
     sizes = np.zeros(len(first) - 1, np.int64)
     buckets = np.empty(N_BUCKETS, np.uint16)
     sums = np.empty(N_BUCKETS, np.float32)
@@ -36,7 +40,7 @@ def sum_features(
     end = 0
     for taxon in range(len(sizes)):
         for i in members[first[taxon] : first[taxon + 1]]:
-            windows, starts, norms = hashed_kmers(bases, offsets[i : i + 2], k)
+            write_features(bases, offsets[i : i + 2], k, windows, starts, norms, *scratch)
             feature = 1 / norms[0]
             for bucket in windows[: starts[1]]:
                 row[bucket] += feature
@@ -82,17 +86,25 @@ def sum_gains(likelihood: Likelihood, taxon: int, counts: np.ndarray) -> int:
     return total
 
 
-def log_likelihoods(
-    features: tuple[np.ndarray, ...], likelihood: Likelihood, offsets: np.ndarray, taxa: np.ndarray, sums: np.ndarray
+def log_scores(
+    features: tuple[np.ndarray, ...],
+    likelihood: Likelihood,
+    offsets: np.ndarray,
+    taxa: np.ndarray,
+    sums: np.ndarray,
+    log_prior: np.ndarray,
 ) -> np.ndarray:
-    """Return sum_j x_j log theta[t, j] for each read's taxa. It overwrites `sums`, which holds any further gains."""
+    """Return log_prior[t] + sum_j x_j log theta[t, j] for each read's taxa.
+
+    The result takes the place of `sums`, which holds any gains besides those of the likelihood.
+    """
     scratch = np.zeros(N_BUCKETS, np.int32), np.full(len(likelihood.floors), -1), np.empty((len(taxa), 3), np.int32)
-    _log_likelihoods(*features, likelihood, offsets, taxa, sums, *scratch)
+    _log_scores(*features, likelihood, offsets, taxa, sums, log_prior, *scratch)
     return sums
 
 
 @filling_kernel
-def _log_likelihoods(
+def _log_scores(
     windows: np.ndarray,
     starts: np.ndarray,
     norms: np.ndarray,
@@ -100,6 +112,7 @@ def _log_likelihoods(
     offsets: np.ndarray,
     taxa: np.ndarray,
     sums: np.ndarray,
+    log_prior: np.ndarray,
     by_bucket: np.ndarray,
     last_waiting: np.ndarray,
     waiting: np.ndarray,
@@ -134,5 +147,6 @@ def _log_likelihoods(
                 by_bucket[bucket] = 0
     for read in range(len(norms)):
         n_windows, scale = starts[read + 1] - starts[read], 1 / norms[read]
-        for entry in range(offsets[read], offsets[read + 1]):
-            sums[entry] = (sums[entry] * likelihood.unit + n_windows * likelihood.floors[taxa[entry]]) * scale
+        for entry in range(np.uint64(offsets[read]), np.uint64(offsets[read + 1])):
+            floor, prior = likelihood.floors[np.uint32(taxa[entry])], log_prior[np.uint32(taxa[entry])]
+            sums[entry] = (sums[entry] * likelihood.unit + n_windows * floor) * scale + prior

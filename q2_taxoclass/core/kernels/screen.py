@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from q2_taxoclass.core.kernels.jit import kernel
+from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel, kernel
 from q2_taxoclass.core.kernels.sequences import copy_sequence, longest, write_kmers
 from q2_taxoclass.core.screen import ScreenConstants
 
@@ -11,16 +11,17 @@ SEEN_SLOTS = 1024
 MIN_DISTINCT = 12  # k-mers
 
 
-@kernel
+@inner_kernel
 def is_member(members: np.ndarray, kmer: int) -> int:
     index = np.uint64(max(kmer, 0))  # An ambiguous k-mer is looked up as poly-A, which is never a member.
     return members[index >> np.uint64(3)] >> (index & np.uint64(7)) & np.uint64(1)
 
 
-@kernel
+@inner_kernel
 def blank_repeats(kmers: np.ndarray, seen: np.ndarray) -> int:
     """Set to -1 the k-mers that came shortly before, so that a tandem repeat counts once. Return how many are left."""
-    seen[:] = -1
+    for i in range(SEEN_SLOTS):
+        seen[i] = -1
     n_left = 0
     for i in range(len(kmers)):
         kmer = kmers[i]
@@ -31,7 +32,7 @@ def blank_repeats(kmers: np.ndarray, seen: np.ndarray) -> int:
     return n_left
 
 
-@kernel
+@inner_kernel
 def kinship(kmers: np.ndarray, members: np.ndarray, gains: np.ndarray, hits: np.ndarray) -> tuple[float, int]:
     """Return the log odds, for the best stretch of a sequence, of its hits coming from kinship and not chance.
 
@@ -49,10 +50,10 @@ def kinship(kmers: np.ndarray, members: np.ndarray, gains: np.ndarray, hits: np.
     return best / 1000 - np.log(len(kmers) + 1), middle
 
 
-@kernel
-def word_odds(kmers: np.ndarray, log_next_base: np.ndarray) -> float:
+@inner_kernel
+def word_odds(kmers: np.ndarray, log_next_base: np.ndarray, counts: np.ndarray) -> float:
     """Return the log odds of the reference's Markov chain against independent bases of the read's own composition."""
-    counts = np.zeros(4)
+    counts[0] = counts[1] = counts[2] = counts[3] = 0
     odds = 0.0
     for kmer in kmers:
         if kmer >= 0:
@@ -65,7 +66,6 @@ def word_odds(kmers: np.ndarray, log_next_base: np.ndarray) -> float:
     return odds
 
 
-@kernel
 def strand_evidence(
     bases: np.ndarray,
     offsets: np.ndarray,
@@ -79,15 +79,32 @@ def strand_evidence(
 
     A tie goes to the strand that sorts first, so that a sequence and its reverse complement always end up the same.
     """
-    n = len(offsets) - 1
-    evidence = np.empty((n, 2))
-    middles = np.empty((n, 2), np.int64)
-    turn = np.empty(n, np.bool_)
-    strand = np.empty(longest(offsets), np.uint8)
-    hits = np.empty(len(strand) + 1, np.uint8)
-    buffer = np.empty(len(strand), np.int64)
-    seen = np.empty(SEEN_SLOTS, np.int32)
-    for i in range(n):
+    n, room = len(offsets) - 1, np.diff(offsets).max(initial=0) + 1
+    results = np.empty(n, bool), np.empty((n, 2)), np.empty((n, 2), np.int64)
+    scratch = *np.empty((2, room), np.uint8), np.empty(room, np.int64), np.empty(SEEN_SLOTS, np.int32), np.empty(4)
+    _strand_evidence(bases, offsets, k, members, gains, log_next_base, constants, *results, *scratch)
+    return results
+
+
+@filling_kernel
+def _strand_evidence(
+    bases: np.ndarray,
+    offsets: np.ndarray,
+    k: int,
+    members: np.ndarray,
+    gains: np.ndarray,
+    log_next_base: np.ndarray,
+    constants: ScreenConstants,
+    turn: np.ndarray,
+    evidence: np.ndarray,
+    middles: np.ndarray,
+    strand: np.ndarray,
+    hits: np.ndarray,
+    buffer: np.ndarray,
+    seen: np.ndarray,
+    composition: np.ndarray,
+) -> None:
+    for i in range(len(turn)):
         sequence = bases[offsets[i] : offsets[i + 1]]
         for side in range(2):
             copy_sequence(sequence, side == 1, strand[: len(sequence)])
@@ -95,7 +112,7 @@ def strand_evidence(
             is_repeat = blank_repeats(kmers, seen) < MIN_DISTINCT
             odds, middles[i, side] = (-np.inf, 0) if is_repeat else kinship(kmers, members, gains, hits)
             if constants.least_doubtful < odds < constants.most_doubtful:
-                vote = constants.word_weight * word_odds(kmers, log_next_base)
+                vote = constants.word_weight * word_odds(kmers, log_next_base, composition)
                 odds += min(max(vote, constants.significance - constants.most_doubtful), -constants.least_doubtful)
             evidence[i, side] = odds - constants.significance
         turn[i] = evidence[i, 1] > evidence[i, 0]
@@ -104,10 +121,9 @@ def strand_evidence(
                 if sequence[j] != strand[j]:
                     turn[i] = sequence[j] > strand[j]
                     break
-    return turn, evidence, middles
 
 
-@kernel
+@inner_kernel
 def is_complex(kmer: int, k: int) -> bool:
     """Tell whether a k-mer has at least three different bases."""
     present = 0

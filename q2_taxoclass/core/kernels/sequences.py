@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from q2_taxoclass.core.kernels.jit import kernel
+from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel, kernel
 
 # Base code -> 0 to 3 for A, C, G and T, or -1 for an ambiguity code or a break.
 TWO_BIT = np.array([-1, 0, 1, -1, 2, -1, -1, -1, 3, -1, -1, -1, -1, -1, -1, -1], np.int8)
 
 
-@kernel
+@inner_kernel
 def complement(base: int) -> int:
     return (base & 1) << 3 | (base & 2) << 1 | (base & 4) >> 1 | (base & 8) >> 3
 
 
-@kernel
+@inner_kernel
 def copy_sequence(source: np.ndarray, turn: bool, target: np.ndarray) -> None:
     """Fill `target` with the start of `source`, or of its reverse complement."""
     if turn:
@@ -25,17 +25,17 @@ def copy_sequence(source: np.ndarray, turn: bool, target: np.ndarray) -> None:
             target[i] = source[i]
 
 
-@kernel
+@filling_kernel
 def copy_sequences(
     bases: np.ndarray, offsets: np.ndarray, indices: np.ndarray, turn: np.ndarray, out: np.ndarray, starts: np.ndarray
 ) -> None:
-    for i, index in enumerate(indices):
+    for i in range(len(indices)):
+        index = indices[i]
         copy_sequence(bases[offsets[index] : offsets[index + 1]], turn[i], out[starts[i] : starts[i + 1]])
 
 
-@kernel
-def count_unambiguous(bases: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    counts = np.empty(len(offsets) - 1, np.int64)
+@filling_kernel
+def count_unambiguous(bases: np.ndarray, offsets: np.ndarray, counts: np.ndarray) -> None:
     for i in range(len(counts)):
         sequence = bases[offsets[i] : offsets[i + 1]]
         count = 0
@@ -43,10 +43,9 @@ def count_unambiguous(bases: np.ndarray, offsets: np.ndarray) -> np.ndarray:
             base = sequence[j]
             count += (base == 1) | (base == 2) | (base == 4) | (base == 8)
         counts[i] = count
-    return counts
 
 
-@kernel
+@filling_kernel
 def write_kmers(sequence: np.ndarray, k: int, kmers: np.ndarray) -> int:
     """Write the two-bit code of the k-mer at each position, or -1 where it is ambiguous. Return their number."""
     mask = (1 << 2 * k) - 1
@@ -54,12 +53,11 @@ def write_kmers(sequence: np.ndarray, k: int, kmers: np.ndarray) -> int:
     clean_from = 0
     for i in range(len(sequence)):
         base = TWO_BIT[sequence[i]]
-        if base < 0:
-            clean_from = i + 1
+        clean_from = i + 1 if base < 0 else clean_from
         kmer = (kmer << 2 | base & 3) & mask
         start = i - k + 1
         if start >= 0:
-            kmers[start] = kmer if start >= clean_from else -1
+            kmers[np.uint64(start)] = kmer if start >= clean_from else -1
     return max(len(sequence) - k + 1, 0)
 
 
@@ -81,7 +79,7 @@ def sort_keys(bases: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.nd
     return beginnings, digests
 
 
-@kernel
+@inner_kernel
 def longest(offsets: np.ndarray) -> int:
     length = 0
     for i in range(len(offsets) - 1):
