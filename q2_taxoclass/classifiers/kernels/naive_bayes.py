@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.classifiers.kernels.rows import (
+    LOOK_AHEAD,
     MAX_COUNT,
     N_COLUMNS,
     ROW_BYTES,
@@ -25,7 +26,8 @@ from q2_taxoclass.core.sequences import N_BUCKETS, offsets_of
 LEVEL_BITS = 3  # On Greengenes V4, two bits leave too many taxa for the second pass, and four cost more than they save.
 MAX_EXCESS = 0.1  # of the length of a uniform taxon's vector of gains. One whole 16S gene has about 0.07.
 MAX_ROUNDING = 700  # nats that one bit may add to all of a taxon's gains. It was the quickest on Greengenes V4.
-MAX_SUMS, MAX_GROUP = 1 << 24, 1024  # sums of levels, and reads, that a thread holds at a time
+# Sums of levels, and reads, that a thread holds at a time. malloc reuses blocks under 32 MB, and clears larger ones.
+MAX_SUMS, MAX_GROUP = 15 << 20, 1024
 LOWEST = -1e7  # nats: below any score, and small enough for int32
 ROUNDING = 0.01  # nats. Bounds are float32 and at most a few thousand, so their error is under a tenth of this.
 BINS_PER_NAT, N_BINS = 4, 128  # They span log(2 * MAX_TAXA / NEGLIGIBLE), which is 26 nats.
@@ -128,14 +130,15 @@ def candidates(
     # Each read's windows are padded to whole steps, with room for an empty row after every MAX_COUNT.
     n_windows = np.diff(starts)
     row_starts = offsets_of(-(-(n_windows + n_windows // MAX_COUNT) // ROWS_PER_STEP) * ROWS_PER_STEP)
-    rows = np.full(row_starts[-1], EMPTY_ROW, np.uint16)
+    rows = np.full(row_starts[-1] + LOOK_AHEAD, EMPTY_ROW, np.uint16)
     priors = np.where(levels.taxa < 0, LOWEST, log_prior[levels.taxa] + levels.excess).clip(LOWEST).astype(np.float32)
 
     group_size = max(min(len(norms), MAX_GROUP, MAX_SUMS // priors.size), 1)
     sum_type = np.uint16 if n_windows.max(initial=0) << LEVEL_BITS < 1 << 16 else np.uint32
     sums, tops = np.empty((len(priors), group_size, N_COLUMNS), sum_type), np.empty((group_size, len(priors)), np.int32)
     bounds, counts = np.empty(N_COLUMNS, np.int32), np.zeros(N_BUCKETS, np.int32)
-    scratch = bounds, counts, np.zeros(N_BINS, np.int64), np.empty((priors.size + 1, 2), np.int32)
+    is_near, found = np.empty(N_COLUMNS, np.uint8), np.empty((2, priors.size + 1), np.int32)
+    scratch = bounds, counts, np.zeros(N_BINS, np.int64), is_near, is_near.view(np.uint64), *found
     # There is room for every taxon, but only the pages that are written take memory.
     taxa, usual_sums = (np.empty(len(norms) * len(log_prior), dtype) for dtype in (np.int32, float))
     offsets = np.zeros(len(starts), np.int64)
@@ -187,6 +190,7 @@ def sum_levels(
                 target[i] = source[i]
     for block in range(len(priors)):
         for bit in range(levels.planes[block + 1] - levels.planes[block]):
+            weight = np.uint16(1 << bit)
             plane = levels.bits[levels.planes[block] + bit]  # It stays in the cache while all the reads use it.
             for read in range(len(norms)):
                 total = sums[block, read]
@@ -196,7 +200,7 @@ def sum_levels(
                 for first in range(row_starts[read], row_starts[read + 1], MAX_COUNT + 1):
                     count_columns(plane, rows[first : min(first + MAX_COUNT + 1, row_starts[read + 1])], counts)
                     for column in range(N_COLUMNS):
-                        total[column] += counts[column] * (1 << bit)
+                        total[column] += np.uint16(np.uint16(counts[column]) * weight)
                 if levels.planes[block] + bit + 1 == levels.planes[block + 1]:
                     n_windows = starts[read + 1] - starts[read]
                     tops[read, block] = write_bounds(levels, block, priors, total, n_windows, norms[read], bounds)
@@ -216,12 +220,18 @@ def shortlist(
     bounds: np.ndarray,
     counts: np.ndarray,
     histogram: np.ndarray,
-    found: np.ndarray,
+    is_near: np.ndarray,
+    any_is_near: np.ndarray,
+    places: np.ndarray,
+    distances: np.ndarray,
     offsets: np.ndarray,
     taxa: np.ndarray,
     usual_sums: np.ndarray,
 ) -> None:
-    """List for each read all the taxa but some that together have under NEGLIGIBLE probability."""
+    """List for each read all the taxa but some that together have under NEGLIGIBLE probability.
+
+    `any_is_near` is a view of `is_near`, eight columns to an item.
+    """
     reach = int(np.log(2 * len(log_prior) / NEGLIGIBLE) * BINS_PER_NAT) + 1
     for read in range(len(norms)):
         own = windows[starts[read] : starts[read + 1]]
@@ -244,11 +254,15 @@ def shortlist(
             if tops[read, block] > best - reach:
                 write_bounds(levels, block, priors, sums[block, read], len(own), norms[read], bounds)
                 for column in range(N_COLUMNS):
-                    found[n_found, 0], found[n_found, 1] = block * N_COLUMNS + column, best - bounds[column]
-                    n_found += np.uint64(best - bounds[column] < reach)
+                    is_near[column] = bounds[column] > np.int32(best - reach)
+                for eighth in range(N_COLUMNS // 8):
+                    if any_is_near[eighth]:
+                        for at in range(np.uint64(8 * eighth), np.uint64(8 * eighth + 8)):
+                            places[n_found], distances[n_found] = block * N_COLUMNS + np.int64(at), best - bounds[at]
+                            n_found += is_near[at]
         # That reach allowed for every taxon lying just beyond it. Few do, so the far bins can go too.
         for i in range(n_found):
-            histogram[np.uint64(max(found[i, 1], 0))] += 1
+            histogram[np.uint64(max(distances[i], 0))] += 1
         n_bins, dropped = reach, 0.0
         for distance in range(reach - 1, -1, -1):
             dropped += histogram[distance] * BIN_SHARES[distance]
@@ -256,9 +270,9 @@ def shortlist(
             histogram[distance] = 0
         end = np.uint64(offsets[read])
         for i in range(n_found):
-            place = np.uint64(found[i, 0])
+            place = np.uint64(places[i])
             at_block, at_column = place // np.uint64(N_COLUMNS), place % np.uint64(N_COLUMNS)
             taxa[end] = levels.taxa[at_block, at_column]
             usual_sums[end] = sums[at_block, read, at_column] * levels.usual_gains[np.uint32(taxa[end])]
-            end += np.uint64(found[i, 1] < n_bins)
+            end += np.uint64(distances[i] < n_bins)
         offsets[read + 1] = end

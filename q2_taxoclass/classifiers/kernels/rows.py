@@ -16,6 +16,7 @@ ROW_BYTES = 64  # one cache line
 N_COLUMNS = 8 * ROW_BYTES  # Column c is bit c // ROW_BYTES of byte c % ROW_BYTES.
 MAX_COUNT = 255
 ROWS_PER_STEP = 16
+LOOK_AHEAD = 48  # rows that are fetched into the cache ahead of their turn
 
 _VECTOR = ir.VectorType(ir.IntType(64), ROW_BYTES // 8)
 
@@ -23,7 +24,8 @@ _VECTOR = ir.VectorType(ir.IntType(64), ROW_BYTES // 8)
 def _count_columns(typing_context: Any, table: Any, rows: Any, counts: Any) -> Any:
     """Set uint8 counts[c] to the number of table[rows] that have column c set. All three arrays are contiguous.
 
-    The number of rows must be a multiple of ROWS_PER_STEP, and no count may exceed MAX_COUNT.
+    The number of rows must be a multiple of ROWS_PER_STEP, and no count may exceed MAX_COUNT. LOOK_AHEAD more entries
+    must follow `rows` in memory.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -37,15 +39,26 @@ def _count_columns(typing_context: Any, table: Any, rows: Any, counts: Any) -> A
         digits = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(8)]
         with cgutils.for_range_slice(builder, n_rows.type(0), n_rows, n_rows.type(ROWS_PER_STEP)) as (first, _):
 
-            def row(i: int) -> Any:
+            def address(i: int) -> Any:
                 index = builder.load(builder.gep(indices, [builder.add(first, first.type(i))]))
-                return builder.load(builder.gep(source, [builder.zext(index, cgutils.intp_t)]), align=1)
+                return builder.gep(source, [builder.zext(index, cgutils.intp_t)])
+
+            def row(i: int) -> Any:
+                _prefetch(builder, address(i + LOOK_AHEAD))
+                return builder.load(address(i), align=1)
 
             _add_rows(builder, row, digits)
         for i, vector in enumerate(_transposed(builder, [builder.load(digit) for digit in digits])):
             builder.store(vector, builder.gep(target, [cgutils.intp_t(i)]), align=1)
 
     return types.void(table, rows, counts), generate
+
+
+def _prefetch(builder: Any, address: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch")
+    for_reading, to_nearest_cache, as_data = map(cgutils.int32_t, (0, 3, 1))
+    builder.call(prefetch, [builder.bitcast(address, cgutils.voidptr_t), for_reading, to_nearest_cache, as_data])
 
 
 def _add_rows(builder: Any, row: Any, digits: list[Any]) -> None:

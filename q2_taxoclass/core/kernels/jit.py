@@ -71,11 +71,16 @@ class _CompilationNotice(event.Listener):
 event.register("numba:compile", _CompilationNotice())
 
 
-def inner_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def inner_kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that only kernels call, and that makes no arrays.
 
     It needs no wrapper for Python, which halves its time to compile, and counts no references to its arguments, which
     would cost a short function more than its work.
     """
-    options: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return numba.njit(error_model="numpy", **options)(function)
+
+
+def inlined_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile an inner kernel into each of its callers, because passing its arguments would cost more than its work."""
+    return inner_kernel(function, forceinline=True)

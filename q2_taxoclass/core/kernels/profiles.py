@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.core.kernels.hashing import write_features
-from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel, kernel
+from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel, kernel
 from q2_taxoclass.core.kernels.sequences import grown
 from q2_taxoclass.core.sequences import N_BUCKETS
 
@@ -77,7 +77,7 @@ def add_counts(windows: np.ndarray, amount: int, counts: np.ndarray) -> None:
         counts[windows[i]] += amount
 
 
-@inner_kernel
+@inlined_kernel
 def sum_gains(likelihood: Likelihood, taxon: int, counts: np.ndarray) -> int:
     """Return the sum of a taxon's gains over the windows of a read, which has counts[j] of them in bucket j."""
     total = 0
