@@ -40,7 +40,7 @@ def test_flat_posteriors_lose_nothing_to_pruning():
     sequences, labels = list(REFERENCE.values()), [f"k;{name}" for name in REFERENCE]
     reads = [*random_reads(20, 40), "A" * 5000]  # The screen would stop these, so they go to the scorer directly.
     scoring = NaiveBayesClassifier().fit(sequences, labels).scoring()
-    posterior = scoring.scorer.posterior(pack(reads), scoring.log_prior)
+    posterior = scoring.scorer.posterior(pack(reads), scoring.prior)
     ours = np.zeros((len(reads), len(labels)))
     ours[posterior.reads, posterior.nodes] = posterior.mass
     assert np.abs(ours - scikit_learn_probabilities(sequences, labels, reads)[1]).sum(axis=1).max() < 1e-4
@@ -51,3 +51,19 @@ def test_read_length_is_the_same_as_cutting_the_reference():
     cut = NaiveBayesClassifier().fit({name: bases[:100] for name, bases in REFERENCE.items()}, TAXONOMY)
     told = NaiveBayesClassifier(read_length=100).fit(REFERENCE, TAXONOMY)
     np.testing.assert_array_equal(told.predict_proba(reads), cut.predict_proba(reads))
+
+
+def test_every_kind_of_taxon_and_length_of_read_is_scored_as_by_scikit_learn():
+    rng, pool = np.random.default_rng(0), list(REFERENCE.values())
+    taxa = {f"k;single{i}": [mutate(pool[i % len(pool)], 3, rng)] for i in range(520)}  # more than one block
+    taxa |= {f"k;clones{i}": [pool[i]] * 5 + [mutate(pool[i], 2, rng)] for i in range(10)}
+    taxa |= {f"k;pair{i}": pool[i : i + 2] for i in range(10)}
+    taxa |= {f"k;pooled{i}": [mutate(one, 5, rng) for one in pool[i : i + 20]] for i in range(10)}
+    labels, sequences = zip(*((label, one) for label, some in taxa.items() for one in some), strict=True)
+    reads = [(pool[length % 20] * 40)[:length] for length in (7, 40, 259, 260, 261, 514, 515, 516, 9000)]
+    scoring = NaiveBayesClassifier().fit(sequences, labels).scoring()
+    assert np.diff(scoring.scorer.levels.planes).tolist() == [1, 1, 3]
+    posterior = scoring.scorer.posterior(pack(reads), scoring.prior)
+    ours = np.zeros((len(reads), len(taxa)))
+    ours[posterior.reads, posterior.nodes] = posterior.mass
+    assert np.abs(ours - scikit_learn_probabilities(sequences, labels, reads)[1]).sum(axis=1).max() < 1e-4

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from helpers import pack, reverse_complement
@@ -5,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import HashingVectorizer
 
+from q2_taxoclass.core.distinct import Numbering
 from q2_taxoclass.core.kernels.hashing import hashed_kmers
 from q2_taxoclass.core.kernels.sequences import write_kmers
-from q2_taxoclass.core.sequences import MAX_LENGTH, N_BUCKETS, decode, encode, records
+from q2_taxoclass.core.sequences import MAX_LENGTH, N_BUCKETS, decode, encode, record_batches, records
 
 dna = st.text("ACGT" * 5 + "NRYKMSWBDHV", max_size=80)
 
@@ -57,3 +60,25 @@ def test_features_are_scikit_learns(sequences, k):
     buckets, starts, norms = hashed_kmers(*pack(sequences).arrays, k)
     ours = [np.bincount(buckets[starts[i] : starts[i + 1]], minlength=N_BUCKETS) / norm for i, norm in enumerate(norms)]
     np.testing.assert_allclose(ours, vectorizer.transform(sequences).toarray())
+
+
+@given(st.lists(st.text("ACGT" * 20 + "acuN-. ", max_size=20)), st.integers(1, 5))
+def test_batches_are_encoded_like_single_reads(reads, size):
+    batches = [pair for names, batch in record_batches(reads, size) for pair in zip(names, batch, strict=True)]
+    assert batches == list(records(reads))
+
+
+@given(st.lists(st.text("N" * 9 + "AC", max_size=30), max_size=6))
+def test_long_runs_of_ns_become_breaks(reads):
+    assert list(map(decode, pack(reads).with_breaks())) == [re.sub("N{8,}", " ", read).strip() for read in reads]
+
+
+@given(
+    st.lists(st.lists(st.builds("{}{}".format, st.sampled_from(["", "A" * 7, "A" * 16]), st.text("AC", max_size=3))))
+)
+def test_reads_are_numbered_as_by_a_dictionary(batches):
+    numbering, known = Numbering(), {}
+    for batch in batches:
+        numbers, is_new = numbering.add(pack(batch))
+        for read, number, new in zip(batch, numbers, is_new, strict=True):
+            assert (new, number) == (read not in known, known.setdefault(read, len(known)))

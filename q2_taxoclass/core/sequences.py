@@ -79,14 +79,24 @@ class Sequences:
 
     def with_breaks(self) -> "Sequences":
         """Return the sequences with a break for each run of Ns that joins a pair."""
-        if self.bases.max(initial=0) < ANY_BASE or bytes([ANY_BASE] * SPACER_LENGTH) not in self.bases.tobytes():
+        ns = np.flatnonzero(self.bases == ANY_BASE)
+        firsts = ns[: 1 - SPACER_LENGTH]
+        runs = firsts[ns[SPACER_LENGTH - 1 :] - firsts == SPACER_LENGTH - 1]
+        indices = np.unique(np.searchsorted(self.offsets, runs, "right") - 1)
+        if not len(indices):
             return self
-        return Sequences.pack(_SPACER.sub(BREAK, codes).strip(BREAK) for codes in self)
+        return self._with(indices, (_SPACER.sub(BREAK, codes).strip(BREAK) for codes in self.take(indices)))
 
     def joined(self, indices: np.ndarray, others: "Sequences") -> "Sequences":
         """Return the sequences, with a break and then one of `others` after each of those at `indices`."""
-        endings = {i: BREAK + other for i, other in zip(indices.tolist(), others, strict=True)}
-        return Sequences.pack(codes + endings.get(i, b"") for i, codes in enumerate(self))
+        return self._with(indices, map(BREAK.join, zip(self.take(indices), others, strict=True)))
+
+    def _with(self, indices: np.ndarray, replacements: Iterable[bytes]) -> "Sequences":
+        """Return a copy in which the sequences at `indices` are replaced."""
+        new, order = Sequences.pack(replacements), np.arange(len(self))
+        order[indices] = len(self) + np.arange(len(new))
+        both = Sequences(np.append(self.bases, new.bases), np.append(self.offsets, len(self.bases) + new.offsets[1:]))
+        return both.take(order)
 
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:

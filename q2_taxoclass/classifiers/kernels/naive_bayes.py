@@ -25,7 +25,7 @@ from q2_taxoclass.core.sequences import N_BUCKETS, offsets_of
 
 LEVEL_BITS = 3  # On Greengenes V4, two bits leave too many taxa for the second pass, and four cost more than they save.
 MAX_EXCESS = 0.1  # of the length of a uniform taxon's vector of gains. One whole 16S gene has about 0.07.
-MAX_ROUNDING = 700  # nats that one bit may add to all of a taxon's gains. It was the quickest on Greengenes V4.
+MAX_ROUNDING = 700  # nats that one bit may add to all of a taxon's gains. More was no quicker on Greengenes V4.
 # Sums of levels, and reads, that a thread holds at a time. malloc reuses blocks under 32 MB, and clears larger ones.
 MAX_SUMS, MAX_GROUP = 15 << 20, 1024
 LOWEST = -1e7  # nats: below any score, and small enough for int32
@@ -145,7 +145,7 @@ def candidates(
     for first in range(0, len(norms), group_size):
         edges = slice(first, first + group_size + 1)
         group = windows, starts[edges], norms[first : first + group_size], levels, priors, sums, tops
-        sum_levels(*group, rows, row_starts[edges], bounds, np.empty(N_COLUMNS, np.uint8))
+        sum_levels(*group, rows, row_starts[edges], bounds)
         shortlist(*group, remainders, log_prior, *scratch, offsets[edges], taxa, usual_sums)
     for result in taxa, usual_sums:
         result.resize(offsets[-1], refcheck=False)
@@ -179,7 +179,6 @@ def sum_levels(
     rows: np.ndarray,
     row_starts: np.ndarray,
     bounds: np.ndarray,
-    counts: np.ndarray,
 ) -> None:
     """Fill in sums[block, read, column] of the levels of a read's windows, and the greatest bound tops[read, block]."""
     for read in range(len(norms)):
@@ -190,7 +189,6 @@ def sum_levels(
                 target[i] = source[i]
     for block in range(len(priors)):
         for bit in range(levels.planes[block + 1] - levels.planes[block]):
-            weight = np.uint16(1 << bit)
             plane = levels.bits[levels.planes[block] + bit]  # It stays in the cache while all the reads use it.
             for read in range(len(norms)):
                 total = sums[block, read]
@@ -198,9 +196,7 @@ def sum_levels(
                     for column in range(N_COLUMNS):
                         total[column] = 0
                 for first in range(row_starts[read], row_starts[read + 1], MAX_COUNT + 1):
-                    count_columns(plane, rows[first : min(first + MAX_COUNT + 1, row_starts[read + 1])], counts)
-                    for column in range(N_COLUMNS):
-                        total[column] += np.uint16(np.uint16(counts[column]) * weight)
+                    count_columns(plane, rows[first : min(first + MAX_COUNT + 1, row_starts[read + 1])], bit, total)
                 if levels.planes[block] + bit + 1 == levels.planes[block + 1]:
                     n_windows = starts[read + 1] - starts[read]
                     tops[read, block] = write_bounds(levels, block, priors, total, n_windows, norms[read], bounds)

@@ -21,20 +21,22 @@ LOOK_AHEAD = 48  # rows that are fetched into the cache ahead of their turn
 _VECTOR = ir.VectorType(ir.IntType(64), ROW_BYTES // 8)
 
 
-def _count_columns(typing_context: Any, table: Any, rows: Any, counts: Any) -> Any:
-    """Set uint8 counts[c] to the number of table[rows] that have column c set. All three arrays are contiguous.
+def _count_columns(typing_context: Any, table: Any, rows: Any, shift: Any, sums: Any) -> Any:
+    """Add to sums[c] the number of table[rows] that have column c set, times 2 ** shift. The arrays are contiguous.
 
     The number of rows must be a multiple of ROWS_PER_STEP, and no count may exceed MAX_COUNT. LOOK_AHEAD more entries
     must follow `rows` in memory.
     """
 
+    narrow, wide = (ir.VectorType(ir.IntType(bits), ROW_BYTES) for bits in (8, sums.dtype.bitwidth))
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        source, indices, target = (
-            context.make_array(kind)(context, builder, array).data
-            for kind, array in zip(signature.args, arguments, strict=True)
+        arrays = [context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 1, 3)]
+        source, target = (
+            builder.bitcast(arrays[0].data, _VECTOR.as_pointer()),
+            builder.bitcast(arrays[2].data, wide.as_pointer()),
         )
-        n_rows = context.make_array(rows)(context, builder, arguments[1]).nitems
-        source, target = (builder.bitcast(data, _VECTOR.as_pointer()) for data in (source, target))
+        indices, n_rows = arrays[1].data, arrays[1].nitems
         # digits[d] holds binary digit d of every column's count.
         digits = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(8)]
         with cgutils.for_range_slice(builder, n_rows.type(0), n_rows, n_rows.type(ROWS_PER_STEP)) as (first, _):
@@ -48,10 +50,14 @@ def _count_columns(typing_context: Any, table: Any, rows: Any, counts: Any) -> A
                 return builder.load(address(i), align=1)
 
             _add_rows(builder, row, digits)
-        for i, vector in enumerate(_transposed(builder, [builder.load(digit) for digit in digits])):
-            builder.store(vector, builder.gep(target, [cgutils.intp_t(i)]), align=1)
+        first_lane = builder.insert_element(wide(None), builder.trunc(arguments[2], wide.element), cgutils.int32_t(0))
+        shifts = builder.shuffle_vector(first_lane, first_lane, ir.VectorType(cgutils.int32_t, ROW_BYTES)(None))
+        for i, counts in enumerate(_transposed(builder, [builder.load(digit) for digit in digits])):
+            place = builder.gep(target, [cgutils.intp_t(i)])
+            added = builder.shl(builder.zext(builder.bitcast(counts, narrow), wide), shifts)
+            builder.store(builder.add(builder.load(place, align=1), added), place, align=1)
 
-    return types.void(table, rows, counts), generate
+    return types.void(table, rows, types.int64, sums), generate
 
 
 def _prefetch(builder: Any, address: Any) -> None:

@@ -37,7 +37,7 @@ class _OptionalCache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             # numba's own method first imports all that its compiler may need, which is a third of a short run. Machine
-            # code needs only the runtime.
+            # code needs only the runtime, unless it hashes strings or calls BLAS, which no kernel may do.
             rtsys.initialize(context)
             return self._load_overload(signature, context)
         except (AttributeError, EOFError, ImportError, pickle.UnpicklingError):

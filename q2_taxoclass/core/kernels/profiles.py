@@ -137,12 +137,14 @@ def _log_scores(
             own = range(np.uint64(likelihood.starts[taxon]), np.uint64(likelihood.starts[taxon + 1]))
             for i in own:
                 by_bucket[likelihood.buckets[i]] = likelihood.gains[i]
+            read = waiting[link, 1]
             while link >= 0:
-                read, total = waiting[link, 1], 0
+                # What is needed after the loop is loaded before it, so that the wait for memory overlaps the work.
+                entry, link = waiting[link, 0], waiting[link, 2]
+                before, next_read, total = sums[entry], waiting[max(link, 0), 1], 0
                 for j in range(np.uint64(starts[read]), np.uint64(starts[read + 1])):
                     total += by_bucket[windows[j]]
-                sums[waiting[link, 0]] += total
-                link = waiting[link, 2]
+                sums[entry], read = before + total, next_read
             for bucket in range(N_BUCKETS):
                 by_bucket[bucket] = 0
     for read in range(len(norms)):
