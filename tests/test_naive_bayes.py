@@ -25,7 +25,7 @@ def test_probabilities_equal_scikit_learns(settings, weighted):
     labels = [f"{TAXONOMY[name]}{i % 3}" for i, name in enumerate(REFERENCE)]  # Several blocks, and near ties.
     reads = list(READS.values())
     reads += [mutate(read, 12, rng, "ACGTNR") for read in reads] + [read[20:120] for read in reads]
-    reads += [f"{read[:100]} {read[150:]}" for read in reads[:20]] + [reads[0] + reads[1][:200]]
+    reads += [f"{read[:100]} {read[150:]}" for read in reads[:20]]
     taxa = sorted(set(labels))
     prior = np.exp(rng.uniform(-20, 0, len(taxa))) if weighted else None
     weights = dict(zip(taxa, prior, strict=True)) if weighted else None

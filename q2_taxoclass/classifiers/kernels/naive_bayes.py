@@ -59,7 +59,7 @@ def build_levels(likelihood: Likelihood) -> tuple[Levels, Likelihood]:
     planes = offsets_of(np.repeat([1, LEVEL_BITS], list(map(len, blocks))))
     in_nats = steps * likelihood.unit, likelihood.floors, excess * likelihood.unit + ROUNDING
     bits = aligned_zeros((planes[-1], N_BUCKETS + 1, ROW_BYTES))
-    levels = Levels(bits, planes, taxa, *(values[taxa].astype(np.float32) for values in in_nats), usual)  # type: ignore[arg-type, call-arg]
+    levels = Levels(bits, planes, taxa, *(values[taxa].astype(np.float32) for values in in_nats), usual)  # type: ignore[call-arg]
     remainders = likelihood._replace(
         starts=offsets_of(sizes), buckets=np.empty(sizes.sum(), np.uint16), gains=np.empty(sizes.sum(), np.int32)
     )
@@ -155,7 +155,7 @@ def candidates(
 @inner_kernel
 def write_bounds(
     levels: Levels, block: int, priors: np.ndarray, sums: np.ndarray, n_windows: int, norm: float, bounds: np.ndarray
-) -> int:
+) -> np.int32:
     """Write upper bounds on a read's log posterior, in bins, for the taxa of one block. Return the greatest."""
     per_step, per_floor = np.float32(1 / norm), np.float32(n_windows / norm)
     prior, steps, floors = priors[block], levels.steps[block], levels.floors[block]
@@ -232,7 +232,7 @@ def shortlist(
     for read in range(len(norms)):
         own = windows[starts[read] : starts[read + 1]]
         # The exact score of any taxon is a lower bound on the best. That of the highest bound is a close one.
-        block, column = np.int64(0), 0
+        block, column = len(priors) - 1, 0
         for other in range(len(priors)):
             block = other if tops[read, other] > tops[read, block] else block
         top = write_bounds(levels, block, priors, sums[block, read], len(own), norms[read], bounds)

@@ -17,7 +17,8 @@ logger = logging.getLogger(__name__)
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first use, release the GIL, and keep the machine code wherever numba finds a writable folder."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    options |= {"no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # No such folder: each process compiles for itself.
         compiled._cache = _OptionalCache(function)  # what enable_caching() does, with numba's own class
     return compiled

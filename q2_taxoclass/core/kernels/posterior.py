@@ -61,7 +61,6 @@ def rank_support(
         for entry in entries:
             for rank in range(n_ranks):
                 totals[lineages[nodes[entry], rank]] = 0
-    return chosen, support
 
 
 @filling_kernel

@@ -131,10 +131,10 @@ def _log_scores(
                 last_waiting[taxon] = n_waiting
                 n_waiting += 1
         add_counts(windows[starts[read] : starts[read + 1]], np.int64(-1), by_bucket)
-    for taxon in range(len(last_waiting)):
-        link = last_waiting[taxon]
+    for large in range(len(last_waiting)):
+        link = last_waiting[large]
         if link >= 0:
-            own = range(np.uint64(likelihood.starts[taxon]), np.uint64(likelihood.starts[taxon + 1]))
+            own = range(np.uint64(likelihood.starts[large]), np.uint64(likelihood.starts[large + 1]))
             for i in own:
                 by_bucket[likelihood.buckets[i]] = likelihood.gains[i]
             read = waiting[link, 1]
