@@ -25,7 +25,10 @@ def write_table(parts: Iterable[Table], file: IO[bytes], quoted: bool = False) -
 
 
 def _cells(column: np.ndarray) -> list[str]:
-    return ["" if value is None or value != value else str(value) for value in column.tolist()]
+    values = column.tolist()
+    if set(map(type, values)) == {str}:
+        return values
+    return ["" if value is None or value != value else str(value) for value in values]
 
 
 def as_text(cell: str) -> str:

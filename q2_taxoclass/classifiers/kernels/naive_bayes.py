@@ -27,7 +27,7 @@ LEVEL_BITS = 3  # On Greengenes V4, two bits leave too many taxa for the second 
 MAX_EXCESS = 0.1  # of the length of a uniform taxon's vector of gains. One whole 16S gene has about 0.07.
 MAX_ROUNDING = 700  # nats that one bit may add to all of a taxon's gains. More was no quicker on Greengenes V4.
 # Sums of levels, and reads, that a thread holds at a time. malloc reuses blocks under 32 MB, and clears larger ones.
-MAX_SUMS, MAX_GROUP = 15 << 20, 1024
+MAX_SUMS, MAX_GROUP = 15 << 20, 2048
 LOWEST = -1e7  # nats: below any score, and small enough for int32
 ROUNDING = 0.01  # nats. Bounds are float32 and at most a few thousand, so their error is under a tenth of this.
 BINS_PER_NAT, N_BINS = 4, 128  # They span log(2 * MAX_TAXA / NEGLIGIBLE), which is 26 nats.
