@@ -10,7 +10,7 @@ from array import array
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -79,14 +79,24 @@ class Sequences:
 
     def with_breaks(self) -> "Sequences":
         """Return the sequences with a break for each run of Ns that joins a pair."""
-        if bytes([ANY_BASE] * SPACER_LENGTH) not in self.bases.tobytes():
+        ns = np.flatnonzero(self.bases == ANY_BASE)
+        firsts = ns[: 1 - SPACER_LENGTH]
+        runs = firsts[ns[SPACER_LENGTH - 1 :] - firsts == SPACER_LENGTH - 1]
+        indices = np.unique(np.searchsorted(self.offsets, runs, "right") - 1)
+        if not len(indices):
             return self
-        return Sequences.pack(_SPACER.sub(BREAK, codes).strip(BREAK) for codes in self)
+        return self._with(indices, (_SPACER.sub(BREAK, codes).strip(BREAK) for codes in self.take(indices)))
 
     def joined(self, indices: np.ndarray, others: "Sequences") -> "Sequences":
         """Return the sequences, with a break and then one of `others` after each of those at `indices`."""
-        endings = {i: BREAK + other for i, other in zip(indices.tolist(), others, strict=True)}
-        return Sequences.pack(codes + endings.get(i, b"") for i, codes in enumerate(self))
+        return self._with(indices, map(BREAK.join, zip(self.take(indices), others, strict=True)))
+
+    def _with(self, indices: np.ndarray, replacements: Iterable[bytes]) -> "Sequences":
+        """Return a copy in which the sequences at `indices` are replaced."""
+        new, order = Sequences.pack(replacements), np.arange(len(self))
+        order[indices] = len(self) + np.arange(len(new))
+        both = Sequences(np.append(self.bases, new.bases), np.append(self.offsets, len(self.bases) + new.offsets[1:]))
+        return both.take(order)
 
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
@@ -111,22 +121,9 @@ class Sequences:
         """Mark the sequences that have at least MIN_BASES unambiguous bases."""
         from q2_taxoclass.core.kernels.sequences import count_unambiguous
 
-        return count_unambiguous(*self.arrays) >= MIN_BASES
-
-
-class DistinctReads:
-    """Yields each distinct read of a stream once. Afterwards, read i was the rows[i]-th that it yielded."""
-
-    def __init__(self, reads: Iterable[bytes]) -> None:
-        self.reads, self.rows = reads, array("q")
-
-    def __iter__(self) -> Iterator[bytes]:
-        row_of: dict[bytes, int] = {}  # Digests stand in for the reads, which are not kept.
-        for codes in self.reads:
-            n_distinct = len(row_of)
-            self.rows.append(row_of.setdefault(blake2b(codes, digest_size=15).digest(), n_distinct))
-            if len(row_of) > n_distinct:
-                yield codes
+        counts = np.empty(len(self), np.int64)
+        count_unambiguous(*self.arrays, counts)
+        return counts >= MIN_BASES
 
 
 def noting_ids(sequences: Any, ids: list[Hashable]) -> Iterator[bytes]:
@@ -190,13 +187,36 @@ def has_ids(collection: Any) -> bool:
 
 def records(sequences: Any) -> Iterator[Record]:
     """Yield (ID, base codes). The IDs of a plain list are its positions."""
+    for name, sequence in _items(sequences):
+        yield name, encode(sequence, name)
+
+
+def record_batches(sequences: Any, size: int) -> Iterator[tuple[list[Hashable], Sequences]]:
+    """Yield the same as `records`, so many at a time."""
+    items = _items(sequences)
+    while batch := list(islice(items, size)):
+        names, texts = [item[0] for item in batch], [item[1] for item in batch]
+        yield names, _encode_plain(texts) or Sequences.pack(map(encode, texts, names))
+
+
+def _encode_plain(texts: list[Any]) -> Sequences | None:
+    """Encode many sequences in one step if they are strings of bases alone, as nearly all reads are."""
+    if set(map(type, texts)) != {str}:
+        return None
+    codes = bytearray("".join(texts), "utf-8").translate(_CODES)
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    if _INVALID in codes or 0 in codes or lengths.max() > MAX_LENGTH:
+        return None
+    return Sequences(np.frombuffer(codes, np.uint8), offsets_of(lengths))
+
+
+def _items(sequences: Any) -> Iterator[tuple[Hashable, Any]]:
     if isinstance(sequences, str | bytes | os.PathLike):
         raise TypeError(
             "Expected a list or mapping of sequences, but got one string or path. "
             "Put a single sequence in a list, or open a file with read_sequences()."
         )
-    for name, sequence in sequences.items() if has_ids(sequences) else enumerate(sequences):
-        yield name, encode(sequence, name)
+    return iter(sequences.items()) if has_ids(sequences) else enumerate(sequences)
 
 
 def encoded(sequences: Any) -> Iterator[bytes]:

@@ -10,16 +10,26 @@ from typing import Any
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 logger = logging.getLogger(__name__)
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first use, release the GIL, and keep the machine code wherever numba finds a writable folder."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    options |= {"no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # No such folder: each process compiles for itself.
         compiled._cache = _OptionalCache(function)  # what enable_caching() does, with numba's own class
     return compiled
+
+
+def filling_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a kernel that makes no arrays, and only fills those that it is given.
+
+    It counts no references to them, so that slices cost nothing and it compiles sooner.
+    """
+    return kernel(function, _nrt=False)
 
 
 class _OptionalCache(FunctionCache):
@@ -27,7 +37,10 @@ class _OptionalCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # numba's own method first imports all that its compiler may need, which is a third of a short run. Machine
+            # code needs only the runtime, unless it hashes strings or calls BLAS, which no kernel may do.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except (AttributeError, EOFError, ImportError, pickle.UnpicklingError):
             self._forget()  # An earlier release's index may name a class that has moved since.
             return None
@@ -59,11 +72,16 @@ class _CompilationNotice(event.Listener):
 event.register("numba:compile", _CompilationNotice())
 
 
-def inner_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def inner_kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that only kernels call, and that makes no arrays.
 
     It needs no wrapper for Python, which halves its time to compile, and counts no references to its arguments, which
     would cost a short function more than its work.
     """
-    options: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return numba.njit(error_model="numpy", **options)(function)
+
+
+def inlined_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile an inner kernel into each of its callers, because passing its arguments would cost more than its work."""
+    return inner_kernel(function, forceinline=True)
