@@ -108,7 +108,10 @@ def test_the_other_commands_give_the_python_apis_results(tmp_path, monkeypatch):
 
 def test_repairs_are_printed(tmp_path):
     reference = case_file("reversed-references", "reference.fasta")
-    assert "Turned" in taxoclass("-q", "fit", "naive-bayes", reference, TAXONOMY, "-o", tmp_path / "model").output
+    assert (
+        "Reverse-complemented"
+        in taxoclass("-q", "fit", "naive-bayes", reference, TAXONOMY, "-o", tmp_path / "model").output
+    )
 
 
 @pytest.mark.parametrize(

@@ -29,12 +29,12 @@ def test_a_call_depends_only_on_its_read(classifier, monkeypatch):
 
 
 def test_the_strand_changes_nothing_but_the_strand_column(classifier):
-    turned = {name: reverse_complement(read) for name, read in BASE_READS.items()}
-    forward, backward = classify(BASE_READS, classifier), classify(turned, classifier, read_orientation="both")
+    opposite = {name: reverse_complement(read) for name, read in BASE_READS.items()}
+    forward, backward = classify(BASE_READS, classifier), classify(opposite, classifier, read_orientation="both")
     assert_frame_equal(forward.drop(columns="Strand"), backward.drop(columns="Strand"), check_exact=True)
     assert (set(forward["Strand"]), set(backward["Strand"])) == ({"same"}, {"reverse-complement"})
-    assert_frame_equal(classify(turned, classifier, read_orientation="reverse-complement"), backward)
-    assert set(classify(turned, classifier, read_orientation="same")["Taxon"]) == {"Unassigned"}
+    assert_frame_equal(classify(opposite, classifier, read_orientation="reverse-complement"), backward)
+    assert set(classify(opposite, classifier, read_orientation="same")["Taxon"]) == {"Unassigned"}
 
 
 @pytest.mark.parametrize("confidence", [0, 0.7, "disable"])

@@ -54,7 +54,7 @@ def test_references_are_turned_to_the_majoritys_strand(share):
     assert (screen.inspect(pack(READS))[0] == (share > 0.5)).all()
 
 
-def test_an_outsized_reference_does_not_let_its_other_regions_in():
+def test_an_overlong_reference_does_not_let_its_other_regions_in():
     flank, oddity = random_reads(2, 1000)
     screen, _ = fit_screen(pack([*SEQUENCES, flank + SEQUENCES[0], oddity]))
     assert passes(screen, [flank[:250], flank + SEQUENCES[0], oddity]).tolist() == [False, True, True]

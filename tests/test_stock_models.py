@@ -66,11 +66,11 @@ def test_a_converted_model_is_small_and_keeps_strands_junk_and_swapping(trained,
     assert (tmp_path / "model").stat().st_size < 0.05 * 2 * 8 * 8192 * len(WEIGHTS)
     converted = load_model(tmp_path / "model")
     uniform = dict.fromkeys(WEIGHTS, 1)
-    turned = classify([reverse_complement(read) for read in READS.values()], converted, class_weight=uniform)
+    opposite = classify([reverse_complement(read) for read in READS.values()], converted, class_weight=uniform)
     assert (
-        turned["Taxon"].tolist() == classify(READS, NaiveBayesClassifier().fit(REFERENCE, TAXONOMY))["Taxon"].tolist()
+        opposite["Taxon"].tolist() == classify(READS, NaiveBayesClassifier().fit(REFERENCE, TAXONOMY))["Taxon"].tolist()
     )
-    assert set(turned["Strand"]) == {"reverse-complement"}
+    assert set(opposite["Strand"]) == {"reverse-complement"}
     junk = ["", "ACGT", "A" * 200, "AT" * 100, "GGC" * 70, *random_reads(50, 250)]
     assert set(classify(junk, converted)["Taxon"]) == {"Unassigned"}
 
@@ -142,8 +142,8 @@ def test_a_stock_model_of_a_variable_marker_keeps_relatives_and_refuses_junk():
     turn, evidence = screen.inspect(pack([reverse_complement(mutate(read, 20, rng)) for read in genera]))
     assert (turn & (evidence > 0)).all()
     assert (screen.inspect(pack(genera), "reverse-complement")[1] > 0).mean() < 0.01
-    of_the_outsized = random_reads(1, 1500, seed=2)[0][:200]
-    assert (screen.inspect(pack([of_the_outsized, *random_reads(50, 200, seed=3)]))[1] < 0).all()
+    of_the_overlong = random_reads(1, 1500, seed=2)[0][:200]
+    assert (screen.inspect(pack([of_the_overlong, *random_reads(50, 200, seed=3)]))[1] < 0).all()
 
 
 def test_the_best_ratio_is_that_of_plain_sets():

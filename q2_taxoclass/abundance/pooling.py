@@ -21,7 +21,7 @@ SPECIES_DIVERGENCE = 0.015  # Whole 16S genes of one species differ by less.
 # So many reads are taken from every taxon at each step, and a little is given back, so that a taxon which only a
 # misread resembles dies out, and one with a single clear read does not.
 SPARSITY, LEAST_READS = 1, 0.01
-MAX_STEPS, SETTLED = 500, 0.01  # The steps end when no taxon's count moves by so many reads.
+MAX_STEPS, CONVERGED = 500, 0.01  # The steps end when no taxon's count moves by so many reads.
 TIED = 0.9  # edits, or nats
 TIED_WEIGHT = 0.1  # of a read that is equally near to several taxa, in naming its group. It says little about which.
 
@@ -121,7 +121,7 @@ def _expected_counts(likelihoods: sparse.csr_array, copies: np.ndarray) -> np.nd
     for _ in range(MAX_STEPS):
         earlier, counts = counts, abundances * (likelihoods.T @ (copies / (likelihoods @ abundances)))
         abundances = np.maximum(counts - SPARSITY, LEAST_READS)
-        if abs(counts - earlier).max() < SETTLED:
+        if abs(counts - earlier).max() < CONVERGED:
             break
     scales = copies / (likelihoods @ abundances)
     return likelihoods.data * abundances[likelihoods.indices] * scales[owners_of(likelihoods.indptr)]

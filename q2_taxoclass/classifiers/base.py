@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 
 CLASS_WEIGHT_HELP = (
     "How common each taxon is in your habitat. Weights are matched to the reference by label, and a taxon without one "
-    "gets a small one. Without any, all taxa are equally likely for naive Bayes, and the other classifiers favour "
-    "those with more reference sequences."
+    "gets a small one. Without any, all taxa are equally likely for naive Bayes, and the other classifiers expect "
+    "those with more reference sequences more often."
 )
 SWAPPED_WEIGHT_HELP = "Class weights to use in place of the classifier's own, matched by label. No refitting is needed."
 
@@ -51,7 +51,7 @@ class Classifier(ReferenceSettings, ABC):
 
     method: ClassVar[str]
     citations: ClassVar[tuple[str, ...]] = ()  # keys of plugin/citations.bib
-    in_sample: ClassVar[bool] = False  # a yardstick, which cross-validation fits on the whole reference
+    in_sample: ClassVar[bool] = False  # It shows the upper limit, so cross-validation fits it on the whole reference.
     example_settings: ClassVar[dict[str, Any]] = {}  # for the usage example, which must be quick
 
     class_weight: Any = None

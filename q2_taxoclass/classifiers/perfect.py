@@ -19,7 +19,7 @@ class Perfect(Classifier):
     """Perfect classifier.
 
     Looks each read up in the reference, and shares the probability among the taxa that have exactly that sequence.
-    Any other read is Unassigned. It is a yardstick for evaluations, not a tool for real samples.
+    Any other read is Unassigned. It shows the upper limit in evaluations, and is not meant for real samples.
     """
 
     method = "perfect"
@@ -37,9 +37,9 @@ class Perfect(Classifier):
         pairs, copies = np.unique(pairs, axis=0, return_counts=True)
         taxa = pairs[:, 1].astype(np.int32)
         likelihoods = copies / reference.sizes[taxa] if self.count_copies else np.ones(len(taxa))
-        # A nudge too small to reach or miss a confidence decides ties, here and in the stock action alike.
-        nudges = np.random.default_rng(int(self.random_state)).uniform(-ROUNDING / 4, ROUNDING / 4, len(taxa))
-        return {"digests": pairs[:, 0].copy(), "taxa": taxa, "likelihoods": likelihoods * (1 + nudges)}
+        # A random factor too small to reach or miss a confidence decides ties, here and in the stock action alike.
+        tie_breaks = np.random.default_rng(int(self.random_state)).uniform(-ROUNDING / 4, ROUNDING / 4, len(taxa))
+        return {"digests": pairs[:, 0].copy(), "taxa": taxa, "likelihoods": likelihoods * (1 + tie_breaks)}
 
     def _check(self, model: Model) -> None:
         digests = check_array(model.arrays, "digests", np.uint64)

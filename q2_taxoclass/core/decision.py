@@ -20,14 +20,14 @@ def decide(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Column
     """Cut each read's lineage at the confidence."""
     if isinstance(settings.confidence, str):
         support = batch.posterior.support(scoring.taxonomy)
-        nodes, confidence = support.cut(0)[0], np.full(len(batch.located.turned), -1.0)
+        nodes, confidence = support.cut(0)[0], np.full(len(batch.located.is_reverse), -1.0)
     else:
         support = batch.posterior.support(scoring.taxonomy, settings.confidence_rule)
         nodes, confidence = support.cut(settings.confidence)
     columns = {
         "Taxon": scoring.taxonomy.labels[nodes],
         "Confidence": confidence.round(DECIMALS) + 0.0,  # Adding zero turns -0.0 into 0.0.
-        "Strand": STRANDS[np.where(batch.located.on_target, batch.located.turned, -1)],
+        "Strand": STRANDS[np.where(batch.located.on_target, batch.located.is_reverse, -1)],
     }
     return columns | _details(batch, scoring, support, nodes) if settings.details else columns
 

@@ -72,13 +72,13 @@ class Landmarks:
         return cls(keys, offsets, weights, check_array(arrays, "landmark_tolerance", np.int64, 1).item())
 
     def ends(self, sequences: Sequences, max_length: int) -> np.ndarray:
-        """Return int64[n, 2]: where the references' start and end fall on each sequence, or UNKNOWN."""
+        """Return a row for each sequence, with the positions of the references' start and end on it, or UNKNOWN."""
         from q2_taxoclass.core.kernels.landmarks import find_ends
 
         return find_ends(*sequences.arrays, self._table, max_length)
 
     def overhangs(self, sequences: Sequences, max_length: int) -> np.ndarray:
-        """Return int64[n, 2]: the bases that each sequence is known to have before the start and after the end."""
+        """Return a row for each sequence, with its numbers of bases before the start and after the end."""
         ends = self.ends(sequences, max_length)
         return np.where(ends == UNKNOWN, 0, np.column_stack([ends[:, 0], sequences.lengths - ends[:, 1]])).clip(min=0)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from q2_taxoclass.core.arrays import Arrays
 from q2_taxoclass.core.landmarks import UNKNOWN, Landmarks
-from q2_taxoclass.core.sequences import OUTSIZED, Sequences
+from q2_taxoclass.core.sequences import OVERLONG, Sequences
 
 MIN_OVERLAP = 100  # bases. Reads of the spacer after 16S begin with some 50 bases of the gene.
 
@@ -25,7 +25,7 @@ class AnyScreen(Protocol):
         """The 95th percentile of the references' lengths."""
 
     def inspect(self, reads: Sequences, orientation: str = "auto") -> tuple[np.ndarray, np.ndarray]:
-        """Return which reads to turn, and each one's evidence once turned: positive if it is like the reference."""
+        """Return which reads are on the other strand, and their evidence, which is positive if they are on target."""
 
     def middles(self, reads: Sequences) -> np.ndarray:
         """Return the middle of each read's stretch that is most like the reference, on the strand as given."""
@@ -36,21 +36,21 @@ class Located(NamedTuple):
 
     long_enough: np.ndarray
     on_target: np.ndarray
-    turned: np.ndarray
+    is_reverse: np.ndarray
     stretches: Sequences  # on the reference's strand
     shifts: np.ndarray  # the references' first base falls on this base of the stretch, or so far before it if negative
 
 
 def locate(reads: Sequences, screen: AnyScreen, orientation: str = "auto") -> Located:
-    """Screen reads, turn them to the reference's strand, and cut off what lies beyond the references' ends.
+    """Screen reads, put them on the reference's strand, and cut off what lies beyond the references' ends.
 
     A read with two copies of the marker, as when two amplicons were ligated, gives both, joined like an unmerged pair.
     """
     reads = reads.with_breaks()
     long_enough = reads.long_enough()
-    turned, evidence = screen.inspect(reads, orientation)
+    is_reverse, evidence = screen.inspect(reads, orientation)
     on_target = long_enough & (evidence > 0)
-    whole = reads.take(np.flatnonzero(on_target), turned[on_target])
+    whole = reads.take(np.flatnonzero(on_target), is_reverse[on_target])
     starts, ends, shifts = _stretches(whole, screen)
     if (is_elsewhere := _barely_overlap(whole, starts, ends, screen)).any():
         on_target[on_target], kept = ~is_elsewhere, np.flatnonzero(~is_elsewhere)
@@ -69,7 +69,7 @@ def locate(reads: Sequences, screen: AnyScreen, orientation: str = "auto") -> Lo
         if is_copy.any():
             copies = rest.slices(starts, ends).take(np.flatnonzero(is_copy))
             stretches = stretches.joined(suspects[is_copy], copies)
-    return Located(long_enough, on_target, turned, stretches, shifts)
+    return Located(long_enough, on_target, is_reverse, stretches, shifts)
 
 
 def _barely_overlap(reads: Sequences, starts: np.ndarray, ends: np.ndarray, screen: AnyScreen) -> np.ndarray:
@@ -78,7 +78,7 @@ def _barely_overlap(reads: Sequences, starts: np.ndarray, ends: np.ndarray, scre
 
 
 def _max_length(screen: AnyScreen) -> int:
-    return int(OUTSIZED * screen.usual_length)
+    return int(OVERLONG * screen.usual_length)
 
 
 def _stretches(reads: Sequences, screen: AnyScreen) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ import numpy as np
 from q2_taxoclass.core.arrays import Arrays, check_array
 from q2_taxoclass.core.landmarks import Landmarks
 from q2_taxoclass.core.screen import choose_strand
-from q2_taxoclass.core.sequences import LETTERS, N_BUCKETS, OUTSIZED, Sequences, ranges
+from q2_taxoclass.core.sequences import LETTERS, N_BUCKETS, OVERLONG, Sequences, ranges
 
 SCALE = 1 << 16  # Log odds are integers, so that a sum does not depend on the rest of the batch.
 STRETCH = 150  # windows
@@ -77,16 +77,18 @@ class PooledScreen:
         with _building:  # Otherwise every thread would build the table for its first batch.
             _ = self._presence
         every = np.arange(len(reads))
-        forward, backward = (self._typicality(reads.take(every, np.full(len(reads), turn))) for turn in (False, True))
-        turn, typicality = choose_strand(backward > forward, np.column_stack([forward, backward]), orientation)
+        forward, backward = (
+            self._typicality(reads.take(every, np.full(len(reads), is_reverse))) for is_reverse in (False, True)
+        )
+        is_reverse, typicality = choose_strand(backward > forward, np.column_stack([forward, backward]), orientation)
         evidence, varied = np.full(len(reads), -np.inf), np.isfinite(typicality)
-        evidence[varied] = self._evidence(reads.take(every[varied], turn[varied]))
+        evidence[varied] = self._evidence(reads.take(every[varied], is_reverse[varied]))
         if orientation not in ("same", "reverse-complement"):
             failed = every[varied & (evidence <= 0)]
-            other = self._evidence(reads.take(failed, ~turn[failed]))
-            turn[failed] ^= other > 0
+            other = self._evidence(reads.take(failed, ~is_reverse[failed]))
+            is_reverse[failed] ^= other > 0
             evidence[failed] = np.maximum(evidence[failed], other)
-        return turn, evidence
+        return is_reverse, evidence
 
     @cached_property
     def landmarks(self) -> Landmarks:
@@ -111,9 +113,9 @@ class PooledScreen:
         starts, buckets, counts = (self.counts[name] for name in ("starts", "buckets", "counts"))
         firsts = starts[:-1][np.diff(starts) > 0]
         # A sequence of n k-mers adds about 1 / sqrt(n) to each of its buckets, so the smallest count of a taxon gives
-        # the length of its longest sequence, and the k-mers that only an outsized one has can be left out.
+        # the length of its longest sequence, and the k-mers that only an unusually long one has can be left out.
         usual_length = float(np.percentile(np.minimum.reduceat(counts, firsts).clip(1e-3) ** -2, 95))
-        least = np.full(len(starts) - 1, (OUTSIZED * usual_length) ** -0.5)
+        least = np.full(len(starts) - 1, (OVERLONG * usual_length) ** -0.5)
         n_kept = max(int(COMMONEST * usual_length), 1)
         for taxon in np.flatnonzero(np.diff(starts) > n_kept):
             least[taxon] = max(least[taxon], np.partition(counts[starts[taxon] : starts[taxon + 1]], -n_kept)[-n_kept])

@@ -78,14 +78,14 @@ class Reference:
             ids, labels, repairs = [ids[i] for i in kept], [labels[i] for i in kept], repairs + sentences
 
         tree, taxa = Taxonomy.from_labels(labels)
-        screen, turn = fit_screen(sequences)
-        if turn.any():
+        screen, is_reverse = fit_screen(sequences)
+        if is_reverse.any():
             repairs.append(
-                f"Turned {turn.sum():,} of {len(ids):,} reference sequences that were on the other strand "
-                f"(first: {ids[turn.argmax()]!r})."
+                f"Reverse-complemented {is_reverse.sum():,} of {len(ids):,} reference sequences that were on the "
+                f"other strand (first: {ids[is_reverse.argmax()]!r})."
             )
-        if turn.any() or read_length:
-            sequences = sequences.take(np.arange(len(ids)), turn, read_length)
+        if is_reverse.any() or read_length:
+            sequences = sequences.take(np.arange(len(ids)), is_reverse, read_length)
         if read_length:
             screen, _ = fit_screen(sequences)
         facts |= {"spelling": spelling_of(labels, tree), "shared": taxa_sharing_sequences(sequences, taxa, tree)}

@@ -12,7 +12,7 @@ import numpy as np
 
 from q2_taxoclass.core.arrays import Arrays, check_array, check_constants, require
 from q2_taxoclass.core.landmarks import SAMPLED_BASES, Landmarks
-from q2_taxoclass.core.sequences import MAX_LENGTH, OUTSIZED, Sequences, owners_of
+from q2_taxoclass.core.sequences import MAX_LENGTH, OVERLONG, Sequences, owners_of
 
 KMER_SIZES = range(12, 16)
 MAX_CHANCE = 1 / 96  # The k-mers grow longer until a random one is in the set at most this often.
@@ -69,8 +69,8 @@ class Screen:
         return cls(kmer_size, kmers, words, usual_length, Landmarks.from_arrays(arrays), constants)
 
     def inspect(self, reads: Sequences, orientation: str = "auto") -> tuple[np.ndarray, np.ndarray]:
-        turn, evidence, _ = self._strands(reads)
-        return choose_strand(turn, evidence, orientation)
+        is_reverse, evidence, _ = self._strands(reads)
+        return choose_strand(is_reverse, evidence, orientation)
 
     def middles(self, reads: Sequences) -> np.ndarray:
         return self._strands(reads)[2][:, 0] + self.kmer_size // 2
@@ -115,15 +115,15 @@ class Screen:
         self.kmers = np.concatenate([self.kmers, added[:n_added]])
 
 
-def choose_strand(turn: np.ndarray, evidence: np.ndarray, orientation: str) -> tuple[np.ndarray, np.ndarray]:
-    """Overrule `turn` if the orientation is fixed, and pick the chosen strand's column of `evidence`."""
+def choose_strand(is_reverse: np.ndarray, evidence: np.ndarray, orientation: str) -> tuple[np.ndarray, np.ndarray]:
+    """Overrule `is_reverse` if the orientation is fixed, and pick the chosen strand's column of `evidence`."""
     if orientation in ("same", "reverse-complement"):
-        turn[:] = orientation == "reverse-complement"
-    return turn, np.where(turn, evidence[:, 1], evidence[:, 0])
+        is_reverse[:] = orientation == "reverse-complement"
+    return is_reverse, np.where(is_reverse, evidence[:, 1], evidence[:, 0])
 
 
 def fit_screen(references: Sequences) -> tuple[Screen, np.ndarray]:
-    """Return the screen of a reference, and which of its sequences must be turned to lie on the majority's strand.
+    """Return the screen of a reference, and which of its sequences must be reversed to lie on the majority's strand.
 
     The order of the sequences changes neither.
     """
@@ -133,24 +133,24 @@ def fit_screen(references: Sequences) -> tuple[Screen, np.ndarray]:
     word_counts = np.zeros(4**WORD_SIZE, np.uint32)
     for kmer_size in KMER_SIZES:
         screen = Screen(kmer_size, np.empty(0, np.uint32), word_counts, usual_length)
-        turn = _grow(screen, references, order, MAX_CHANCE if kmer_size < KMER_SIZES[-1] else 1)
-        if turn is not None:
+        is_reverse = _grow(screen, references, order, MAX_CHANCE if kmer_size < KMER_SIZES[-1] else 1)
+        if is_reverse is not None:
             break
-    assert turn is not None
+    assert is_reverse is not None
     kmers = screen.kmers
-    if turn.mean() > 0.5:
-        kmers, turn = _reverse_complements(kmers, kmer_size), ~turn
-    max_length = int(OUTSIZED * usual_length)
+    if is_reverse.mean() > 0.5:
+        kmers, is_reverse = _reverse_complements(kmers, kmer_size), ~is_reverse
+    max_length = int(OVERLONG * usual_length)
     ordinary = order[references.lengths[order] <= max_length]
     sample = ordinary[:: 1 + len(ordinary) * usual_length // SAMPLED_BASES]
-    sampled = references.take(sample, turn[sample])
+    sampled = references.take(sample, is_reverse[sample])
     landmarks = Landmarks.fit(sampled, max_length)
     # If only some references keep their primers, a primer dimer must not pass for one of them.
     flanks, is_flank = _flank_kmers(sampled, landmarks.overhangs(sampled, max_length), kmer_size)
     sampled.bases[is_flank] = 0
     count_words(*sampled.arrays, WORD_SIZE, word_counts)
     kmers = np.setdiff1d(kmers, flanks, assume_unique=True)
-    return Screen(kmer_size, np.sort(kmers), word_counts, usual_length, landmarks), turn
+    return Screen(kmer_size, np.sort(kmers), word_counts, usual_length, landmarks), is_reverse
 
 
 def _flank_kmers(references: Sequences, overhangs: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -170,9 +170,9 @@ def _flank_kmers(references: Sequences, overhangs: np.ndarray, k: int) -> tuple[
 def _grow(screen: Screen, references: Sequences, order: np.ndarray, max_chance: float) -> np.ndarray | None:
     """Teach an empty screen the references, each on the strand that fits those before it. None if it gets too full."""
     lengths = references.lengths
-    # An outsized amplicon holds other regions, whose reads would all be drawn to its one taxon.
-    outsized = lengths > OUTSIZED * screen.usual_length
-    turn = np.zeros(len(references), bool)
+    # An unusually long amplicon holds other regions, whose reads would all be drawn to its one taxon.
+    is_overlong = lengths > OVERLONG * screen.usual_length
+    is_reverse = np.zeros(len(references), bool)
     pending = np.random.default_rng(0).permutation(order)  # Each batch then has relatives in the earlier ones.
     pending = pending[np.argsort(abs(lengths - np.median(lengths))[pending], kind="stable")]
     screen._learn(references.take(pending[:1]), np.ones(1))
@@ -180,29 +180,29 @@ def _grow(screen: Screen, references: Sequences, order: np.ndarray, max_chance: 
     # relatives.
     for cut, last_sweep in (GLANCE, False), (None, False), (None, True):
         unmatched = [pending[:0]]
-        mostly_turned = turn.sum() > (len(references) - len(pending)) / 2
+        mostly_reverse = is_reverse.sum() > (len(references) - len(pending)) / 2
         for batch in np.array_split(pending, 1 + len(pending) // BATCH_SIZE):
             backward, evidence = screen.inspect(references.take(batch, cut=cut))
             known = evidence > SURE_OF_STRAND
-            turn[batch] = np.where(known, backward, last_sweep and mostly_turned)
+            is_reverse[batch] = np.where(known, backward, last_sweep and mostly_reverse)
             unmatched.append(batch[~known])
-            added = (known | last_sweep) & ~outsized[batch]
-            oriented = references.take(batch[added], turn[batch[added]])
+            added = (known | last_sweep) & ~is_overlong[batch]
+            oriented = references.take(batch[added], is_reverse[batch[added]])
             screen._learn(oriented, np.where(evidence[added] > WELL_KNOWN, KNOWN_SHARE, 1))
             if screen._chance > max_chance:
                 return None
         pending = np.concatenate(unmatched)
-    # An outsized reference without relatives adds a few k-mers in every PIECE_SPACING bases. That lets its near copies
-    # pass, and not reads that are merely related to its other regions.
-    isolated = pending[outsized[pending]]
-    pieces = references.take(isolated, turn[isolated])
+    # If it has no relatives, such a long reference adds a few k-mers in every PIECE_SPACING bases. That lets its
+    # near copies pass, and not reads that are merely related to its other regions.
+    isolated = pending[is_overlong[pending]]
+    pieces = references.take(isolated, is_reverse[isolated])
     pieces.bases[np.arange(len(pieces.bases)) % PIECE_SPACING > screen.kmer_size + 2] = 0
     screen._learn(pieces, np.ones(len(pieces)))
-    return turn
+    return is_reverse
 
 
 def _reverse_complements(kmers: np.ndarray, k: int) -> np.ndarray:
-    turned = np.zeros_like(kmers)
+    complements = np.zeros_like(kmers)
     for i in range(k):
-        turned = turned << 2 | (~kmers >> 2 * i & 3)
-    return turned
+        complements = complements << 2 | (~kmers >> 2 * i & 3)
+    return complements

@@ -20,7 +20,7 @@ ANY_BASE = LETTERS.index(b"N")
 MAX_LENGTH = 50_000
 N_BUCKETS = 8192  # hashed k-mer features, as in q2-feature-classifier
 MIN_BASES = 30  # Fewer unambiguous bases than this tell no taxon from another, in a read or in a reference.
-OUTSIZED = 1.5  # times the usual length. A longer reference or read holds other regions of the gene too.
+OVERLONG = 1.5  # times the usual length. A longer reference or read holds other regions of the gene too.
 BREAK = b"\0"
 SPACER_LENGTH = 8  # DADA2 joins an unmerged pair by ten Ns, and vsearch by eight.
 
@@ -60,14 +60,14 @@ class Sequences:
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
 
-    def take(self, indices: np.ndarray, turn: np.ndarray | None = None, cut: int | None = None) -> "Sequences":
-        """Copy these sequences, reverse-complement those marked in `turn`, then keep the first `cut` bases."""
+    def take(self, indices: np.ndarray, is_reverse: np.ndarray | None = None, cut: int | None = None) -> "Sequences":
+        """Copy these sequences, reverse-complement those marked in `is_reverse`, then keep the first `cut` bases."""
         from q2_taxoclass.core.kernels.sequences import copy_sequences
 
         lengths = np.minimum(self.offsets[indices + 1] - self.offsets[indices], cut or MAX_LENGTH)
         taken = Sequences(np.empty(lengths.sum(), np.uint8), offsets_of(lengths))
-        turn = np.zeros(len(indices), bool) if turn is None else turn
-        copy_sequences(self.bases, self.offsets, np.ascontiguousarray(indices, np.int64), turn, *taken.arrays)
+        is_reverse = np.zeros(len(indices), bool) if is_reverse is None else is_reverse
+        copy_sequences(self.bases, self.offsets, np.ascontiguousarray(indices, np.int64), is_reverse, *taken.arrays)
         return taken
 
     def slices(self, starts: np.ndarray, ends: np.ndarray) -> "Sequences":

@@ -10,10 +10,10 @@ from q2_taxoclass.search.index import Index
 from q2_taxoclass.search.primers import N_SAMPLED, SURE_IDENTITY, Amplicons, Primers
 
 BATCH_SIZE = 1024
-N_GUIDES = 20_000  # amplicons that the other sequences are aligned to. Their index takes a second to build.
+N_TEMPLATES = 20_000  # amplicons that the other sequences are aligned to. Their index takes a second to build.
 N_HITS = 16
 MIN_IDENTITY = 0.7  # Unrelated sequences align at under 0.6.
-MIN_COVERAGE = 0.9  # of the guide. A sequence that holds less would look like a worse match than it is.
+MIN_COVERAGE = 0.9  # of the template. A sequence that holds less would look like a worse match than it is.
 UNUSUAL_LENGTH = 2  # times the median, or a half. Such an amplicon may come from a chance site, so it is aligned.
 
 
@@ -36,9 +36,9 @@ def cut_to_amplicon(sequences: Sequences, primers: Primers, n_jobs: int | str) -
     median = np.median(lengths[with_sites])
     usual = with_sites & (median / UNUSUAL_LENGTH < lengths) & (lengths < median * UNUSUAL_LENGTH)
     amplicons.ends[~with_sites] = 0
-    guides, pending = amplicons.cut(sequences, every[usual][:: 1 + usual.sum() // N_GUIDES]), every[~usual]
+    templates, pending = amplicons.cut(sequences, every[usual][:: 1 + usual.sum() // N_TEMPLATES]), every[~usual]
     if len(pending):
-        index = Index.build(guides, np.arange(len(guides)), range(len(guides)))
+        index = Index.build(templates, np.arange(len(templates)), range(len(templates)))
         batches = _batches(pending)
         with progress("Aligning sequences without primer sites", "sequences", len(pending)) as advance:
             placed = thread_map(lambda batch: _place(sequences.take(batch), index), batches, n_jobs)
@@ -50,25 +50,25 @@ def cut_to_amplicon(sequences: Sequences, primers: Primers, n_jobs: int | str) -
     return Cut(kept, amplicons.cut(sequences, kept), len(kept) - int(with_sites.sum()))
 
 
-def _place(sequences: Sequences, guides: Index) -> Amplicons:
-    """Return the stretch of each sequence that aligns to nearly all of some guides, on either strand.
+def _place(sequences: Sequences, templates: Index) -> Amplicons:
+    """Return the stretch of each sequence that aligns to nearly all of some templates, on either strand.
 
-    Its ends are the medians over those guides, because one guide's may be off by a gap near its primer site.
+    Its ends are the medians over those templates, because one template's may be off by a gap near its primer site.
     """
     n = len(sequences)
     placed = Amplicons(np.zeros(n, np.int64), np.zeros(n, np.int64), np.zeros(n, bool))
-    for turned in False, True:
+    for is_reverse in False, True:
         pending = np.flatnonzero(~placed.found)
-        hits = guides.search(sequences.take(pending, np.full(len(pending), turned)), N_HITS)
+        hits = templates.search(sequences.take(pending, np.full(len(pending), is_reverse)), N_HITS)
         table, identity = hits.table, hits.identity
-        coverage = (table["reference_end"] - table["reference_start"]) / np.diff(guides.offsets)[table["reference"]]
+        coverage = (table["reference_end"] - table["reference_start"]) / np.diff(templates.offsets)[table["reference"]]
         good = np.flatnonzero((identity >= MIN_IDENTITY) & (coverage >= MIN_COVERAGE))
         owners = pending[owners_of(hits.offsets)[good]]
         found, firsts, n_good = np.unique(owners, return_index=True, return_counts=True)
         for column, name in (placed.starts, "read_start"), (placed.ends, "read_end"):
             positions = table[name][good]
             column[found] = positions[np.lexsort((positions, owners))][firsts + n_good // 2]
-        placed.turned[found] = turned
+        placed.is_reverse[found] = is_reverse
     return placed
 
 

@@ -99,4 +99,4 @@ def _trim(amplicons: Amplicons, settings: ExtractSettings) -> tuple[Amplicons, n
     starts = amplicons.starts + settings.trim_left
     ends = amplicons.starts + np.minimum(lengths - settings.trim_right, settings.trunc_len or lengths)
     kept = (ends - starts >= max(settings.min_length, 1)) & (lengths <= (settings.max_length or lengths))
-    return Amplicons(starts, ends, amplicons.turned), np.flatnonzero(kept)
+    return Amplicons(starts, ends, amplicons.is_reverse), np.flatnonzero(kept)

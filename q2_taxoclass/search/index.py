@@ -10,9 +10,8 @@ from q2_taxoclass.core.sequences import ANY_BASE, MAX_LENGTH, Sequences, offsets
 from q2_taxoclass.search.hits import MAX_HITS, Hits
 
 K = 11
-LARGE = (
-    1e8  # bases. In a larger reference every 11-mer occurs hundreds of times by chance, so k-mers are a base longer.
-)
+# In a reference of more bases, every 11-mer occurs hundreds of times by chance, so k-mers are a base longer.
+LARGE = 1e8
 FULLY_INDEXED = 3e6  # bases. A larger reference indexes fewer of its k-mers, since its reads find near relatives.
 MAX_STEP = 8
 BUCKETS_PER_BASE = 2  # In a small reference k-mers share buckets. That costs a few chance votes, and keeps it small.

@@ -33,7 +33,7 @@ class Amplicons(NamedTuple):
 
     starts: np.ndarray
     ends: np.ndarray
-    turned: np.ndarray
+    is_reverse: np.ndarray
 
     @property
     def found(self) -> np.ndarray:
@@ -41,7 +41,7 @@ class Amplicons(NamedTuple):
 
     def cut(self, sequences: Sequences, indices: np.ndarray) -> Sequences:
         """Return the amplicons of some of the sequences, each from its forward primer on."""
-        return sequences.take(indices, self.turned[indices]).slices(self.starts[indices], self.ends[indices])
+        return sequences.take(indices, self.is_reverse[indices]).slices(self.starts[indices], self.ends[indices])
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ class Primers:
 
         sites = _as_array(self.f_primer), _as_array(_reverse_complement(self.r_primer))
         strands = np.array(STRANDS[orientation])
-        starts, ends, turned = find_amplicons(*sequences.arrays, *sites, strands, identity, identity * each).T
-        return Amplicons(starts, ends, turned.astype(bool))
+        starts, ends, is_reverse = find_amplicons(*sequences.arrays, *sites, strands, identity, identity * each).T
+        return Amplicons(starts, ends, is_reverse.astype(bool))
 
     def check(self, sample: Sequences, n_sequences: int, n_found: int, orientation: str, identity: float) -> None:
         """Raise ValueError with the cause if the primers seem written wrongly, or not to suit the sequences.
@@ -77,15 +77,15 @@ class Primers:
             return int(primers.find(sample, identity, orientation, each=True).found.sum())
 
         n_sure = count(self)
-        turned = {name: _reverse_complement(primer) for name, primer in vars(self).items()}
+        complements = {name: _reverse_complement(primer) for name, primer in vars(self).items()}
         for names in ["r_primer"], ["f_primer"], ["f_primer", "r_primer"]:
-            other = replace(self, **{name: turned[name] for name in names})
+            other = replace(self, **{name: complements[name] for name in names})
             if (n_other := count(other, identity=CLOSE_IDENTITY)) > 2 * n_sure + MIN_FOUND * len(sample):
                 raise ValueError(
                     f"{' and '.join(names)} seem{'s' * (len(names) == 1)} to be reverse-complemented: the pair matches "
                     f"{n_sure:,} of {len(sample):,} sequences tried, and {n_other:,} with "
-                    f"{' and '.join(f'{name} {decode(turned[name])}' for name in names)}. Write each primer from its "
-                    "5' end, as it was ordered."
+                    f"{' and '.join(f'{name} {decode(complements[name])}' for name in names)}. Write each primer "
+                    "from its 5' end, as it was ordered."
                 )
         if orientation != "reverse" and n_sure >= MIN_TURNED and count(self, "forward") < MIN_FOUND * n_sure:
             raise ValueError(

@@ -14,7 +14,7 @@ NONE = 1 << 20  # edits; more than any hit has
 
 @kernel
 def find_chimeras(hits: Hits, owners: Owners, lineages: np.ndarray, genus_depth: int, rule: ChimeraRule) -> np.ndarray:
-    """Return int32[n_reads, 3]: the taxa of a chimera's two ends and how many ranks they share, or -1 thrice."""
+    """Return a row for each read: the taxa of its two ends and the ranks that they share, or -1 if it is no chimera."""
     chimeras = np.full((len(hits.offsets) - 1, 3), -1, np.int32)
     for read in range(len(chimeras)):
         table, n_blocks = hits.table[hits.offsets[read] : hits.offsets[read + 1]], hits.n_blocks[read]

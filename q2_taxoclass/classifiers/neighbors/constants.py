@@ -45,6 +45,5 @@ class Constants(NamedTuple):
     # them, and of its own species. Greengenes has one Bacteroides uniformis among fifty unnamed copies of B. vulgatus.
     stray_share: float = 0.2
     most_strays: float = 4  # More references than this in one place are not all mislabelled.
-    name_margin: float = (
-        1  # Edits that tell no genus from another. Within them a named reference is as near as an unnamed.
-    )
+    # Edits that tell no genus from another. Within them a named reference is as near as an unnamed one.
+    name_margin: float = 1

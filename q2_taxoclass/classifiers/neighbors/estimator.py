@@ -11,7 +11,8 @@ from q2_taxoclass.classifiers.library import Library
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.fitting import fit_network
 from q2_taxoclass.classifiers.neighbors.network import Network
-from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer, Prior
+from q2_taxoclass.classifiers.neighbors.prior import Prior
+from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer
 from q2_taxoclass.core.arrays import Arrays, check_array, check_constants, require
 from q2_taxoclass.core.parameters import parameter, random_state_parameter
 from q2_taxoclass.core.reference import Reference

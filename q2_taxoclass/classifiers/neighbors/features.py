@@ -50,10 +50,7 @@ CLADE = np.dtype(
         ("distance", np.float32),
         ("named_distance", np.float32),  # to the nearest reference that has a real name at this rank or below
         ("support", np.float32),  # its references that are about as near as its nearest
-        (
-            "typicality",
-            np.float32,
-        ),  # of that named reference: the share of its taxon's references that are about as near
+        ("typicality", np.float32),  # of that named reference: the share of its taxon that is about as near
         ("score", np.float32),  # log odds of the read being of this clade, against a new one in the same parent
     ]
 )

@@ -19,9 +19,8 @@ N_LEVELS = 6  # species, genus, family, order, class, and all higher ranks
 # sequences are far more often of a species that the rest lack than a sample's reads are.
 COPIES = 0.3  # of the very strain that the reference has
 KNOWN = 0.4  # of another strain of a known species
-NEW = np.array(
-    [0.055, 0.014, 0.006, 0.004, 0.003, 0.003]
-)  # of a new species, a new genus, and so on, where the references have names
+# The shares of a new species, a new genus, and so on, where the references have names
+NEW = np.array([0.055, 0.014, 0.006, 0.004, 0.003, 0.003])
 FEW_TAXA, MAX_SMALLNESS = 1000, 10  # A reference with fewer taxa lacks whole phyla more often, by up to this factor.
 
 # More trials or passes gained nothing on the tuning eighth. With fewer, UNITE's genera lost 0.01 of F-measure.

@@ -10,9 +10,8 @@ from q2_taxoclass.core.sequences import offsets_of, owners_of, ranges
 
 N_UNITS = 32
 EXAMPLES_PER_STEP = 512
-STEADYING = (
-    0.1  # A value whose gradient stays below this hardly moves, as for a small reference that is already learnt.
-)
+# A value whose gradient stays below this hardly moves, as for a small reference that is already learnt.
+STEADYING = 0.1
 
 
 class Network(NamedTuple):

@@ -10,6 +10,7 @@ from q2_taxoclass.classifiers.library import Library
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CladeScores
 from q2_taxoclass.classifiers.neighbors.network import Network
+from q2_taxoclass.classifiers.neighbors.prior import Prior
 from q2_taxoclass.core.locate import Located
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.scoring import Distances, Scorer
@@ -25,17 +26,6 @@ class Evidence(NamedTuple):
     hits: Hits
     scores: CladeScores
     chimeras: Chimeras
-
-
-class Prior(NamedTuple):
-    odds: np.ndarray  # for each rank, the odds of a new clade as a multiple of those that the network was fitted with
-    sharpness: float  # unless the read matches exactly
-    exact_sharpness: float
-    species_rank: int  # counted from 0
-    shares_ties: bool  # whether equally near species get equal shares, however many references each has
-    margins: np.ndarray  # for each rank, the edits by which a named reference may be further and still give the name
-    ratios: np.ndarray  # for each taxon, its class weight over the share that the network takes it to have
-    weights: np.ndarray  # for each clade, the greatest class weight in it
 
 
 class NeighborsScorer(Scorer):

@@ -13,11 +13,8 @@ TRIALS_PER_TASK = 250
 COPY = -1  # the kind of a trial that hides nothing
 COPIES, LEFT_OUT = 0.15, 0.6  # shares of the trials; the rest hide a whole clade
 SHORTENED, SHORTEST = 0.25, 100  # the share of the trials that are cut to a window, and its least length
-NOISY, LEAST_ERRORS, MOST_ERRORS = (
-    0.2,
-    0.005,
-    0.16,
-)  # the share that get sequencing errors, and the range of their rates
+NOISY = 0.2  # the share of the trials that get sequencing errors
+LEAST_ERRORS, MOST_ERRORS = 0.005, 0.16  # per base: from good Nanopore reads to the worst that we take
 STRAIN_DIVERGENCE = 0.002  # mean edits per base between a known organism's read and its reference, if they differ
 
 
@@ -31,9 +28,8 @@ class Trials(NamedTuple):
 
 def draw_trials(library: Library, constants: Constants, n_trials: int, rng: np.random.Generator) -> list[Trials]:
     owners, tree, n_ranks = library.owners, library.tree, library.taxonomy.n_ranks
-    chances = owners.copies * library.sizes[owners.taxa] ** (
-        constants.size_power - 1
-    )  # Large taxa would drown the rest.
+    # Without the power, a few large taxa would have nearly all the trials.
+    chances = owners.copies * library.sizes[owners.taxa] ** (constants.size_power - 1)
     kinds = [(COPY, COPIES, chances), (n_ranks, LEFT_OUT, chances)]
     for rank in range(1, n_ranks):
         clades = library.taxonomy.lineages[owners.taxa, rank]

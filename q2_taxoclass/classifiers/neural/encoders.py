@@ -17,7 +17,7 @@ CHUNK = 4096  # sequences encoded at a time, which bounds the memory of the inte
 
 
 def base_codes(sequences: Sequences, length: int) -> np.ndarray:
-    """Return uint8[n, length], cut or padded with zeros on the right."""
+    """Return a row of bases for each sequence, cut or padded with zeros on the right."""
     starts = sequences.offsets[:-1]
     rows, places = ranges(starts, starts + np.minimum(sequences.lengths, length))
     codes = np.zeros((len(sequences), length), np.uint8)
@@ -61,7 +61,7 @@ class Encoder:
         return None
 
     def encode(self, sequences: Sequences) -> np.ndarray:
-        """Return int32[n, n_positions]."""
+        """Return a row for each read, with the code of each of its positions."""
         return np.concatenate([self.encode_bases(bases) for bases in chunks(sequences, self.length)])
 
     def encode_bases(self, bases: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ WEIGHT, NEARNESS = 1 << 40, 1 << 12
 
 
 def find_ends(bases: np.ndarray, offsets: np.ndarray, table: np.ndarray, max_length: int) -> np.ndarray:
-    """Return int64[n, 2]: where the references' start and end fall on each sequence, or UNKNOWN."""
+    """Return a row for each sequence, with the positions of the references' start and end on it, or UNKNOWN."""
     ends, room = np.full((len(offsets) - 1, 2), UNKNOWN, np.int64), np.diff(offsets).max(initial=0)
     votes, places = np.zeros((2, room + 2 * MARGIN + 1), np.int64), np.empty((2, room + 1), np.int64)
     _find_ends(bases, offsets, table.ravel().view(np.uint32), max_length, ends, np.empty(room, np.int64), votes, places)

@@ -75,7 +75,7 @@ def strand_evidence(
     log_next_base: np.ndarray,
     constants: ScreenConstants,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return whether to turn each sequence, and [n, 2] arrays of the evidence on each strand and of where it lies.
+    """Return whether each sequence is reversed, and for both its strands the evidence and where that lies.
 
     A tie goes to the strand that sorts first, so that a sequence and its reverse complement always end up the same.
     """
@@ -95,7 +95,7 @@ def _strand_evidence(
     gains: np.ndarray,
     log_next_base: np.ndarray,
     constants: ScreenConstants,
-    turn: np.ndarray,
+    is_reverse: np.ndarray,
     evidence: np.ndarray,
     middles: np.ndarray,
     strand: np.ndarray,
@@ -104,7 +104,7 @@ def _strand_evidence(
     seen: np.ndarray,
     composition: np.ndarray,
 ) -> None:
-    for i in range(len(turn)):
+    for i in range(len(is_reverse)):
         sequence = bases[offsets[i] : offsets[i + 1]]
         for side in range(2):
             copy_sequence(sequence, side == 1, strand[: len(sequence)])
@@ -115,11 +115,11 @@ def _strand_evidence(
                 vote = constants.word_weight * word_odds(kmers, log_next_base, composition)
                 odds += min(max(vote, constants.significance - constants.most_doubtful), -constants.least_doubtful)
             evidence[i, side] = odds - constants.significance
-        turn[i] = evidence[i, 1] > evidence[i, 0]
+        is_reverse[i] = evidence[i, 1] > evidence[i, 0]
         if evidence[i, 1] == evidence[i, 0]:
             for j in range(len(sequence)):
                 if sequence[j] != strand[j]:
-                    turn[i] = sequence[j] > strand[j]
+                    is_reverse[i] = sequence[j] > strand[j]
                     break
 
 

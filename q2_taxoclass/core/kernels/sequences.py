@@ -14,9 +14,9 @@ def complement(base: int) -> int:
 
 
 @inner_kernel
-def copy_sequence(source: np.ndarray, turn: bool, target: np.ndarray) -> None:
+def copy_sequence(source: np.ndarray, is_reverse: bool, target: np.ndarray) -> None:
     """Fill `target` with the start of `source`, or of its reverse complement."""
-    if turn:
+    if is_reverse:
         last = len(source) - 1
         for i in range(len(target)):
             target[i] = complement(source[np.uint64(last - i)])
@@ -27,11 +27,16 @@ def copy_sequence(source: np.ndarray, turn: bool, target: np.ndarray) -> None:
 
 @filling_kernel
 def copy_sequences(
-    bases: np.ndarray, offsets: np.ndarray, indices: np.ndarray, turn: np.ndarray, out: np.ndarray, starts: np.ndarray
+    bases: np.ndarray,
+    offsets: np.ndarray,
+    indices: np.ndarray,
+    is_reverse: np.ndarray,
+    out: np.ndarray,
+    starts: np.ndarray,
 ) -> None:
     for i in range(len(indices)):
         index = indices[i]
-        copy_sequence(bases[offsets[index] : offsets[index + 1]], turn[i], out[starts[i] : starts[i + 1]])
+        copy_sequence(bases[offsets[index] : offsets[index + 1]], is_reverse[i], out[starts[i] : starts[i + 1]])
 
 
 @filling_kernel

@@ -145,7 +145,7 @@ def find_amplicons(
     identity: float,
     identity_of_each: float,
 ) -> np.ndarray:
-    """Return int64[n, 3]: the start and end of each amplicon without its primers, or 0 and 0, and its strand.
+    """Return a row for each sequence: the start and end of its amplicon without primers, or 0 and 0, and its strand.
 
     `strands` lists those to try, 0 for the sequence as it lies and 1 for its reverse complement, to which the start
     and end then refer. Both sites together must reach `identity`, and each must reach `identity_of_each`.
@@ -153,12 +153,12 @@ def find_amplicons(
     found = np.zeros((len(offsets) - 1, 3), np.int64)
     width = longest(offsets)
     scores = np.zeros((max(len(forward), len(reverse)) + 1, MARGIN + width), int16)
-    gaps, turned = np.zeros((3, MARGIN + width), int16), np.empty(width, np.uint8)
+    gaps, other_strand = np.zeros((3, MARGIN + width), int16), np.empty(width, np.uint8)
     for index in range(len(found)):
         given = bases[offsets[index] : offsets[index + 1]]
         for attempt in range(2 * len(strands)):
             strand, exactly = strands[attempt % len(strands)], attempt < len(strands)
-            sequence = turned[: len(given)] if strand else given
+            sequence = other_strand[: len(given)] if strand else given
             if strand and exactly:
                 copy_sequence(given, True, sequence)
             if exactly:

@@ -7,7 +7,7 @@ import numpy as np
 from q2_taxoclass.classifiers.library import Tree
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CladeScores
-from q2_taxoclass.classifiers.neighbors.scorer import Prior
+from q2_taxoclass.classifiers.neighbors.prior import Prior
 from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
 from q2_taxoclass.core.kernels.sequences import longest
 from q2_taxoclass.core.posterior import NEGLIGIBLE
@@ -122,12 +122,12 @@ def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, constants: Consta
         least, total = unnamed.distance + prior.margins[tree.ranks[unnamed.clade]], 0.0
         for named in clades:
             if may_replace(named, unnamed, prior) and named.distance <= least:
-                least, total = named.distance, claim(named, prior) + (total if named.distance == least else 0)
+                least, total = named.distance, sibling_weight(named, prior) + (total if named.distance == least else 0)
         if not total:
             continue
         for other, named in enumerate(clades):
             if may_replace(named, unnamed, prior) and named.distance == least:
-                gained = shares[place].share * claim(named, prior) / total
+                gained = shares[place].share * sibling_weight(named, prior) / total
                 is_species = tree.ranks[named.clade] >= prior.species_rank
                 doubted = gained * doubt(named, unnamed, constants) if is_species else 0
                 shares[other].share += gained - doubted
@@ -142,7 +142,7 @@ def may_replace(named: Any, unnamed: Any, prior: Prior) -> bool:
 
 
 @inner_kernel
-def claim(named: Any, prior: Prior) -> float:
+def sibling_weight(named: Any, prior: Prior) -> float:
     return max(np.float64(named.support) ** prior.exact_sharpness * prior.weights[named.clade] ** 2, 1e-300)
 
 
