@@ -38,9 +38,16 @@ BASE_TAXONOMY = read_taxonomy(case_file("base", "taxonomy.tsv"))
 BASE_READS = dict(read_sequences(case_file("base", "reads.fasta")).items())
 
 
+def quick_settings(method):
+    """The usage example's settings, with enough training for a network to learn the base case."""
+    # So few epochs would not average out random shifts and substitutions.
+    training = {"cnn": {"epochs": 60}, "recurrent": {"epochs": 30, "max_shift": 0.0, "mutation_rate": 0.0}}
+    return ESTIMATORS[method].example_settings | training.get(method, {})
+
+
 def estimator(method, **settings):
     """An unfitted classifier with the quick settings of its usage example."""
-    return ESTIMATORS[method](**ESTIMATORS[method].example_settings | settings)
+    return ESTIMATORS[method](**quick_settings(method) | settings)
 
 
 @functools.cache

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from helpers import BASE_READS, BIN, case_file, fasta, fitted, run
+from helpers import BASE_READS, BIN, case_file, fasta, fitted, quick_settings, run
 
 import q2_taxoclass
 from q2_taxoclass import classify, example_data, save_model
@@ -41,7 +41,7 @@ def model(tmp_path_factory):
 
 
 def test_fit_and_classify_give_the_python_apis_table(method, classifier, tmp_path):
-    settings = {f"--{name.replace('_', '-')}": value for name, value in classifier.example_settings.items()}
+    settings = {f"--{name.replace('_', '-')}": value for name, value in quick_settings(method).items()}
     options = [name if value is True else f"{name}={value}" for name, value in settings.items()]
     assert taxoclass("fit", method, REFERENCE, TAXONOMY, *options, "-o", tmp_path / "model").exit_code == 0
     assert taxoclass("classify", tmp_path / "model", READS, "--details", "-o", tmp_path / "calls").exit_code == 0

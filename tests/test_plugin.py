@@ -15,6 +15,7 @@ from helpers import (
     WEIGHTS,
     fitted,
     mutate,
+    quick_settings,
     random_reads,
     reverse_complement,
     run,
@@ -63,7 +64,7 @@ def test_the_stock_action_gives_our_calls_for_ragged_ranks_mixed_strands_and_jun
     reads = artifacts.sequences({f"read{i}": read for i, read in enumerate(reads)})
     kind = CLASSIFIERS[method]
     fit = ours[action_id(kind)]
-    (classifier,) = fit(artifacts.sequences(BASE_REFERENCE), artifacts.taxonomy(ragged), **kind.example_settings)
+    (classifier,) = fit(artifacts.sequences(BASE_REFERENCE), artifacts.taxonomy(ragged), **quick_settings(method))
 
     mine = table(*ours["classify"](reads, classifier)).drop(columns="Strand")
     assert mine["Taxon"].str.count(";").nunique() > 2

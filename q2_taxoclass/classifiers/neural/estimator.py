@@ -204,7 +204,7 @@ class CNN(Network):
 
     method = "cnn"
     citations = ("mikolov2013efficient",)
-    example_settings = {"filters": 64, "vector_size": 24, "epochs": 60, "learning_rate": 0.01}  # noqa: RUF012
+    example_settings = {"filters": 64, "vector_size": 24, "epochs": 3, "learning_rate": 0.01}  # noqa: RUF012
     architectures = CONVOLUTIONAL
 
     architecture: str = parameter(
@@ -230,9 +230,7 @@ class Recurrent(Network):
         "filters": 32,
         "kernel_size": 11,
         "units": 64,
-        "epochs": 30,  # too few to average out random shifts and substitutions
-        "max_shift": 0.0,
-        "mutation_rate": 0.0,
+        "epochs": 3,
         "learning_rate": 0.01,
     }
     architectures = RECURRENT
