@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from q2_taxoclass.core.sequences import Sequences, offsets_of
+
 MAX_HITS = 1024  # of one read. Only ties for first place bring it near this.
 BLOCK = 32  # Edits are also counted for each block of so many bases of the read.
+SLACK = 3  # bases by which gaps near its ends leave a hit's coordinates uncertain
 MAX_BLOCK_EDITS = 14  # Blocks that are further apart than this are unrelated, and the exact count means nothing.
 
 HIT = np.dtype(
@@ -37,6 +40,28 @@ class Hits(NamedTuple):
     n_blocks: np.ndarray  # int32: how many blocks that part has
     block_offsets: np.ndarray  # int64: where each read's uint8[hit, block] starts in `block_edits`
     block_edits: np.ndarray
+
+    @classmethod
+    def unaligned(cls, reads: Sequences, stretches: np.ndarray, offsets: np.ndarray, table: np.ndarray) -> "Hits":
+        """Return hits with room for the alignments of these stretches of the reads, or of any parts of them."""
+        n_breaks = np.diff(np.searchsorted(np.flatnonzero(reads.bases == 0), reads.offsets))
+        block_offsets = offsets_of(np.diff(offsets) * (np.diff(stretches).ravel() // BLOCK + 1 + n_breaks))
+        is_pair, gaps, n_blocks = (np.zeros(len(reads), dtype) for dtype in (bool, np.int32, np.int32))
+        block_edits = np.empty(block_offsets[-1], np.uint8)
+        return cls(offsets, table, stretches, is_pair, gaps, n_blocks, block_offsets, block_edits)
+
+    def followed_by(self, others: "Hits") -> "Hits":
+        """Return each read's hits and then its others, which were aligned to the same stretch."""
+        places = self.offsets[1:].repeat(np.diff(others.offsets))
+        as_bytes = f"V{HIT.itemsize}"  # NumPy would copy the records field by field.
+        table = np.insert(self.table.view(as_bytes), places, others.table.view(as_bytes)).view(HIT)
+        ends = self.block_offsets[:-1] + np.diff(self.offsets) * self.n_blocks
+        return self._replace(
+            offsets=self.offsets + others.offsets,
+            table=table,
+            block_offsets=self.block_offsets + others.block_offsets,
+            block_edits=np.insert(self.block_edits, ends.repeat(np.diff(others.block_offsets)), others.block_edits),
+        )
 
     @property
     def identity(self) -> np.ndarray:

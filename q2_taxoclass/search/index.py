@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from q2_taxoclass.core.arrays import Arrays, check_array, check_offsets, require
-from q2_taxoclass.core.sequences import ANY_BASE, MAX_LENGTH, Sequences, offsets_of, ranges
-from q2_taxoclass.search.hits import MAX_HITS, Hits
+from q2_taxoclass.core.sequences import ANY_BASE, MAX_LENGTH, Sequences, offsets_of, owners_of, ranges
+from q2_taxoclass.search.hits import HIT, MAX_HITS, Hits
 
 K = 11
 # In a reference of more bases, every 11-mer occurs hundreds of times by chance, so k-mers are a base longer.
@@ -16,13 +16,18 @@ FULLY_INDEXED = 3e6  # bases. A larger reference indexes fewer of its k-mers, si
 MAX_STEP = 8
 BUCKETS_PER_BASE = 2  # In a small reference k-mers share buckets. That costs a few chance votes, and keeps it small.
 BUDGET = 48  # entries of the index that a search reads, for each base of a read and each 100,000 references
+SHORT_READ = 250  # bases. A shorter read gets the same budget.
+LONG_READ = 1000  # So does a longer one, and half the hits, because its many seeds rank the references well.
+N_END_HITS = 12  # for an end of a read that its best hit matches poorly
+
+Hidden = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Index:
     """Its fields are the arrays of the model file. `Seeds` and `kernels.planes` explain them."""
 
-    constants: np.ndarray  # k, the step between indexed k-mers, the usual length of a reference, and BUDGET
+    constants: np.ndarray  # k, the step between indexed k-mers, the median length of a reference, and BUDGET
     offsets: np.ndarray  # Reference r is bases offsets[r]:offsets[r + 1] of the planes.
     planes: np.ndarray
     seed_starts: np.ndarray
@@ -44,10 +49,11 @@ class Index:
 
         k = K + int(offsets[-1] > LARGE)
         step = int(np.clip(round(np.cbrt(offsets[-1] / FULLY_INDEXED)), 1, MAX_STEP))
+        room = np.empty((2, lengths.max()), np.int64)
         starts = np.zeros(int(min(4**k, BUCKETS_PER_BASE * offsets[-1]) // step) + 2, np.int64)
-        index_seeds(*sequences.arrays, members, Seeds(k, step, starts, *_entries(0)), True)
+        index_seeds(*sequences.arrays, members, Seeds(k, step, starts, *_entries(0)), True, *room)
         seeds = Seeds(k, step, np.cumsum(starts, out=starts), *_entries(starts[-1]))
-        index_seeds(*sequences.arrays, members, seeds, False)
+        index_seeds(*sequences.arrays, members, seeds, False, *room)
 
         constants = np.array([k, step, np.median(lengths), BUDGET], np.int64)
         return cls(
@@ -89,7 +95,7 @@ class Index:
         return len(self.offsets) - 1
 
     @property
-    def usual_length(self) -> int:
+    def median_length(self) -> int:
         return int(self.constants[2])
 
     def id_of(self, reference: int) -> str:
@@ -109,7 +115,7 @@ class Index:
         reads: Sequences,
         n_hits: int,
         compare: bool = False,
-        hidden: tuple[np.ndarray, np.ndarray] | None = None,
+        hidden: Hidden | None = None,
     ) -> Hits:
         """Align each read, as it lies, to the `n_hits` references that share most seeds with it.
 
@@ -120,14 +126,47 @@ class Index:
 
         `hidden` is a group for each reference and for each read, which does not see the references of its own group.
         """
-        from q2_taxoclass.search.kernels.search import Effort, search
-        from q2_taxoclass.search.kernels.seeds import Seeds
+        from q2_taxoclass.search.kernels.alignment import align
+        from q2_taxoclass.search.kernels.stretches import find_poor_ends, narrow_stretches
 
-        k, step, usual_length, budget = self.constants.tolist()
+        lengths, every, planes = reads.lengths, np.arange(len(reads)), self.planes.reshape(-1, 4)
+        n_hits, longest = min(n_hits, MAX_HITS), lengths.max(initial=0)
+        n_wanted = np.where(lengths > LONG_READ, (n_hits + 1) // 2, n_hits)
+        stretches = np.column_stack([np.zeros_like(lengths), lengths]).astype(np.int32)
+        hits = Hits.unaligned(reads, stretches, *self._propose(reads, n_wanted, hidden))
+        align(reads, every, planes, self.offsets, hits)
+        if not compare:
+            return hits
+
+        room = np.empty(MAX_HITS), np.empty((2, longest + 1), np.int32)
+        narrow_stretches(hits.offsets, hits.table, stretches, self.median_length, *room)
+        align(reads, every[np.diff(stretches).ravel() < lengths], planes, self.offsets, hits)
+
+        ends = np.zeros((len(reads), 2), np.int64)
+        find_poor_ends(*reads.arrays, hits, np.empty((longest, 2), np.int64), ends)
+        if not ends.any():
+            return hits
+        offsets, table = self._propose(reads.slices(*ends.T), np.full(len(reads), N_END_HITS), hidden, hits)
+        table["diagonal"] -= ends[owners_of(offsets), 0]
+        table["votes"] = 0  # They cannot be compared with those of the whole read.
+        others = Hits.unaligned(reads, stretches, offsets, table)
+        align(reads, every[np.diff(offsets) > 0], planes, self.offsets, others)
+        return hits.followed_by(others)
+
+    def _propose(
+        self, reads: Sequences, n_wanted: np.ndarray, hidden: Hidden | None, known: Hits | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the offsets and the table of the hits that seeds propose, apart from any that are known."""
+        from q2_taxoclass.search.kernels.seeds import Seeds
+        from q2_taxoclass.search.kernels.voting import Request, propose
+
+        k, step, _, budget = self.constants.tolist()
         seeds = Seeds(k, step, self.seed_starts, self.seed_references, self.seed_positions)
-        effort = Effort(min(n_hits, MAX_HITS), budget * max(len(self) / 100_000, 1.0), compare, usual_length)
-        groups = (side.astype(np.int32) for side in hidden or (np.empty(0), np.empty(0)))
-        return search(*reads.arrays, seeds, self.planes.reshape(-1, 4), self.offsets, effort, *groups)
+        budgets = (budget * max(len(self) / 100_000, 1) * reads.lengths.clip(SHORT_READ, LONG_READ)).astype(np.int64)
+        groups, own_groups = (side.astype(np.int32) for side in hidden or (np.empty(0), np.empty(0)))
+        excluded = (known.offsets, known.table) if known else (np.zeros(len(reads) + 1, np.int64), np.empty(0, HIT))
+        request = Request(n_wanted, 0 if known else MAX_HITS, budgets, groups, own_groups, *excluded)
+        return propose(reads, seeds, len(self), request)
 
 
 def _entries(n: int) -> tuple[np.ndarray, np.ndarray]:

@@ -41,7 +41,7 @@ class Features(NamedTuple):
     unexplained: float  # edits per 100 bases that remain in a mosaic of all hits
 
 
-N_FEATURES = len(Features._fields)  # `run_network` needs a multiple of 3.
+N_FEATURES = len(Features._fields)
 
 CLADE = np.dtype(
     [

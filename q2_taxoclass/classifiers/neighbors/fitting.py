@@ -61,6 +61,6 @@ def collect_examples(
 
 def fit_network(library: Library, constants: Constants, seed: int, n_jobs: int | str) -> Network:
     rng, default = np.random.default_rng(seed), default_network(library.taxonomy).values
-    n_trials = min(MAX_TRIALS, MAX_TRIAL_BASES / library.index.usual_length, TRIALS_PER_SEQUENCE * library.sizes.sum())
+    n_trials = min(MAX_TRIALS, MAX_TRIAL_BASES / library.index.median_length, TRIALS_PER_SEQUENCE * library.sizes.sum())
     examples = collect_examples(library, constants, int(n_trials), rng, n_jobs)
     return Network.of(descend(default, default, examples, EPOCHS, LEARNING_RATE, RIDGE, rng))

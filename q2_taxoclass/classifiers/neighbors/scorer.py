@@ -69,7 +69,7 @@ class NeighborsScorer(Scorer):
         library, constants, none = self.library, self.constants, np.empty((0, 3), np.int64)
         hits = library.index.search(reads.stretches, int(constants.n_hits), compare=True)
         scores, _ = score_clades(
-            hits, library.index.usual_length, library.owners, self.tree, self.network, constants, none
+            hits, library.index.median_length, library.owners, self.tree, self.network, constants, none
         )
         return Evidence(hits, scores, Chimeras.find(hits, library, self.rule))
 

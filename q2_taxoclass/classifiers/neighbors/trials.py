@@ -97,7 +97,7 @@ def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcom
         kinds[:] = trials.hidden_rank
     hits = library.index.search(trials.reads, int(constants.n_hits), compare=True, hidden=hidden)
     blank = Network.of(np.zeros(Network.n_values(n_ranks)))
-    evidence, features = score_clades(hits, library.index.usual_length, owners, tree, blank, constants, left_out)
+    evidence, features = score_clades(hits, library.index.median_length, owners, tree, blank, constants, left_out)
 
     trial, clades = owners_of(evidence.offsets), evidence.clades["clade"]
     ranks = tree.ranks[clades]

@@ -1,6 +1,6 @@
 """From a read's hits to the score of every clade that has one."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32
@@ -9,11 +9,12 @@ from q2_taxoclass.classifiers.library import Owners, Tree
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CLADE, N_FEATURES, CladeScores, Features
 from q2_taxoclass.classifiers.neighbors.network import N_UNITS, Network
-from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
-from q2_taxoclass.core.kernels.sequences import grown
-from q2_taxoclass.search.hits import MAX_BLOCK_EDITS, Hits
-from q2_taxoclass.search.kernels.search import SLACK
+from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel
+from q2_taxoclass.core.kernels.vectors import load, total
+from q2_taxoclass.core.sequences import offsets_of
+from q2_taxoclass.search.hits import MAX_BLOCK_EDITS, SLACK, Hits
 
+ONE = float32(1)
 FAR = float32(1e4)  # edits; further than any hit
 MAX_DESCRIBED = 1000  # clades of one read whose features are kept for fitting
 
@@ -36,10 +37,18 @@ TALLY = np.dtype(
 )
 
 
-@kernel
+class Room(NamedTuple):
+    """For the work on one read. Its clades have places, in the order in which they turn up."""
+
+    place_of: np.ndarray  # of each clade of the tree, or 0. Clade -1 is the root, whose place is 0.
+    tallies: np.ndarray  # TALLY, for each place
+    mosaics: np.ndarray  # uint8[place, block]: the least edits of any hit in the clade
+    distances: np.ndarray  # of each hit
+
+
 def score_clades(
     hits: Hits,
-    usual_length: int,
+    median_length: int,
     owners: Owners,
     tree: Tree,
     network: Network,
@@ -51,67 +60,65 @@ def score_clades(
     `left_out` is empty, or has (sequence, taxon, clade) for each read. The read then sees neither that clade nor one
     copy of that sequence in that taxon; -1 stands for none.
     """
-    n_reads = len(hits.offsets) - 1
-    offsets, clades, described = np.zeros(n_reads + 1, np.int64), np.empty(0, CLADE), np.empty(0, float32)
-    lengths, nearest = np.ones(n_reads), np.zeros(n_reads, np.int64)
-    place_of = np.zeros(len(tree.parents) + 1, np.int32)  # Clade -1 is the root, whose place is 0.
-    tallies, mosaics, distances = np.empty(0, TALLY), np.empty(0, np.uint8), np.empty(0, float32)
-    features, units = np.empty(N_FEATURES, float32), np.empty(N_UNITS, float32)
-    for read in range(n_reads):
-        table, n_blocks = hits.table[hits.offsets[read] : hits.offsets[read + 1]], hits.n_blocks[read]
-        hidden = (left_out[read, 0], left_out[read, 1], left_out[read, 2]) if len(left_out) else (-1, -1, -1)
-        most = 1
-        for hit in table:
-            most += (owners.starts[hit.reference + 1] - owners.starts[hit.reference]) * len(network.offsets)
-        most = min(most, len(place_of))
-        clades, tallies = grown(clades, offsets[read] + most), grown(tallies, most)
-        mosaics, distances = grown(mosaics, most * n_blocks), grown(distances, len(table))
-        own = clades[offsets[read] :]
+    n_reads, references = len(hits.offsets) - 1, hits.table["reference"].astype(np.int64)
+    n_owners = np.diff(offsets_of(owners.starts[references + 1] - owners.starts[references])[hits.offsets])
+    # There is room for a whole lineage for every owner, but only the pages that are written take memory.
+    most = 1 + np.minimum(n_owners * len(network.offsets), len(tree.parents))
+    scores = CladeScores(
+        np.zeros(n_reads + 1, np.int64), np.empty(most.sum(), CLADE), np.ones(n_reads), np.zeros(n_reads, np.int64)
+    )
+    features = np.empty((most.clip(max=MAX_DESCRIBED).sum() if len(left_out) else 1, N_FEATURES), float32)
+    room = Room(
+        np.zeros(len(tree.parents) + 1, np.int32),
+        np.empty(most.max(initial=0), TALLY),
+        np.empty((most * hits.n_blocks).max(initial=0), np.uint8),
+        np.empty(np.diff(hits.offsets).max(initial=0), float32),
+    )
+    _score_clades(hits, median_length, owners, tree, network, constants, left_out, room, scores, features)
+    return scores._replace(clades=scores.clades[: scores.offsets[-1]]), features[: scores.offsets[-1]]
 
+
+@filling_kernel
+def _score_clades(
+    hits: Hits,
+    median_length: int,
+    owners: Owners,
+    tree: Tree,
+    network: Network,
+    constants: Constants,
+    left_out: np.ndarray,
+    room: Room,
+    scores: CladeScores,
+    described: np.ndarray,
+) -> None:
+    offsets, (place_of, tallies, mosaics, distances), is_fitting = scores.offsets, room, len(left_out) > 0
+    for read in range(len(offsets) - 1):
+        table, n_blocks = hits.table[hits.offsets[read] : hits.offsets[read + 1]], np.int64(hits.n_blocks[read])
+        hidden = (left_out[read, 0], left_out[read, 1], left_out[read, 2]) if is_fitting else (-1, -1, -1)
+        own, block_edits = scores.clades[offsets[read] :], hits.block_edits[hits.block_offsets[read] :]
         span, best = measure_hits(table, constants, distances)
         least = distances[best] if len(table) else FAR
         growth = 1 + constants.width_growth * least
         widths = constants.close_width * growth, constants.near_width * growth, constants.wide_width * growth
-        block_edits = hits.block_edits[hits.block_offsets[read] : hits.block_offsets[read + 1]]
-        n_clades = gather(
-            table,
-            distances,
-            least,
-            widths,
-            span,
-            block_edits,
-            n_blocks,
-            owners,
-            tree,
-            hidden,
-            place_of,
-            own,
-            tallies,
-            mosaics,
-        )
+        n_clades = gather(table, least, widths, span, block_edits, n_blocks, owners, tree, hidden, room, own)
         sum_into_parents(own[:n_clades], tallies, mosaics, n_blocks)
-        if len(left_out):
-            shrink(tree, hidden, place_of, tallies)
+        shrink(tree, hidden, place_of, tallies)
         for place in range(1, n_clades):
             place_of[own[place].clade] = 0
-        if n_clades == 1 or (len(left_out) and n_clades > MAX_DESCRIBED):
+        if n_clades == 1 or (is_fitting and n_clades > MAX_DESCRIBED):
             n_clades = 0
-        offsets[read + 1], nearest[read] = offsets[read] + n_clades, hits.offsets[read] + best if n_clades else -1
-        if len(left_out):
-            described = grown(described, offsets[read + 1] * N_FEATURES)
-        # Bases beyond the usual length of a reference are most often conserved flanks, which would hide a divergence.
-        lengths[read] = length = float32(min(span, usual_length * (2 if hits.is_pair[read] else 1)))
+        offsets[read + 1], scores.nearest[read] = (
+            offsets[read] + n_clades,
+            hits.offsets[read] + best if n_clades else -1,
+        )
+        # Bases beyond the median length of a reference are most often conserved flanks, which would hide a divergence.
+        scores.lengths[read] = length = float32(min(span, median_length * (2 if hits.is_pair[read] else 1)))
         for place in range(1, n_clades):
-            own[place].support = max(tallies[place].near / nearness(own[place].distance - least, widths[1]), 1)
-            if len(left_out):
-                features = described[(offsets[read] + place) * N_FEATURES :]
+            own[place].support = max(tallies[place].near / nearness(own[place].distance - least, widths[1]), ONE)
+            features = described[offsets[read] + place if is_fitting else 0]
             for i, value in enumerate(describe(own, tallies, place, tree, length, hits.gaps[read])):
                 features[i] = value
-            own[place].score = run_network(network, features, tallies[place].rank, units)
-    n_described = offsets[-1] if len(left_out) else 0
-    return CladeScores(offsets, clades[: offsets[-1]], lengths, nearest), described[: n_described * N_FEATURES].reshape(
-        -1, N_FEATURES
-    )
+            own[place].score = run_network(network, features, tallies[place].rank)
 
 
 @inner_kernel
@@ -136,7 +143,6 @@ def measure_hits(table: np.ndarray, constants: Constants, distances: np.ndarray)
 @inner_kernel
 def gather(
     table: np.ndarray,
-    distances: np.ndarray,
     least: float,
     widths: tuple[float, float, float],
     span: int,
@@ -145,14 +151,13 @@ def gather(
     owners: Owners,
     tree: Tree,
     hidden: tuple[int, int, int],
-    place_of: np.ndarray,
+    room: Room,
     clades: np.ndarray,
-    tallies: np.ndarray,
-    mosaics: np.ndarray,
 ) -> int:
     """List the clades that have hits, tally each hit in its taxa, and return the number of clades."""
-    clear(clades[0], tallies[0], mosaics[:n_blocks], -1, -1)
-    n_clades = 1
+    place_of, tallies, mosaics, distances = room
+    root, n_clades = np.int64(-1), np.int64(1)  # numba would compile a function again for each constant argument.
+    clear(clades[0], tallies[0], mosaics[:n_blocks], root, root)
     for i, hit in enumerate(table):
         distance, is_whole = distances[i], hit.read_end - hit.read_start >= span - SLACK
         close, near, wide = (
@@ -163,7 +168,7 @@ def gather(
         for owner in range(owners.starts[hit.reference], owners.starts[hit.reference + 1]):
             taxon = owners.taxa[owner]
             copies = owners.copies[owner] - (hit.reference == hidden[0] and taxon == hidden[1])
-            leaf = tree.leaves[taxon]
+            leaf = np.int64(tree.leaves[taxon])
             if not copies or (hidden[2] >= 0 and is_within(tree, leaf, hidden[2])):
                 continue
             if not place_of[leaf]:
@@ -251,10 +256,10 @@ def take_least(target: np.ndarray, row: int, source: np.ndarray, source_row: int
 def sum_into_parents(clades: np.ndarray, tallies: np.ndarray, mosaics: np.ndarray, n_blocks: int) -> None:
     for place in range(len(clades) - 1, -1, -1):
         clade, tally = clades[place], tallies[place]
-        total = 0
-        for edits in mosaics[place * n_blocks : (place + 1) * n_blocks]:
-            total += edits
-        tally.mosaic = min(total, clade.distance)
+        edits = 0
+        for block in range(np.uint64(place * n_blocks), np.uint64((place + 1) * n_blocks)):
+            edits += mosaics[block]
+        tally.mosaic = min(edits, clade.distance)
         if place:
             parent, sums = clades[clade.parent], tallies[clade.parent]
             take_least(mosaics, clade.parent, mosaics, place, n_blocks)
@@ -336,15 +341,8 @@ def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, le
 
 
 @inner_kernel
-def run_network(network: Network, features: np.ndarray, rank: int, units: np.ndarray) -> float:
-    for unit in range(len(units)):
-        units[unit] = network.biases[rank, unit]
-    inputs = network.inputs
-    for i in range(0, N_FEATURES, 3):  # Three at a time saves two thirds of the loads and stores.
-        first, second, third = features[i], features[i + 1], features[i + 2]
-        for unit in range(len(units)):
-            units[unit] += first * inputs[i, unit] + second * inputs[i + 1, unit] + third * inputs[i + 2, unit]
-    score = network.offsets[rank]
-    for unit in range(len(units)):
-        score += max(units[unit], float32(0)) * network.outputs[unit]
-    return score
+def run_network(network: Network, features: np.ndarray, rank: int) -> float:
+    units = load(network.biases, rank * N_UNITS, N_UNITS)
+    for i in range(N_FEATURES):
+        units += features[i] * load(network.inputs, i * N_UNITS, N_UNITS)
+    return network.offsets[rank] + total(max(units, 0) * load(network.outputs, 0, N_UNITS))

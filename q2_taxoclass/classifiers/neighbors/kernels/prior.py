@@ -8,8 +8,7 @@ from q2_taxoclass.classifiers.library import Tree
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CladeScores
 from q2_taxoclass.classifiers.neighbors.prior import Prior
-from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
-from q2_taxoclass.core.kernels.sequences import longest
+from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel
 from q2_taxoclass.core.posterior import NEGLIGIBLE
 
 SHARES = np.dtype(
@@ -26,14 +25,28 @@ SHARES = np.dtype(
 )
 
 
-@kernel
 def apply_prior(
     scores: CladeScores, tree: Tree, prior: Prior, constants: Constants
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the arrays of a Posterior."""
     offsets = np.zeros(len(scores.offsets), np.int64)
     nodes, mass = np.empty(len(scores.clades), np.int32), np.empty(len(scores.clades))
-    shares = np.empty(longest(scores.offsets), SHARES)
+    shares = np.empty(np.diff(scores.offsets).max(initial=0), SHARES)
+    _apply_prior(scores, tree, prior, constants, shares, offsets, nodes, mass)
+    return offsets, nodes[: offsets[-1]], mass[: offsets[-1]]
+
+
+@filling_kernel
+def _apply_prior(
+    scores: CladeScores,
+    tree: Tree,
+    prior: Prior,
+    constants: Constants,
+    shares: np.ndarray,
+    offsets: np.ndarray,
+    nodes: np.ndarray,
+    mass: np.ndarray,
+) -> None:
     end = 0
     for read in range(len(offsets) - 1):
         clades = scores.clades[scores.offsets[read] : scores.offsets[read + 1]]
@@ -52,7 +65,6 @@ def apply_prior(
                     mass[end] = max(own.mass, 1e-300) if is_taxon else kept
                     end += 1
         offsets[read + 1] = end
-    return offsets, nodes[:end], mass[:end]
 
 
 @inner_kernel

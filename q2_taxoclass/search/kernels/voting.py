@@ -1,0 +1,262 @@
+"""The seeds of a read vote for the references that are worth aligning to it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint16, uint32, uint64
+
+from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel
+from q2_taxoclass.core.kernels.vectors import as_bits, count_bits, first_bit, lane, load, prefetch, store, zeros
+from q2_taxoclass.core.sequences import Sequences
+from q2_taxoclass.search.hits import HIT, MAX_HITS
+from q2_taxoclass.search.kernels.seeds import Seeds, list_seeds
+
+MIN_SEEDS = 16  # that several references share are counted, whatever they cost
+N_ROWS = 16  # A tally is read as so many rows, whose columns' maxima show where the best references are.
+WIDTH = 32  # votes that are compared at once
+SAME_DIAGONAL = 12  # bases
+MIN_LEAD = 4  # seeds. A chance match is seldom long enough for so many.
+AHEAD = 3  # seeds whose entries are fetched into the cache before their turn
+LINE = 16  # references in a line of the cache
+CHUNK = 256  # entries of a seed that are fetched so. The processor follows a longer run by itself.
+FEW = 8  # hits, for which it does not pay
+BISECTING = 5  # Looking a reference up costs about as much as reading so many entries.
+
+
+class Request(NamedTuple):
+    """What to look for, for each read i."""
+
+    n_wanted: np.ndarray  # int64: references
+    most_tied: int  # All that tie for first place are taken, up to so many, since any may be identical to the read.
+    budgets: np.ndarray  # int64: entries of the index to read
+    groups: np.ndarray  # int32, or empty. The references r with groups[r] == hidden[i] are passed over.
+    hidden: np.ndarray
+    known_offsets: np.ndarray  # So are those of known[known_offsets[i]:known_offsets[i + 1]].
+    known: np.ndarray  # HIT
+
+
+class Ballot(NamedTuple):
+    """Room for the seeds of one read and their votes."""
+
+    firsts: np.ndarray  # each seed's first entry in the index
+    sizes: np.ndarray  # its number of entries
+    at: np.ndarray  # its position in the read
+    tally: np.ndarray  # uint16: the votes of each reference; all 0 between reads
+    maxima: np.ndarray  # uint16: of the tally's columns
+    candidates: np.ndarray  # uint32
+    votes: np.ndarray  # uint16: those of the candidates
+    pending: np.ndarray  # uint32: the hits' references that have no diagonal yet
+    found: np.ndarray  # int64: their entries
+
+
+def propose(reads: Sequences, seeds: Seeds, n_references: int, request: Request) -> tuple[np.ndarray, np.ndarray]:
+    """Return the offsets and the table of `Hits`, with only the reference, the votes and the diagonal of each."""
+    n_columns = (n_references // N_ROWS + 1) | 1  # With an odd number, a column is spread over the cache's sets.
+    size = N_ROWS * n_columns + WIDTH
+    ballot = Ballot(
+        *np.zeros((3, reads.lengths.max(initial=0) + AHEAD), np.int64),
+        tally=np.zeros(size, uint16),
+        maxima=np.zeros(n_columns + WIDTH, uint16),
+        candidates=np.empty(size, uint32),
+        votes=np.empty(size, uint16),
+        pending=np.empty(MAX_HITS, uint32),
+        found=np.empty(MAX_HITS + 1, np.int64),
+    )
+    # There is room for every tie, but only the pages that are written take memory.
+    table = np.empty(request.n_wanted.clip(min=request.most_tied).sum() + 1, HIT)
+    offsets = np.zeros(len(reads) + 1, np.int64)
+    _propose(*reads.arrays, seeds, request, ballot, offsets, table)
+    return offsets, table[: offsets[-1]]
+
+
+@filling_kernel
+def _propose(
+    bases: np.ndarray,
+    read_offsets: np.ndarray,
+    seeds: Seeds,
+    request: Request,
+    ballot: Ballot,
+    offsets: np.ndarray,
+    table: np.ndarray,
+) -> None:
+    for i in range(len(offsets) - 1):
+        offsets[i + 1] = offsets[i]
+        n_seeds = choose_seeds(bases[read_offsets[i] : read_offsets[i + 1]], seeds, request.budgets[i], ballot)
+        if not n_seeds:
+            continue
+        vote(seeds, ballot, n_seeds)
+        for reference in range(len(request.groups)):
+            ballot.tally[reference] *= request.groups[reference] != request.hidden[i]
+        for hit in request.known[request.known_offsets[i] : request.known_offsets[i + 1]]:
+            ballot.tally[hit.reference] = 0
+        offsets[i + 1] += take_best(ballot, request.n_wanted[i], request.most_tied, table[offsets[i] :])
+        find_diagonals(seeds, ballot, n_seeds, table[offsets[i] : offsets[i + 1]])
+
+
+@inner_kernel
+def choose_seeds(read: np.ndarray, seeds: Seeds, budget: int, ballot: Ballot) -> int:
+    """List the seeds of a read that will vote, and return their number.
+
+    Common seeds cost the most and tell the least, so only the rarest are taken, up to `budget` entries of the index.
+    """
+    firsts, at, sizes = ballot.firsts, ballot.at, ballot.sizes
+    n_seeds = list_seeds(read, seeds.k, seeds.step, len(seeds.starts) - 1, firsts, at)
+    for i in range(n_seeds):
+        start = seeds.starts[uint64(firsts[i])]
+        firsts[i], sizes[i] = start, seeds.starts[uint64(firsts[i] + 1)] - start
+    largest, n_used = largest_affordable(sizes[:n_seeds], budget), uint64(0)
+    for i in range(n_seeds):
+        firsts[n_used], at[n_used], sizes[n_used] = firsts[i], at[i], sizes[i]
+        n_used += uint64((sizes[i] > 0) & (sizes[i] <= largest))
+    return np.int64(n_used)
+
+
+@inlined_kernel
+def largest_affordable(sizes: np.ndarray, budget: int) -> int:
+    """Return a limit such that the buckets no larger fit the budget together, or are MIN_SEEDS shared ones."""
+    total = 0
+    for i in range(len(sizes)):
+        total += sizes[i]
+    low, high = 0, total + 1
+    while total > budget and high - low > 1 + low // 8:
+        limit = max(int(np.sqrt((low + 1) * high)), low + 1)
+        cost = n_shared = 0
+        for i in range(len(sizes)):
+            cost += sizes[i] * (sizes[i] <= limit)
+            n_shared += (sizes[i] <= limit) & (sizes[i] > 1)
+        low, high = (limit, high) if n_shared <= MIN_SEEDS or cost <= budget else (low, limit)
+    return low if total > budget else total
+
+
+@inner_kernel
+def vote(seeds: Seeds, ballot: Ballot, n_seeds: int) -> None:
+    """Give each reference a vote for each of the listed seeds that it has."""
+    firsts, sizes, tally, references = ballot.firsts, ballot.sizes, ballot.tally, seeds.references
+    for i in range(n_seeds):
+        prefetch(references, firsts[i])
+        prefetch(seeds.positions, firsts[i])
+    for i in range(n_seeds):
+        for entry in range(firsts[i + AHEAD] + LINE, firsts[i + AHEAD] + min(sizes[i + AHEAD], CHUNK) + LINE, LINE):
+            prefetch(references, entry)
+        for entry in range(uint64(firsts[i]), uint64(firsts[i] + sizes[i])):
+            tally[references[entry]] += 1
+
+
+@inner_kernel
+def count_from(values: np.ndarray, n_values: int, least: int) -> int:
+    """Count the values that reach `least`. WIDTH zeros must follow them."""
+    count = 0
+    for start in range(0, n_values, WIDTH):
+        count += count_bits(as_bits(load(values, start, WIDTH) >= least))
+    return count
+
+
+@inner_kernel
+def cutoff_for(values: np.ndarray, n_values: int, top: int, n_wanted: int) -> int:
+    """Return the greatest number, from 1 to `top`, that `n_wanted` of the values reach, or else 1."""
+    low, high = 1, top + 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if count_from(values, n_values, middle) >= n_wanted else (low, middle)
+    return low
+
+
+@inner_kernel
+def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -> int:
+    """Clear the tally, having written the references with most votes to `hits`, the best first. Return their number."""
+    tally, maxima, candidates, votes = ballot.tally, ballot.maxima, ballot.candidates, ballot.votes
+    n_columns, tops, top = len(maxima) - WIDTH, zeros(WIDTH, uint16), 0
+    for start in range(0, n_columns, WIDTH):
+        highest = load(tally, start, WIDTH)
+        for row in range(1, N_ROWS):
+            highest = max(highest, load(tally, row * n_columns + start, WIDTH))
+        store(maxima, start, highest)
+        tops = max(tops, highest)
+    store(maxima, n_columns, zeros(WIDTH, uint16))
+    for i in range(WIDTH):
+        top = max(top, np.int64(lane(tops, i)))
+
+    least, n_candidates = cutoff_for(maxima, n_columns, top, n_wanted), uint64(0)
+    for start in range(0, n_columns, WIDTH):
+        columns = as_bits(load(maxima, start, WIDTH) >= least)
+        while columns:
+            for row in range(N_ROWS):
+                reference = uint64(row * n_columns + start + first_bit(columns))
+                candidates[n_candidates], votes[n_candidates] = reference, tally[reference]
+                n_candidates += uint64(tally[reference] >= least)
+            columns &= columns - uint64(1)
+    n_left, n_hits = np.int64(n_candidates), 0
+    store(votes, n_left, zeros(WIDTH, uint16))
+
+    least = cutoff_for(votes, n_left, top, n_wanted)
+    n_spare = max(n_wanted, most_tied if least == top else 0) - count_from(votes, n_left, least + 1)  # for the last tie
+    for i in range(n_left):
+        if votes[i] > least or (votes[i] == least and n_spare):
+            n_spare -= votes[i] == least
+            at = 0 if n_hits and votes[i] > hits[0].votes else n_hits
+            hits[n_hits].reference, hits[n_hits].votes = hits[0].reference, hits[0].votes
+            hits[at].reference, hits[at].votes = candidates[i], votes[i]
+            n_hits += 1
+    for reference in range(len(tally)):
+        tally[reference] = 0
+    return n_hits
+
+
+@inner_kernel
+def find_diagonals(seeds: Seeds, ballot: Ballot, n_seeds: int, hits: np.ndarray) -> None:
+    """Give each hit the first diagonal whose seeds lead the others by MIN_LEAD, or the last to lead."""
+    tally, pending, found, references = ballot.tally, ballot.pending, ballot.found, seeds.references
+    n_pending = len(hits)
+    for i, hit in enumerate(hits):  # For now, the tally holds a pending hit's number, and its score holds the lead.
+        tally[hit.reference], pending[i], hit.diagonal, hit.score = i + 1, hit.reference, 0, 0
+    for i in range(n_seeds):
+        first, size, n_settled = ballot.firsts[i], ballot.sizes[i], 0
+        entries, positions = references[first : first + size], seeds.positions[first : first + size]
+        for entry in range(0, min(ballot.sizes[i + AHEAD], CHUNK) * (n_pending > FEW), 2 * LINE):
+            prefetch(seeds.positions, ballot.firsts[i + AHEAD] + entry)
+        for j in range(find_entries(entries, pending[:n_pending], tally, found)):
+            entry = uint64(found[j])
+            reference = entries[entry]
+            while entry < size and entries[entry] == reference and tally[reference]:
+                hit, diagonal = hits[uint64(tally[reference] - 1)], positions[entry] - ballot.at[i]
+                hit.diagonal = diagonal if hit.score == 0 else hit.diagonal
+                hit.score += 1 if abs(diagonal - hit.diagonal) <= SAME_DIAGONAL else -1
+                tally[reference] *= hit.score < MIN_LEAD
+                entry, n_settled = entry + uint64(1), n_settled + (hit.score == MIN_LEAD)
+        if n_settled:
+            n_kept = uint64(0)
+            for j in range(n_pending):
+                pending[n_kept] = reference = pending[j]
+                n_kept += uint64(tally[reference] > 0)
+            n_pending = np.int64(n_kept)
+        if not n_pending:
+            break
+    for hit in hits:
+        tally[hit.reference] = 0
+
+
+@inlined_kernel
+def find_entries(entries: np.ndarray, wanted: np.ndarray, tally: np.ndarray, found: np.ndarray) -> int:
+    """List where the sorted entries first have each wanted reference, and return how many they have.
+
+    The tally marks the wanted ones. Few entries are read one by one, and many are bisected for all references at once.
+    """
+    n_found, size = uint64(0), len(entries)
+    if size < BISECTING * len(wanted):
+        previous = uint32(len(tally))
+        for entry in range(size):
+            found[n_found] = entry
+            n_found += uint64((tally[entries[entry]] > 0) & (entries[entry] != previous))
+            previous = entries[entry]
+        return np.int64(n_found)
+    for j in range(len(wanted)):
+        found[j] = 0
+    while size > 1:
+        half = size // 2
+        for j in range(len(wanted)):
+            found[j] += half * (entries[uint64(found[j] + half - 1)] < wanted[j])
+        size -= half
+    for j in range(len(wanted)):
+        found[n_found] = entry = found[j]
+        n_found += uint64(entries[uint64(entry)] == wanted[j])
+    return np.int64(n_found)
