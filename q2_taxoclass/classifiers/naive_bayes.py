@@ -14,6 +14,10 @@ from q2_taxoclass.core.reference import Reference
 from q2_taxoclass.core.scoring import Scorer
 from q2_taxoclass.core.sequences import Sequences
 
+MAX_SUMS = (
+    15 << 20
+)  # of a batch's first pass, at two bytes each. malloc reuses blocks under 32 MB, and clears larger ones.
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class NaiveBayes(Classifier):
@@ -57,17 +61,22 @@ class NaiveBayesScorer(Scorer):
     batch_factor = 4  # The second pass goes through the gains of the large taxa once in each batch.
 
     def __init__(self, arrays: Arrays, alpha: float, k: int) -> None:
-        from q2_taxoclass.classifiers.kernels.naive_bayes import build_levels
+        from q2_taxoclass.classifiers.kernels.levels import build_levels
 
         self.k = k
         self.levels, self.remainders = build_levels(Likelihoods(arrays, alpha).terms)
+
+    def reads_per_batch(self, n_taxa: int) -> int:
+        return MAX_SUMS // len(self.levels.taxa)
 
     def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
         from q2_taxoclass.classifiers.kernels.naive_bayes import candidates
         from q2_taxoclass.core.kernels.hashing import hashed_kmers
         from q2_taxoclass.core.kernels.profiles import log_scores
 
-        features = hashed_kmers(*reads.arrays, self.k)
-        offsets, taxa, sums = candidates(features, self.levels, self.remainders, log_prior)
-        scores = log_scores(features, self.remainders, offsets, taxa, sums, log_prior)
-        return Posterior.from_log_scores(offsets, taxa, scores)
+        levels, remainders = self.levels, self.remainders
+        features, by_column = hashed_kmers(*reads.arrays, self.k), log_prior[levels.taxa]
+        offsets, columns, sums = candidates(features, levels, remainders, by_column)
+        scores = log_scores(features, remainders, offsets, columns, sums, by_column, levels.n_simple)
+        # Single precision is several times as quick, and its errors are a hundredth of what the first pass may drop.
+        return Posterior.from_log_scores(offsets, levels.taxa.take(columns), scores, np.float32)

@@ -42,11 +42,15 @@ class Posterior(NamedTuple):
         return cls(offsets_of(np.bincount(reads, minlength=n_reads)), nodes.astype(np.int32), mass.astype(float))
 
     @classmethod
-    def from_log_scores(cls, offsets: np.ndarray, nodes: np.ndarray, scores: np.ndarray) -> "Posterior":
-        """Apply the softmax to each read's scores, in place."""
-        from q2_taxoclass.core.kernels.posterior import softmax
+    def from_log_scores(
+        cls, offsets: np.ndarray, nodes: np.ndarray, scores: np.ndarray, precision: type = float
+    ) -> "Posterior":
+        """Apply the softmax to each read's scores, in place. The exponentials have this precision."""
+        from q2_taxoclass.core.kernels.posterior import normalise, subtract_best
 
-        softmax(offsets, scores)
+        shares: np.ndarray = np.empty(len(scores), precision)
+        subtract_best(offsets, scores, shares)  # Long reads score below -745, where exp() alone underflows.
+        normalise(offsets, np.exp(shares, out=shares), scores)
         return cls(offsets, nodes, scores)
 
     @property
@@ -110,11 +114,10 @@ class Posterior(NamedTuple):
         from q2_taxoclass.core.kernels.posterior import ancestor_support, rank_support
 
         lineages, shape = taxonomy.lineages, (len(self.offsets) - 1, taxonomy.n_ranks)
+        if rule == "top-down" and not self.follows_majority:
+            return Support(*ancestor_support(self.offsets, self.nodes, self.mass, lineages, len(taxonomy)))
         support = Support(np.empty(shape, np.int32), np.empty(shape))
-        if rule == "bottom-up" or self.follows_majority:
-            rank_support(*self, lineages, len(taxonomy), rule == "bottom-up", np.zeros(len(lineages) + 1), *support)
-        else:
-            ancestor_support(self.offsets, self.nodes, self.mass, lineages, len(taxonomy), *support)
+        rank_support(*self, lineages, len(taxonomy), rule == "bottom-up", np.zeros(len(lineages) + 1), *support)
         return support
 
 

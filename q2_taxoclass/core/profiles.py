@@ -57,7 +57,7 @@ class Likelihoods:
         log_terms(counts, alpha, self.terms)
 
     def of(self, features: tuple[np.ndarray, ...], offsets: np.ndarray, taxa: np.ndarray) -> np.ndarray:
-        """Score read i of some `hashed_kmers` against taxa[offsets[i]:offsets[i + 1]]."""
+        """Score read i of some `hashed_kmers` against taxa[offsets[i]:offsets[i + 1]], which are in rising order."""
         from q2_taxoclass.core.kernels.profiles import log_scores
 
         return log_scores(features, self.terms, offsets, taxa, np.zeros(len(taxa)), np.zeros(len(self.terms.floors)))

@@ -1,22 +1,32 @@
 """Kernels on the arrays of a Posterior."""
 
 import numpy as np
+from numpy import uint64
 
 from q2_taxoclass.core.kernels.jit import filling_kernel
+from q2_taxoclass.core.kernels.vectors import load, store, where, zeros
+
+RANKS_AT_ONCE = 8
 
 
 @filling_kernel
-def softmax(offsets: np.ndarray, scores: np.ndarray) -> None:
+def subtract_best(offsets: np.ndarray, scores: np.ndarray, results: np.ndarray) -> None:
     for read in range(len(offsets) - 1):
-        row = scores[offsets[read] : offsets[read + 1]]
-        best, total = -np.inf, 0.0
-        for score in row:
-            best = max(best, score)
-        for i in range(len(row)):
-            row[i] = np.exp(row[i] - best)  # Long reads score below -745, where exp() alone underflows.
-            total += row[i]
-        for i in range(len(row)):
-            row[i] /= total
+        entries, best = range(uint64(offsets[read]), uint64(offsets[read + 1])), -np.inf
+        for entry in entries:
+            best = scores[entry] if scores[entry] > best else best
+        for entry in entries:
+            results[entry] = scores[entry] - best
+
+
+@filling_kernel
+def normalise(offsets: np.ndarray, shares: np.ndarray, mass: np.ndarray) -> None:
+    for read in range(len(offsets) - 1):
+        entries, total = range(uint64(offsets[read]), uint64(offsets[read + 1])), 0.0
+        for entry in entries:
+            total += shares[entry]
+        for entry in entries:
+            mass[entry] = shares[entry] / total
 
 
 @filling_kernel
@@ -63,27 +73,40 @@ def rank_support(
                 totals[lineages[nodes[entry], rank]] = 0
 
 
-@filling_kernel
 def ancestor_support(
+    offsets: np.ndarray, nodes: np.ndarray, mass: np.ndarray, lineages: np.ndarray, n_taxa: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `Support` of the heaviest taxon's ancestors, for which no other clade needs to be summed."""
+    n_ranks = lineages.shape[1]
+    best, support = np.empty(len(offsets) - 1, np.int64), np.empty((len(offsets) - 1, n_ranks + RANKS_AT_ONCE))
+    padded = np.append(lineages, np.zeros(RANKS_AT_ONCE, lineages.dtype))
+    _ancestor_support(offsets, nodes, mass, padded, n_ranks, n_taxa, best, support)
+    chosen = np.where(best[:, None] >= 0, lineages[best], -1)
+    return chosen, np.where(chosen >= 0, support[:, :n_ranks], 0)
+
+
+@filling_kernel
+def _ancestor_support(
     offsets: np.ndarray,
     nodes: np.ndarray,
     mass: np.ndarray,
     lineages: np.ndarray,
+    n_ranks: int,
     n_taxa: int,
-    chosen: np.ndarray,
+    best: np.ndarray,
     support: np.ndarray,
 ) -> None:
-    """Fill in the `Support` of the heaviest taxon's ancestors, for which no other clade needs to be summed."""
-    for read in range(len(chosen)):
-        entries = range(np.uint64(offsets[read]), np.uint64(offsets[read + 1]))
-        best, most = -1, -1.0
+    for read in range(len(best)):
+        entries, most, best[read] = range(uint64(offsets[read]), uint64(offsets[read + 1])), -1.0, -1
         for entry in entries:
             if mass[entry] > most and nodes[entry] < n_taxa:
-                best, most = nodes[entry], mass[entry]
-        for rank in range(chosen.shape[1]):
-            chosen[read, rank], support[read, rank] = lineages[best, rank] if best >= 0 else -1, 0
-        for entry in entries:
-            for rank in range(chosen.shape[1]):
-                if chosen[read, rank] < 0 or lineages[np.uint32(nodes[entry]), rank] != chosen[read, rank]:
-                    break
-                support[read, rank] += mass[entry]
+                best[read], most = nodes[entry], mass[entry]
+        for rank in range(0, n_ranks, RANKS_AT_ONCE):
+            ancestors, totals = (
+                load(lineages, max(best[read], 0) * n_ranks + rank, RANKS_AT_ONCE),
+                zeros(RANKS_AT_ONCE, np.float64),
+            )
+            for entry in entries:
+                is_within = load(lineages, nodes[entry] * n_ranks + rank, RANKS_AT_ONCE) == ancestors
+                totals += where(is_within, mass[entry], zeros(RANKS_AT_ONCE, np.float64))
+            store(support[read], rank, totals)

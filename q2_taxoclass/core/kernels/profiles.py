@@ -3,15 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64
 
 from q2_taxoclass.core.kernels.hashing import write_features
-from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel, kernel
+from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, kernel
 from q2_taxoclass.core.kernels.sequences import grown
+from q2_taxoclass.core.kernels.vectors import Lanes, aligned_zeros, convert, load, prefetch, store, zeros
 from q2_taxoclass.core.sequences import N_BUCKETS
 
 MAX_GAIN = (1 << 24) - 1  # Gains are integers, so that no order of summation can change a result.
-# A taxon with more gains than this is quicker to score by going through the read's windows than through its gains.
-FEW_GAINS = 128
+GAINS_PER_WORD = 128  # The sum of so many fits an int32.
+# Taxa that are scored together. Those next to each other are related, so a read that needs one often needs most.
+TILE = 8
 
 
 class Likelihood(NamedTuple):
@@ -71,21 +74,6 @@ def log_terms(counts: np.ndarray, alpha: float, likelihood: Likelihood) -> None:
         floors[taxon] = np.log(alpha / (total + N_BUCKETS * alpha))
 
 
-@inner_kernel
-def add_counts(windows: np.ndarray, amount: int, counts: np.ndarray) -> None:
-    for i in range(len(windows)):
-        counts[windows[i]] += amount
-
-
-@inlined_kernel
-def sum_gains(likelihood: Likelihood, taxon: int, counts: np.ndarray) -> int:
-    """Return the sum of a taxon's gains over the windows of a read, which has counts[j] of them in bucket j."""
-    total = 0
-    for i in range(np.uint64(likelihood.starts[taxon]), np.uint64(likelihood.starts[taxon + 1])):
-        total += likelihood.gains[i] * counts[likelihood.buckets[i]]
-    return total
-
-
 def log_scores(
     features: tuple[np.ndarray, ...],
     likelihood: Likelihood,
@@ -93,19 +81,75 @@ def log_scores(
     taxa: np.ndarray,
     sums: np.ndarray,
     log_prior: np.ndarray,
+    n_summed: int = 0,
 ) -> np.ndarray:
-    """Return log_prior[t] + sum_j x_j log theta[t, j] for each read's taxa.
+    """Return log_prior[t] + sum_j x_j log theta[t, j] for each read's taxa, which are in rising order.
 
-    The result takes the place of `sums`, which holds any gains besides those of the likelihood.
+    The result takes the place of `sums`. Any gains in that are added, and it holds all those of the first `n_summed` taxa.
     """
-    scratch = np.zeros(N_BUCKETS, np.int32), np.full(len(likelihood.floors), -1), np.empty((len(taxa), 3), np.int32)
-    _log_scores(*features, likelihood, offsets, taxa, sums, log_prior, *scratch)
+    windows, starts, norms = features
+    room = aligned_zeros((N_BUCKETS, TILE), np.int32), np.empty(TILE, np.int64), *np.empty((2, len(norms)), np.int64)
+    _add_gains(windows, starts, likelihood, offsets, taxa, sums, n_summed, *room)
+    _scale_sums(starts, norms, likelihood, offsets, taxa, sums, log_prior)
     return sums
 
 
 @filling_kernel
-def _log_scores(
+def _add_gains(
     windows: np.ndarray,
+    starts: np.ndarray,
+    likelihood: Likelihood,
+    offsets: np.ndarray,
+    taxa: np.ndarray,
+    sums: np.ndarray,
+    n_summed: int,
+    table: np.ndarray,
+    totals: np.ndarray,
+    next_entries: np.ndarray,
+    next_taxa: np.ndarray,
+) -> None:
+    """Go through the taxa a tile at a time. Its gains are spread over `table`, for all the reads that need any."""
+    n_taxa, first = len(likelihood.floors), len(likelihood.floors)
+    for read in range(len(next_taxa)):
+        entry = offsets[read + 1]
+        while entry > offsets[read] and taxa[entry - 1] >= n_summed:
+            entry -= 1
+        next_entries[read], next_taxa[read] = entry, taxa[entry] if entry < offsets[read + 1] else n_taxa
+        first = min(first, next_taxa[read])
+    while first < n_taxa:
+        end, following = min(first + TILE, n_taxa), n_taxa
+        for taxon in range(first, end):
+            for i in range(uint64(likelihood.starts[taxon]), uint64(likelihood.starts[taxon + 1])):
+                table[likelihood.buckets[i], uint64(taxon - first)] += likelihood.gains[i]
+        for read in range(len(next_taxa)):
+            if next_taxa[read] < end:
+                entry = next_entries[read]
+                prefetch(taxa, entry + TILE)
+                prefetch(sums, entry + TILE)
+                store(totals, 0, sum_rows(table, windows[starts[read] : starts[read + 1]]))
+                while entry < offsets[read + 1] and taxa[entry] < end:
+                    sums[entry] += totals[uint64(taxa[entry] - first)]
+                    entry += 1
+                next_entries[read], next_taxa[read] = entry, taxa[entry] if entry < offsets[read + 1] else n_taxa
+            following = min(following, next_taxa[read])
+        for i in range(uint64(likelihood.starts[first]), uint64(likelihood.starts[end])):
+            store(table, TILE * likelihood.buckets[i], zeros(TILE, np.int32))
+        first = following
+
+
+@inlined_kernel
+def sum_rows(table: np.ndarray, rows: np.ndarray) -> Lanes:
+    totals = zeros(TILE, np.int64)
+    for first in range(0, len(rows), GAINS_PER_WORD):
+        part = zeros(TILE, np.int32)
+        for i in range(uint64(first), uint64(min(first + GAINS_PER_WORD, len(rows)))):
+            part += load(table, TILE * rows[i], TILE)
+        totals += convert(part, np.int64)
+    return totals
+
+
+@filling_kernel
+def _scale_sums(
     starts: np.ndarray,
     norms: np.ndarray,
     likelihood: Likelihood,
@@ -113,42 +157,9 @@ def _log_scores(
     taxa: np.ndarray,
     sums: np.ndarray,
     log_prior: np.ndarray,
-    by_bucket: np.ndarray,
-    last_waiting: np.ndarray,
-    waiting: np.ndarray,
 ) -> None:
-    # Taxa with few gains are scored read by read. The entries of any other taxon wait in a linked list, as rows of
-    # (entry, read, next row), so that its gains are spread over `by_bucket` only once.
-    n_waiting = 0
-    for read in range(len(norms)):
-        add_counts(windows[starts[read] : starts[read + 1]], np.int64(1), by_bucket)
-        for entry in range(np.uint64(offsets[read]), np.uint64(offsets[read + 1])):
-            taxon = np.int64(np.uint32(taxa[entry]))
-            if likelihood.starts[taxon + 1] - likelihood.starts[taxon] <= FEW_GAINS:
-                sums[entry] += sum_gains(likelihood, taxon, by_bucket)
-            else:
-                waiting[n_waiting, 0], waiting[n_waiting, 1], waiting[n_waiting, 2] = entry, read, last_waiting[taxon]
-                last_waiting[taxon] = n_waiting
-                n_waiting += 1
-        add_counts(windows[starts[read] : starts[read + 1]], np.int64(-1), by_bucket)
-    for large in range(len(last_waiting)):
-        link = last_waiting[large]
-        if link >= 0:
-            own = range(np.uint64(likelihood.starts[large]), np.uint64(likelihood.starts[large + 1]))
-            for i in own:
-                by_bucket[likelihood.buckets[i]] = likelihood.gains[i]
-            read = waiting[link, 1]
-            while link >= 0:
-                # What is needed after the loop is loaded before it, so that the wait for memory overlaps the work.
-                entry, link = waiting[link, 0], waiting[link, 2]
-                before, next_read, total = sums[entry], waiting[max(link, 0), 1], 0
-                for j in range(np.uint64(starts[read]), np.uint64(starts[read + 1])):
-                    total += by_bucket[windows[j]]
-                sums[entry], read = before + total, next_read
-            for bucket in range(N_BUCKETS):
-                by_bucket[bucket] = 0
     for read in range(len(norms)):
         n_windows, scale = starts[read + 1] - starts[read], 1 / norms[read]
-        for entry in range(np.uint64(offsets[read]), np.uint64(offsets[read + 1])):
+        for entry in range(uint64(offsets[read]), uint64(offsets[read + 1])):
             floor, prior = likelihood.floors[np.uint32(taxa[entry])], log_prior[np.uint32(taxa[entry])]
             sums[entry] = (sums[entry] * likelihood.unit + n_windows * floor) * scale + prior

@@ -4,6 +4,7 @@ import numpy as np
 
 from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel, kernel
 from q2_taxoclass.core.kernels.sequences import copy_sequence, longest, write_kmers
+from q2_taxoclass.core.kernels.vectors import prefetch
 from q2_taxoclass.core.screen import ScreenConstants
 
 WINDOW = 48  # k-mers; a reference is learnt in windows, so that reads from any part of it are recognised
@@ -18,13 +19,17 @@ def is_member(members: np.ndarray, kmer: int) -> int:
 
 
 @inner_kernel
-def blank_repeats(kmers: np.ndarray, seen: np.ndarray) -> int:
-    """Set to -1 the k-mers that came shortly before, so that a tandem repeat counts once. Return how many are left."""
+def blank_repeats(kmers: np.ndarray, seen: np.ndarray, members: np.ndarray) -> int:
+    """Set to -1 the k-mers that came shortly before, so that a tandem repeat counts once. Return how many are left.
+
+    Meanwhile their bytes of `members` are fetched into the cache.
+    """
     for i in range(SEEN_SLOTS):
         seen[i] = -1
     n_left = 0
     for i in range(len(kmers)):
         kmer = kmers[i]
+        prefetch(members, kmer >> 3)
         slot = np.uint64(kmer * 2654435761 >> 20) % np.uint64(SEEN_SLOTS)
         kmers[i] = -1 if seen[slot] == kmer else kmer
         seen[slot] = kmer
@@ -109,7 +114,7 @@ def _strand_evidence(
         for side in range(2):
             copy_sequence(sequence, side == 1, strand[: len(sequence)])
             kmers = buffer[: write_kmers(strand[: len(sequence)], k, buffer)]
-            is_repeat = blank_repeats(kmers, seen) < MIN_DISTINCT
+            is_repeat = blank_repeats(kmers, seen, members) < MIN_DISTINCT
             odds, middles[i, side] = (-np.inf, 0) if is_repeat else kinship(kmers, members, gains, hits)
             if constants.least_doubtful < odds < constants.most_doubtful:
                 vote = constants.word_weight * word_odds(kmers, log_next_base, composition)

@@ -53,16 +53,12 @@ def count_unambiguous(bases: np.ndarray, offsets: np.ndarray, counts: np.ndarray
 @filling_kernel
 def write_kmers(sequence: np.ndarray, k: int, kmers: np.ndarray) -> int:
     """Write the two-bit code of the k-mer at each position, or -1 where it is ambiguous. Return their number."""
-    mask = (1 << 2 * k) - 1
-    kmer = 0
-    clean_from = 0
+    mask, bases, clean_from = (1 << 2 * k) - 1, 0, 0
     for i in range(len(sequence)):
         base = TWO_BIT[sequence[i]]
-        clean_from = i + 1 if base < 0 else clean_from
-        kmer = (kmer << 2 | base & 3) & mask
-        start = i - k + 1
-        if start >= 0:
-            kmers[np.uint64(start)] = kmer if start >= clean_from else -1
+        bases, clean_from = 4 * bases + (base & 3), i + k if base < 0 else clean_from
+        if i >= k - 1:
+            kmers[np.uint64(i - k + 1)] = bases & mask if i >= clean_from else -1
     return max(len(sequence) - k + 1, 0)
 
 

@@ -7,18 +7,30 @@ instructions for whatever processor it finds, and the results are the same on al
 Arrays must be contiguous, and positions count their items as if they were flat. Nothing checks bounds.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
+from numpy.typing import DTypeLike
+
+CACHE_LINE = 64  # bytes
 
 Lanes = Any  # a vector, in the annotations of a kernel
 Generator = Callable[[Any, Any, Any, Any], Any]  # numba's (context, builder, signature, arguments) -> LLVM value
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Return an array that starts on a line of the cache. A vector that lies across two takes twice as long to load."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 class Vector(types.Type):
@@ -94,6 +106,19 @@ def zeros(typing_context: Any, size: Any, dtype: Any) -> Any:
 
 
 @_instruction
+def vector_of(typing_context: Any, numbers: Any) -> Any:
+    """Make a vector of a tuple of numbers that have one type."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = context.get_value_type(signature.return_type)(None)
+        for i, number in enumerate(cgutils.unpack_tuple(builder, arguments[0])):
+            lanes = builder.insert_element(lanes, number, cgutils.int32_t(i))
+        return lanes
+
+    return Vector(numbers.dtype, len(numbers))(numbers), generate
+
+
+@_instruction
 def convert(typing_context: Any, vector: Any, dtype: Any) -> Any:
     """Give the lanes another type, as `astype` does. A float may become only another float or a signed integer."""
     old, new = vector.dtype, dtype.dtype
@@ -125,20 +150,6 @@ def where(typing_context: Any, condition: Any, chosen: Any, other: Any) -> Any:
 @_instruction
 def lane(typing_context: Any, vector: Any, position: Any) -> Any:
     return vector.dtype(vector, types.int64), lambda _, builder, __, arguments: builder.extract_element(*arguments)
-
-
-@_instruction
-def total(typing_context: Any, vector: Any) -> Any:
-    """Sum the lanes, whose number is a power of two, by adding one half to the other until one lane is left."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (lanes,), add = arguments, getattr(builder, _ARITHMETIC["add"][_kind(vector.dtype)])
-        while size := lanes.type.count // 2:
-            halves = (ir.VectorType(cgutils.int32_t, size)(list(range(start, start + size))) for start in (0, size))
-            lanes = add(*(builder.shuffle_vector(lanes, lanes, half) for half in halves))
-        return builder.extract_element(lanes, cgutils.int32_t(0))
-
-    return vector.dtype(vector), generate
 
 
 @_instruction
@@ -217,6 +228,24 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 def _extreme(symbol: str) -> Callable[..., Any]:
     return lambda builder, kind, *operands: builder.select(_comparison(symbol)(builder, kind, *operands), *operands)
 
+
+def _reduction(apply: Callable[..., Any]) -> Any:
+    """Combine one half of the lanes with the other until one is left. Their number must be a power of two."""
+
+    def reduce(typing_context: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            (lanes,) = arguments
+            while size := lanes.type.count // 2:
+                halves = (ir.VectorType(cgutils.int32_t, size)([*range(start, start + size)]) for start in (0, size))
+                lanes = apply(builder, _kind(vector.dtype), *(builder.shuffle_vector(lanes, lanes, h) for h in halves))
+            return builder.extract_element(lanes, cgutils.int32_t(0))
+
+        return vector.dtype(vector), generate
+
+    return _instruction(reduce)
+
+
+total, greatest = _reduction(_arithmetic(_ARITHMETIC["add"])), _reduction(_extreme(">"))
 
 for _name, _methods in _ARITHMETIC.items():
     _define(getattr(operator, f"__{_name}__"), _arithmetic(_methods))

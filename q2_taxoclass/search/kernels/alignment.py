@@ -17,6 +17,7 @@ from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_
 from q2_taxoclass.core.kernels.sequences import TWO_BIT
 from q2_taxoclass.core.kernels.vectors import (
     Lanes,
+    aligned_zeros,
     as_bits,
     convert,
     count_bits,
@@ -75,7 +76,7 @@ def align(reads: Sequences, chosen: np.ndarray, planes: np.ndarray, offsets: np.
     That fills in the rest of `hits`. Counting gaps takes longer than aligning, so only a read's first hit has that done.
     """
     blocks = np.empty((reads.lengths.max(initial=0), 2), np.int64)
-    _align(*reads.arrays, chosen, planes, offsets, hits, blocks, np.zeros(1, STATE))
+    _align(*reads.arrays, chosen, planes, offsets, hits, blocks, aligned_zeros((1,), STATE))
 
 
 @filling_kernel

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import uint16, uint32, uint64
 
 from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel
-from q2_taxoclass.core.kernels.vectors import as_bits, count_bits, first_bit, lane, load, prefetch, store, zeros
+from q2_taxoclass.core.kernels.vectors import as_bits, count_bits, first_bit, greatest, load, prefetch, store, zeros
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.search.hits import HIT, MAX_HITS
 from q2_taxoclass.search.kernels.seeds import Seeds, list_seeds
@@ -165,7 +165,7 @@ def cutoff_for(values: np.ndarray, n_values: int, top: int, n_wanted: int) -> in
 def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -> int:
     """Clear the tally, having written the references with most votes to `hits`, the best first. Return their number."""
     tally, maxima, candidates, votes = ballot.tally, ballot.maxima, ballot.candidates, ballot.votes
-    n_columns, tops, top = len(maxima) - WIDTH, zeros(WIDTH, uint16), 0
+    n_columns, tops = len(maxima) - WIDTH, zeros(WIDTH, uint16)
     for start in range(0, n_columns, WIDTH):
         highest = load(tally, start, WIDTH)
         for row in range(1, N_ROWS):
@@ -173,10 +173,9 @@ def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -
         store(maxima, start, highest)
         tops = max(tops, highest)
     store(maxima, n_columns, zeros(WIDTH, uint16))
-    for i in range(WIDTH):
-        top = max(top, np.int64(lane(tops, i)))
 
-    least, n_candidates = cutoff_for(maxima, n_columns, top, n_wanted), uint64(0)
+    top, n_candidates = np.int64(greatest(tops)), uint64(0)
+    least = cutoff_for(maxima, n_columns, top, n_wanted)
     for start in range(0, n_columns, WIDTH):
         columns = as_bits(load(maxima, start, WIDTH) >= least)
         while columns:
@@ -217,7 +216,7 @@ def find_diagonals(seeds: Seeds, ballot: Ballot, n_seeds: int, hits: np.ndarray)
         for j in range(find_entries(entries, pending[:n_pending], tally, found)):
             entry = uint64(found[j])
             reference = entries[entry]
-            while entry < size and entries[entry] == reference and tally[reference]:
+            while entry < uint64(size) and entries[entry] == reference and tally[reference]:
                 hit, diagonal = hits[uint64(tally[reference] - 1)], positions[entry] - ballot.at[i]
                 hit.diagonal = diagonal if hit.score == 0 else hit.diagonal
                 hit.score += 1 if abs(diagonal - hit.diagonal) <= SAME_DIAGONAL else -1

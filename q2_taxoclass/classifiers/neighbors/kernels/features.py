@@ -9,8 +9,8 @@ from q2_taxoclass.classifiers.library import Owners, Tree
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CLADE, N_FEATURES, CladeScores, Features
 from q2_taxoclass.classifiers.neighbors.network import N_UNITS, Network
-from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel
-from q2_taxoclass.core.kernels.vectors import load, total
+from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel
+from q2_taxoclass.core.kernels.vectors import load, prefetch, store, total, vector_of
 from q2_taxoclass.core.sequences import offsets_of
 from q2_taxoclass.search.hits import MAX_BLOCK_EDITS, SLACK, Hits
 
@@ -96,6 +96,11 @@ def _score_clades(
         table, n_blocks = hits.table[hits.offsets[read] : hits.offsets[read + 1]], np.int64(hits.n_blocks[read])
         hidden = (left_out[read, 0], left_out[read, 1], left_out[read, 2]) if is_fitting else (-1, -1, -1)
         own, block_edits = scores.clades[offsets[read] :], hits.block_edits[hits.block_offsets[read] :]
+        for hit in hits.table[
+            hits.offsets[read + 1] : hits.offsets[min(read + 2, len(offsets) - 1)]
+        ]:  # the next read's
+            prefetch(owners.taxa, owners.starts[hit.reference])
+            prefetch(owners.copies, owners.starts[hit.reference])
         span, best = measure_hits(table, constants, distances)
         least = distances[best] if len(table) else FAR
         growth = 1 + constants.width_growth * least
@@ -116,8 +121,7 @@ def _score_clades(
         for place in range(1, n_clades):
             own[place].support = max(tallies[place].near / nearness(own[place].distance - least, widths[1]), ONE)
             features = described[offsets[read] + place if is_fitting else 0]
-            for i, value in enumerate(describe(own, tallies, place, tree, length, hits.gaps[read])):
-                features[i] = value
+            store(features, 0, vector_of(describe(own, tallies, place, tree, length, hits.gaps[read])))
             own[place].score = run_network(network, features, tallies[place].rank)
 
 
@@ -302,7 +306,7 @@ def log(value: float) -> float:
     return np.log(float32(value))
 
 
-@inner_kernel
+@inlined_kernel
 def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, length: float, gaps: int) -> Features:
     clade, tally = clades[place], tallies[place]
     parent, sums, root = clades[clade.parent], tallies[clade.parent], tallies[0]
