@@ -57,7 +57,8 @@ class Consensus(Classifier):
 
     def _prior(self, weights: np.ndarray | None) -> np.ndarray:
         """Return what each hit's vote is multiplied by. The votes already follow the sizes of the taxa."""
-        sizes = Library.from_arrays(self.model.arrays, self.model.taxonomy).sizes
+        assert isinstance(self.scorer, ConsensusScorer)
+        sizes = self.scorer.library.sizes
         return np.ones(len(sizes)) if weights is None else weights / sizes
 
     @property

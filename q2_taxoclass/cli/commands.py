@@ -1,5 +1,6 @@
 """The commands. Each reads its files, calls what the QIIME 2 action of the same name calls, and writes the result."""
 
+import atexit
 import gc
 import inspect
 import os
@@ -50,6 +51,7 @@ def main(quiet: bool) -> None:
     Any input may be a .qza.
     """
     gc.set_threshold(100_000)  # Loading numba and reading records make many objects and next to no cycles.
+    atexit.register(gc.freeze)  # Going through them again at exit would be a fifth of a short run.
 
 
 @main.group()

@@ -23,7 +23,9 @@ def check_array(
     """Return a one-dimensional array, having checked its type, its length and that low <= values < below."""
     array = arrays[name]
     require(array.dtype == dtype and array.ndim == 1 and length in (None, len(array)), name)
-    require(not len(array) or (array.min() >= low and array.max() < below), name)
+    # A large model takes a tenth of a second to read through, so limits that the type itself sets are not checked.
+    least, most = (np.iinfo(dtype).min, np.iinfo(dtype).max) if array.dtype.kind in "iu" else (-np.inf, np.inf)
+    require(not len(array) or ((least >= low or array.min() >= low) and (most < below or array.max() < below)), name)
     return array
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from q2_taxoclass.core.sequences import Sequences, offsets_of
 
+MAX_STRINGS = 2_000_000_000  # The table numbers them in 32 bits.
 READS_AT_ONCE = 1024
 
 
@@ -25,6 +26,8 @@ class Numbering:
         from q2_taxoclass.core.kernels.distinct import number_digests, write_digests
 
         start, end = self._size, self._size + len(strings)
+        if end > MAX_STRINGS:
+            raise ValueError(f"There are more than {MAX_STRINGS:,} reads, which is the limit. Split them into files.")
         if end > len(self._digests):
             capacity, known = 1 << end.bit_length(), self._digests[:start]
             self._digests, self._slots = np.empty((capacity, 2), np.uint64), np.zeros(2 * capacity, np.uint32)

@@ -15,18 +15,16 @@ BASES_PER_TASK = 1 << 20
 
 def count_kmers(sequences: Sequences, taxa: np.ndarray, n_taxa: int, k: int, n_jobs: int | str) -> Arrays:
     """Sum the features of each taxon's sequences, as the rows of a compressed sparse matrix."""
-    from q2_taxoclass.core.kernels.hashing import hashing_scratch
     from q2_taxoclass.core.kernels.profiles import sum_features
 
     members = np.argsort(taxa, kind="stable")
     first = offsets_of(np.bincount(taxa, minlength=n_taxa))
     task_of = np.cumsum(np.bincount(taxa, sequences.lengths, n_taxa)) // BASES_PER_TASK
     tasks = np.split(np.arange(len(task_of)), np.flatnonzero(np.diff(task_of)) + 1)
-    longest = sequences.lengths.max(initial=0)
 
     def count(task: np.ndarray) -> tuple[np.ndarray, ...]:
-        scratch = hashing_scratch(longest)
-        return sum_features(*sequences.arrays, k, members, first[task[0] : task[-1] + 2], scratch)
+        edges = first[task[0] : task[-1] + 2]
+        return sum_features(*sequences.arrays, k, members[edges[0] : edges[-1]], edges - edges[0])
 
     parts = []
     with progress("Counting k-mers", "taxa", len(task_of)) as advance:

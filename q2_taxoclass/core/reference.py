@@ -9,9 +9,13 @@ import numpy as np
 
 from q2_taxoclass.core.resolution import report_cut, taxa_sharing_sequences
 from q2_taxoclass.core.screen import Screen, fit_screen
-from q2_taxoclass.core.sequences import MIN_BASES, Sequences, has_ids, noting_ids
+from q2_taxoclass.core.sequences import MIN_BASES, Sequences, has_ids, offsets_of, record_batches
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, label_key
 from q2_taxoclass.core.weights import spelling_of
+
+# Fifteen times the largest reference that we have fitted. Fitting takes about three bytes of memory for each base.
+MAX_SEQUENCES, MAX_BASES = 30_000_000, 20_000_000_000
+SEQUENCES_AT_ONCE = 1024
 
 
 class Cut(NamedTuple):
@@ -106,10 +110,21 @@ class Reference:
 
 def _read(reads: Any) -> tuple[list[Hashable], Sequences]:
     ids: list[Hashable] = []
-    sequences = Sequences.pack(noting_ids(reads, ids))
+    bases, lengths = bytearray(), []
+    for batch_ids, batch in record_batches(reads, SEQUENCES_AT_ONCE):
+        ids += batch_ids
+        bases += batch.bases.data
+        lengths.append(batch.lengths)
+        for n, limit, unit in (len(ids), MAX_SEQUENCES, "sequences"), (len(bases), MAX_BASES, "bases"):
+            if n > limit:
+                raise ValueError(
+                    f"The reference has more than {limit:,} {unit}, which is the limit (it was passed near "
+                    f"{ids[-1]!r}). Check that this is not a file of reads. Otherwise dereplicate the reference, or "
+                    "cut it to your amplicon with extract-reads."
+                )
     if not ids:
         raise ValueError("The reference has no sequences. Check that the file is not empty.")
-    return ids, sequences
+    return ids, Sequences(np.frombuffer(bases, np.uint8), offsets_of(np.concatenate(lengths)))
 
 
 def _labels_of(ids: list[Hashable], reads: Any, taxonomy: Any) -> list[Any]:

@@ -110,9 +110,13 @@ class Screen:
     def _learn(self, sequences: Sequences, known_share: np.ndarray) -> None:
         from q2_taxoclass.core.kernels.screen import learn
 
-        added = np.empty(len(sequences.bases), np.uint32)
-        n_added = learn(*sequences.arrays, self.kmer_size, self._members, known_share, added)
-        self.kmers = np.concatenate([self.kmers, added[:n_added]])
+        n_known = len(self.kmers)
+        self.kmers.resize(n_known + len(sequences.bases), refcheck=False)  # In place, since a copy would be slow.
+        added = self.kmers[n_known:]
+        n_added = learn(
+            *sequences.arrays, self.kmer_size, self._members, known_share, added, np.empty(MAX_LENGTH, np.int64)
+        )
+        self.kmers.resize(n_known + n_added, refcheck=False)
 
 
 def choose_strand(is_reverse: np.ndarray, evidence: np.ndarray, orientation: str) -> tuple[np.ndarray, np.ndarray]:
@@ -148,7 +152,7 @@ def fit_screen(references: Sequences) -> tuple[Screen, np.ndarray]:
     # If only some references keep their primers, a primer dimer must not pass for one of them.
     flanks, is_flank = _flank_kmers(sampled, landmarks.overhangs(sampled, max_length), kmer_size)
     sampled.bases[is_flank] = 0
-    count_words(*sampled.arrays, WORD_SIZE, word_counts)
+    count_words(*sampled.arrays, WORD_SIZE, word_counts, np.empty(MAX_LENGTH, np.int64))
     kmers = np.setdiff1d(kmers, flanks, assume_unique=True)
     return Screen(kmer_size, np.sort(kmers), word_counts, usual_length, landmarks), is_reverse
 

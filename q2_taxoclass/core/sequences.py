@@ -113,7 +113,8 @@ class Sequences:
         """
         from q2_taxoclass.core.kernels.sequences import sort_keys
 
-        beginnings, digests = sort_keys(*self.arrays)
+        beginnings, digests = np.empty((2, len(self)), np.uint64)
+        sort_keys(*self.arrays, beginnings, digests)
         order = np.lexsort([digests, beginnings])
         return order, np.append(0, np.cumsum(np.diff(digests[order]) != 0))
 
@@ -124,13 +125,6 @@ class Sequences:
         counts = np.empty(len(self), np.int64)
         count_unambiguous(*self.arrays, counts)
         return counts >= MIN_BASES
-
-
-def noting_ids(sequences: Any, ids: list[Hashable]) -> Iterator[bytes]:
-    """Like `encoded`, and append each ID to a list."""
-    for name, codes in records(sequences):
-        ids.append(name)
-        yield codes
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:

@@ -63,11 +63,7 @@ def _report_abundances(output_dir: str, results: TaxoclassStepFormat) -> None:
 def _joined(results: Iterable[TaxoclassStepFormat]) -> "Abundance":
     from q2_taxoclass.abundance.estimate import Abundance
 
-    parts = []
-    for result in results:
-        with open(str(result)) as file:
-            parts.append(Abundance.read(file))
-    return Abundance.join(parts)
+    return Abundance.join([result.read_with(Abundance.read) for result in results])
 
 
 def _samples_of(sequences: SingleLanePerSampleSingleEndFastqDirFmt) -> dict[str, SequenceFile]:

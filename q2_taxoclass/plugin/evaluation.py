@@ -131,11 +131,7 @@ def _report_study(output_dir: str, results: TaxoclassStepFormat) -> None:
 def _study_of(results: Iterable[TaxoclassStepFormat]) -> "Study":
     from q2_taxoclass.evaluation.study import Study, collate
 
-    parts = []
-    for result in results:
-        with open(str(result)) as file:
-            parts.append(Study.read(file))
-    return collate(parts)
+    return collate([result.read_with(Study.read) for result in results])
 
 
 def _frame_of(candidates: qiime2.Metadata | None) -> Any:

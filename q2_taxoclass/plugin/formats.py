@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any, TypeVar
 
 import pandas as pd
 import qiime2
@@ -17,6 +17,8 @@ from q2_taxoclass.io.models import read_classifier
 from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, ClassifierDirectory, LinkedFormat
 from q2_taxoclass.stock_action import as_stock_pipeline
+
+Result = TypeVar("Result")
 
 
 class TaxoclassModelFormat(model.BinaryFileFormat):
@@ -42,6 +44,10 @@ class TaxoclassStepFormat(model.BinaryFileFormat):
     def _validate_(self, level: str) -> None:
         if not self.path.stat().st_size:
             raise ValidationError("The file is empty.")
+
+    def read_with(self, read: Callable[[IO[str]], Result]) -> Result:
+        with open(str(self)) as file:
+            return read(file)
 
 
 TaxoclassScores, TaxoclassStep = SemanticType("TaxoclassScores"), SemanticType("TaxoclassStep")

@@ -4,7 +4,7 @@ import numpy as np
 
 from q2_taxoclass.classifiers.chimeras import ChimeraRule
 from q2_taxoclass.classifiers.library import Owners
-from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel
+from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel, signed
 from q2_taxoclass.search.hits import SLACK, Hits
 
 TIED = 1  # edits within which another reference may as well be the parent
@@ -47,7 +47,7 @@ def _find_chimeras(
             if hit.read_end - hit.read_start >= whole:
                 total = 0
                 for block in range(n_blocks):
-                    own = np.int64(edits[i * n_blocks + block])
+                    own = signed(edits[i * n_blocks + block])
                     total, within[block] = total + own, min(within[block], own)
                     left[block], right[block] = min(left[block], total), min(right[block], hit.distance - total)
         join = unexplained = 0

@@ -7,7 +7,7 @@ from numpy import float32, int32, uint64
 
 from q2_taxoclass.classifiers.kernels.levels import EMPTY_ROW, GAINS_PER_STEP, LEVEL_BITS, Levels
 from q2_taxoclass.classifiers.kernels.rows import LOOK_AHEAD, MAX_COUNT, N_COLUMNS, ROWS_PER_STEP, count_columns
-from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel
+from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel, signed
 from q2_taxoclass.core.kernels.profiles import Likelihood, log_scores
 from q2_taxoclass.core.kernels.vectors import Lanes, as_bits, convert, first_bit, greatest, load, prefetch, store, zeros
 from q2_taxoclass.core.posterior import NEGLIGIBLE
@@ -128,7 +128,7 @@ def sum_levels(
 def find_leaders(bounds: Bounds, levels: Levels, columns: np.ndarray, sums: np.ndarray) -> None:
     """Write the column that has each read's highest bound, and the sum of its usual gains."""
     for read in range(len(columns)):
-        tops, block = bounds.tops[read], np.int64(0)
+        tops, block = bounds.tops[read], signed(0)
         for other in range(len(tops)):
             block = other if tops[other] > tops[block] else block
         for start in range(0, N_COLUMNS, WIDTH):
@@ -161,7 +161,7 @@ def shortlist(
         for i in range(n_near):
             prefetch(remainders.gains, remainders.starts[np.uint32(near[i + AHEAD])])
             prefetch(remainders.buckets, remainders.starts[np.uint32(near[i + AHEAD])])
-            column, entry = np.int64(np.uint32(near[i])), uint64(offsets[read] + i)
+            column, entry = signed(np.uint32(near[i])), uint64(offsets[read] + i)
             gains = remaining_gains(remainders, column, counts) if column < levels.n_simple else 0
             columns[entry], sums[entry] = column, gains + usual_gains(bounds, levels, read, column)
         offsets[read + 1] = offsets[read] + n_near
@@ -196,13 +196,13 @@ def list_near(bounds: Bounds, levels: Levels, read: int, best: float, room: Room
     for i in range(n_near):
         near[n_kept] = near[i]
         n_kept += uint64(bins[i] < n_bins)
-    return np.int64(n_kept)
+    return signed(n_kept)
 
 
 @inlined_kernel
 def usual_gains(bounds: Bounds, levels: Levels, read: int, column: int) -> int:
     block, at = uint64(column) // uint64(N_COLUMNS), uint64(column) % uint64(N_COLUMNS)
-    return np.int64(bounds.sums[block, uint64(read), at]) * levels.usual_gains[uint64(column)]
+    return signed(bounds.sums[block, uint64(read), at]) * levels.usual_gains[uint64(column)]
 
 
 @inlined_kernel

@@ -1,7 +1,7 @@
 """Counting the set bits in each column of chosen rows of a table, which is where naive Bayes spends its time.
 
-The counts are kept as eight vectors, of which vector d holds binary digit d of every column's count. Rows are added by a
-tree of carry-save adders, as in the Harley-Seal population count.
+The counts are kept as eight vectors, of which vector d holds binary digit d of every column's count. Rows are added by
+a tree of carry-save adders, as in the Harley-Seal population count.
 """
 
 import numpy as np

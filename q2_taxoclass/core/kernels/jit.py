@@ -8,11 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 logger = logging.getLogger(__name__)
+
+# The kernels' `int`. numba's own keeps the width and the sign of its argument, and compiles a callee for each kind.
+signed: Any = np.int64
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
-from q2_taxoclass.core.kernels.hashing import write_features
-from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, kernel
-from q2_taxoclass.core.kernels.sequences import grown
+from q2_taxoclass.core.kernels.hashing import hashing_scratch, write_features
+from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel
 from q2_taxoclass.core.kernels.vectors import Lanes, aligned_zeros, convert, load, prefetch, store, zeros
-from q2_taxoclass.core.sequences import N_BUCKETS
+from q2_taxoclass.core.sequences import N_BUCKETS, offsets_of
 
 MAX_GAIN = (1 << 24) - 1  # Gains are integers, so that no order of summation can change a result.
 GAINS_PER_WORD = 128  # The sum of so many fits an int32.
@@ -27,35 +26,43 @@ class Likelihood(NamedTuple):
     unit: float
 
 
-@kernel
 def sum_features(
-    bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, first: np.ndarray, scratch: tuple
+    bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, first: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sum the features of sequences members[first[t]:first[t + 1]] for each t. Return (row sizes, buckets, sums).
+    """Sum the features of sequences members[first[t]:first[t + 1]] for each t. Return (row sizes, buckets, sums)."""
+    n_windows = offsets[members + 1] - offsets[members] + 4  # at most, as in `hashed_kmers`
+    features = np.empty(n_windows.max(initial=0), np.uint16), np.zeros(2, np.int64), np.zeros(1)
+    room = np.diff(offsets_of(n_windows)[first]).clip(max=N_BUCKETS).sum()
+    sizes, buckets, sums = np.zeros(len(first) - 1, np.int64), np.empty(room, np.uint16), np.empty(room, np.float32)
+    scratch = *features, *hashing_scratch(len(features[0]))
+    _sum_features(bases, offsets, k, members, first, scratch, np.zeros(N_BUCKETS), sizes, buckets, sums)
+    return sizes, buckets[: sizes.sum()], sums[: sizes.sum()]
 
-    `scratch` is from `hashing_scratch`.
-    """
-    windows, starts, norms = np.empty(len(scratch[0]), np.uint16), np.zeros(2, np.int64), np.zeros(1)
-    sizes = np.zeros(len(first) - 1, np.int64)
-    buckets = np.empty(N_BUCKETS, np.uint16)
-    sums = np.empty(N_BUCKETS, np.float32)
-    row = np.zeros(N_BUCKETS)
-    end = 0
+
+@filling_kernel
+def _sum_features(
+    bases: np.ndarray,
+    offsets: np.ndarray,
+    k: int,
+    members: np.ndarray,
+    first: np.ndarray,
+    scratch: tuple,
+    row: np.ndarray,
+    sizes: np.ndarray,
+    buckets: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    (windows, starts, norms), end = scratch[:3], 0
     for taxon in range(len(sizes)):
         for i in members[first[taxon] : first[taxon + 1]]:
-            write_features(bases, offsets[i : i + 2], k, windows, starts, norms, *scratch)
+            write_features(bases, offsets[i : i + 2], k, *scratch)
             feature = 1 / norms[0]
             for bucket in windows[: starts[1]]:
                 row[bucket] += feature
-        buckets, sums = grown(buckets, end + N_BUCKETS), grown(sums, end + N_BUCKETS)
-        start = end
         for bucket in range(N_BUCKETS):
             if row[bucket]:
-                buckets[end], sums[end] = bucket, row[bucket]
-                row[bucket] = 0
-                end += 1
-        sizes[taxon] = end - start
-    return sizes, buckets[:end], sums[:end]
+                buckets[end], sums[end], row[bucket] = bucket, row[bucket], 0
+                sizes[taxon], end = sizes[taxon] + 1, end + 1
 
 
 @filling_kernel
@@ -85,7 +92,7 @@ def log_scores(
 ) -> np.ndarray:
     """Return log_prior[t] + sum_j x_j log theta[t, j] for each read's taxa, which are in rising order.
 
-    The result takes the place of `sums`. Any gains in that are added, and it holds all those of the first `n_summed` taxa.
+    The result takes the place of `sums`, which holds any further gains, and all those of the first `n_summed` taxa.
     """
     windows, starts, norms = features
     room = aligned_zeros((N_BUCKETS, TILE), np.int32), np.empty(TILE, np.int64), *np.empty((2, len(norms)), np.int64)

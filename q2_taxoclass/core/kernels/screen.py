@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel, kernel
-from q2_taxoclass.core.kernels.sequences import copy_sequence, longest, write_kmers
+from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel
+from q2_taxoclass.core.kernels.sequences import copy_sequence, write_kmers
 from q2_taxoclass.core.kernels.vectors import prefetch
 from q2_taxoclass.core.screen import ScreenConstants
 
@@ -138,15 +138,20 @@ def is_complex(kmer: int, k: int) -> bool:
     return present & (present - 1) != 0
 
 
-@kernel
+@filling_kernel
 def learn(
-    bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, known_share: np.ndarray, added: np.ndarray
+    bases: np.ndarray,
+    offsets: np.ndarray,
+    k: int,
+    members: np.ndarray,
+    known_share: np.ndarray,
+    added: np.ndarray,
+    kmers: np.ndarray,
 ) -> int:
     """Add the k-mers of each window of sequence i that has under known_share[i] of them in `members`.
 
-    The new k-mers are listed in `added`. Return their number.
+    The new k-mers are listed in `added`. Return their number. `kmers` has room for those of a sequence.
     """
-    kmers = np.empty(longest(offsets), np.int64)
     n_added = 0
     for i in range(len(offsets) - 1):
         n_kmers = write_kmers(bases[offsets[i] : offsets[i + 1]], k, kmers)
@@ -167,9 +172,8 @@ def learn(
     return n_added
 
 
-@kernel
-def count_words(bases: np.ndarray, offsets: np.ndarray, size: int, counts: np.ndarray) -> None:
-    words = np.empty(longest(offsets), np.int64)
+@filling_kernel
+def count_words(bases: np.ndarray, offsets: np.ndarray, size: int, counts: np.ndarray, words: np.ndarray) -> None:
     for i in range(len(offsets) - 1):
         for word in words[: write_kmers(bases[offsets[i] : offsets[i + 1]], size, words)]:
             if word >= 0:

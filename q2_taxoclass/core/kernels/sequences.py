@@ -62,10 +62,9 @@ def write_kmers(sequence: np.ndarray, k: int, kmers: np.ndarray) -> int:
     return max(len(sequence) - k + 1, 0)
 
 
-@kernel
-def sort_keys(bases: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return two uint64 for each sequence: its first 32 bases, and a hash of all of them."""
-    beginnings, digests = np.zeros(len(offsets) - 1, np.uint64), np.zeros(len(offsets) - 1, np.uint64)
+@filling_kernel
+def sort_keys(bases: np.ndarray, offsets: np.ndarray, beginnings: np.ndarray, digests: np.ndarray) -> None:
+    """Write two uint64 for each sequence: its first 32 bases, and a hash of all of them."""
     for i in range(len(digests)):
         sequence = bases[offsets[i] : offsets[i + 1]]
         beginning, digest = np.uint64(0), np.uint64(len(sequence))
@@ -77,7 +76,6 @@ def sort_keys(bases: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.nd
             for multiplier in (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)):  # as in SplitMix64
                 digest = (digest ^ digest >> np.uint64(30)) * multiplier
         beginnings[i], digests[i] = beginning, digest
-    return beginnings, digests
 
 
 @inner_kernel

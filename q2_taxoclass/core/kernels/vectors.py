@@ -1,8 +1,8 @@
 """Short vectors for kernels. They stay in the processor's registers, and one instruction works on all their lanes.
 
-A kernel loads a vector from an array, computes with Python's operators and with `min` and `max`, and stores it. A number
-beside a vector stands for a vector of that number. Lanes keep their type, so whole numbers wrap around. LLVM picks the
-instructions for whatever processor it finds, and the results are the same on all of them.
+A kernel loads a vector from an array, computes with Python's operators and with `min` and `max`, and stores it. A
+number beside a vector stands for a vector of that number. Lanes keep their type, so whole numbers wrap around. LLVM
+picks the instructions for whatever processor it finds, and the results are the same on all of them.
 
 Arrays must be contiguous, and positions count their items as if they were flat. Nothing checks bounds.
 """

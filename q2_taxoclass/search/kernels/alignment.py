@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy import int32, uint32, uint64
 
-from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel
+from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel, signed
 from q2_taxoclass.core.kernels.sequences import TWO_BIT
 from q2_taxoclass.core.kernels.vectors import (
     Lanes,
@@ -73,7 +73,7 @@ STATE = np.dtype(
 def align(reads: Sequences, chosen: np.ndarray, planes: np.ndarray, offsets: np.ndarray, hits: Hits) -> None:
     """Align the stretches of the chosen reads to their hits, whose reference and diagonal are given.
 
-    That fills in the rest of `hits`. Counting gaps takes longer than aligning, so only a read's first hit has that done.
+    That fills in the rest of `hits`. Counting gaps is slow, so it is done only for a read's first hit.
     """
     blocks = np.empty((reads.lengths.max(initial=0), 2), np.int64)
     _align(*reads.arrays, chosen, planes, offsets, hits, blocks, aligned_zeros((1,), STATE))
@@ -115,7 +115,7 @@ def _align(
                 place_bands(read[position:end], position, begins, is_pair, planes, n_lanes, state)
                 advance(read[position:end], state)
                 if first == 0 and 0 < state.block_edits[0] < UNRELATED:
-                    hits.gaps[i] += count_gaps(state.steps, end - position, np.int64(state.row[0]), begins)
+                    hits.gaps[i] += count_gaps(state.steps, end - position, signed(state.row[0]), begins)
                 follow_best_diagonals(position, end, begins, n_lanes, state)
                 for j in range(n_lanes):
                     block_edits[uint64((first + j) * n_blocks + block)] = state.block_edits[j]
@@ -146,13 +146,13 @@ def place_bands(
     """Get ready for the block at `position`: look for it where it may lie outside a band, and fetch the windows."""
     words = as_window(bases)
     for i in range(n_lanes):
-        start, length, diagonal = state.start[i], np.int64(state.length[i]), np.int64(state.diagonal[i])
+        start, length, diagonal = state.start[i], signed(state.length[i]), signed(state.diagonal[i])
         if begins:  # The seeds may have come from the other half of a pair, or from beyond a long gap.
             state.reach[i] = MAX_LENGTH if is_pair else REACH
             if is_pair and not -MIDDLE <= position + diagonal < length - BLOCK:
                 state.diagonal[i] = diagonal = -position  # A half that is not found must not pass for an overhang.
             state.least[i] = state.doubted[i] = state.rises[i] = state.falls[i] = 0
-        reach = np.int64(state.reach[i])
+        reach = signed(state.reach[i])
         if reach:
             found = find_block(bases, words, planes, start, length, position + diagonal, reach)
             if found != NOWHERE:
@@ -257,7 +257,7 @@ def move_band(state: Any, i: int) -> None:
 @inlined_kernel
 def write_hit(hit: Any, state: Any, i: int, start: int, end: int) -> None:
     """Fill in a hit from lane i, once read[start:end] has been aligned."""
-    first, last, length = np.int64(state.first_diagonal[i]), np.int64(state.last_diagonal[i]), np.int64(state.length[i])
+    first, last, length = signed(state.first_diagonal[i]), signed(state.last_diagonal[i]), signed(state.length[i])
     start = min(max(start, -first), end)
     end = max(min(end, length - last), start)
     hit.diagonal, hit.last_diagonal, hit.read_start, hit.read_end = first, last, start, end
@@ -288,7 +288,7 @@ def find_block(
     bases: np.ndarray, words: Window, planes: np.ndarray, start: int, length: int, expected: int, reach: int
 ) -> int:
     """Return the position in the reference, within reach of the expected one, that matches a block, or NOWHERE."""
-    if count_matches(words, window(planes, start, length, expected, uint64(0)), np.int64(0)) >= MIN_MATCHES:
+    if count_matches(words, window(planes, start, length, expected, uint64(0)), signed(0)) >= MIN_MATCHES:
         return expected
     if reach < MAX_LENGTH and not 0 <= expected <= length - BLOCK:
         return NOWHERE

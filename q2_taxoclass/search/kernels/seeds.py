@@ -7,6 +7,7 @@ from numpy import uint64
 
 from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel
 from q2_taxoclass.core.kernels.sequences import write_kmers
+from q2_taxoclass.core.kernels.vectors import prefetch
 
 
 class Seeds(NamedTuple):
@@ -46,7 +47,11 @@ def index_seeds(
     starts = seeds.starts[1 + counting :]
     for reference, member in enumerate(members):
         sequence = bases[offsets[member] : offsets[member + 1]]
-        for i in range(list_seeds(sequence, seeds.k, seeds.step, len(seeds.starts) - 2, buckets, at)):
+        n_seeds = list_seeds(sequence, seeds.k, seeds.step, len(seeds.starts) - 2, buckets, at)
+        for i in range(0 if counting else n_seeds):  # A loop of its own lets the cache misses overlap.
+            prefetch(seeds.references, starts[uint64(buckets[i])])
+            prefetch(seeds.positions, starts[uint64(buckets[i])])
+        for i in range(n_seeds):
             slot = starts[uint64(buckets[i])]
             starts[uint64(buckets[i])] += 1
             if not counting:

@@ -68,7 +68,7 @@ def quantile(counts: np.ndarray, total: float) -> int:
 
 @filling_kernel
 def find_poor_ends(bases: np.ndarray, offsets: np.ndarray, hits: Hits, blocks: np.ndarray, ends: np.ndarray) -> None:
-    """Where a read's best hit matches one end far worse than the rest, write that end's first and last base to `ends`."""
+    """Where a read's best hit matches one end far worse than the rest, write the bounds of that end to `ends`."""
     for read in range(len(ends)):
         table, best = hits.table[hits.offsets[read] : hits.offsets[read + 1]], 0
         for i, hit in enumerate(table):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint16, uint32, uint64
 
-from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel
+from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel, signed
 from q2_taxoclass.core.kernels.vectors import as_bits, count_bits, first_bit, greatest, load, prefetch, store, zeros
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.search.hits import HIT, MAX_HITS
@@ -53,8 +53,11 @@ def propose(reads: Sequences, seeds: Seeds, n_references: int, request: Request)
     """Return the offsets and the table of `Hits`, with only the reference, the votes and the diagonal of each."""
     n_columns = (n_references // N_ROWS + 1) | 1  # With an odd number, a column is spread over the cache's sets.
     size = N_ROWS * n_columns + WIDTH
+    firsts, sizes, at = np.zeros((3, reads.lengths.max(initial=0) + AHEAD), np.int64)
     ballot = Ballot(
-        *np.zeros((3, reads.lengths.max(initial=0) + AHEAD), np.int64),
+        firsts=firsts,
+        sizes=sizes,
+        at=at,
         tally=np.zeros(size, uint16),
         maxima=np.zeros(n_columns + WIDTH, uint16),
         candidates=np.empty(size, uint32),
@@ -108,7 +111,7 @@ def choose_seeds(read: np.ndarray, seeds: Seeds, budget: int, ballot: Ballot) ->
     for i in range(n_seeds):
         firsts[n_used], at[n_used], sizes[n_used] = firsts[i], at[i], sizes[i]
         n_used += uint64((sizes[i] > 0) & (sizes[i] <= largest))
-    return np.int64(n_used)
+    return signed(n_used)
 
 
 @inlined_kernel
@@ -174,7 +177,7 @@ def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -
         tops = max(tops, highest)
     store(maxima, n_columns, zeros(WIDTH, uint16))
 
-    top, n_candidates = np.int64(greatest(tops)), uint64(0)
+    top, n_candidates = signed(greatest(tops)), uint64(0)
     least = cutoff_for(maxima, n_columns, top, n_wanted)
     for start in range(0, n_columns, WIDTH):
         columns = as_bits(load(maxima, start, WIDTH) >= least)
@@ -184,7 +187,7 @@ def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -
                 candidates[n_candidates], votes[n_candidates] = reference, tally[reference]
                 n_candidates += uint64(tally[reference] >= least)
             columns &= columns - uint64(1)
-    n_left, n_hits = np.int64(n_candidates), 0
+    n_left, n_hits = signed(n_candidates), 0
     store(votes, n_left, zeros(WIDTH, uint16))
 
     least = cutoff_for(votes, n_left, top, n_wanted)
@@ -211,8 +214,8 @@ def find_diagonals(seeds: Seeds, ballot: Ballot, n_seeds: int, hits: np.ndarray)
     for i in range(n_seeds):
         first, size, n_settled = ballot.firsts[i], ballot.sizes[i], 0
         entries, positions = references[first : first + size], seeds.positions[first : first + size]
-        for entry in range(0, min(ballot.sizes[i + AHEAD], CHUNK) * (n_pending > FEW), 2 * LINE):
-            prefetch(seeds.positions, ballot.firsts[i + AHEAD] + entry)
+        for line in range(0, min(ballot.sizes[i + AHEAD], CHUNK) * (n_pending > FEW), 2 * LINE):
+            prefetch(seeds.positions, ballot.firsts[i + AHEAD] + line)
         for j in range(find_entries(entries, pending[:n_pending], tally, found)):
             entry = uint64(found[j])
             reference = entries[entry]
@@ -227,7 +230,7 @@ def find_diagonals(seeds: Seeds, ballot: Ballot, n_seeds: int, hits: np.ndarray)
             for j in range(n_pending):
                 pending[n_kept] = reference = pending[j]
                 n_kept += uint64(tally[reference] > 0)
-            n_pending = np.int64(n_kept)
+            n_pending = signed(n_kept)
         if not n_pending:
             break
     for hit in hits:
@@ -247,7 +250,7 @@ def find_entries(entries: np.ndarray, wanted: np.ndarray, tally: np.ndarray, fou
             found[n_found] = entry
             n_found += uint64((tally[entries[entry]] > 0) & (entries[entry] != previous))
             previous = entries[entry]
-        return np.int64(n_found)
+        return signed(n_found)
     for j in range(len(wanted)):
         found[j] = 0
     while size > 1:
@@ -258,4 +261,4 @@ def find_entries(entries: np.ndarray, wanted: np.ndarray, tally: np.ndarray, fou
     for j in range(len(wanted)):
         found[n_found] = entry = found[j]
         n_found += uint64(entries[uint64(entry)] == wanted[j])
-    return np.int64(n_found)
+    return signed(n_found)

@@ -9,7 +9,7 @@ from q2_taxoclass.classifiers.library import Owners, Tree
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CLADE, N_FEATURES, CladeScores, Features
 from q2_taxoclass.classifiers.neighbors.network import N_UNITS, Network
-from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel
+from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel, signed
 from q2_taxoclass.core.kernels.vectors import load, prefetch, store, total, vector_of
 from q2_taxoclass.core.sequences import offsets_of
 from q2_taxoclass.search.hits import MAX_BLOCK_EDITS, SLACK, Hits
@@ -93,7 +93,7 @@ def _score_clades(
 ) -> None:
     offsets, (place_of, tallies, mosaics, distances), is_fitting = scores.offsets, room, len(left_out) > 0
     for read in range(len(offsets) - 1):
-        table, n_blocks = hits.table[hits.offsets[read] : hits.offsets[read + 1]], np.int64(hits.n_blocks[read])
+        table, n_blocks = hits.table[hits.offsets[read] : hits.offsets[read + 1]], signed(hits.n_blocks[read])
         hidden = (left_out[read, 0], left_out[read, 1], left_out[read, 2]) if is_fitting else (-1, -1, -1)
         own, block_edits = scores.clades[offsets[read] :], hits.block_edits[hits.block_offsets[read] :]
         for hit in hits.table[
@@ -160,7 +160,7 @@ def gather(
 ) -> int:
     """List the clades that have hits, tally each hit in its taxa, and return the number of clades."""
     place_of, tallies, mosaics, distances = room
-    root, n_clades = np.int64(-1), np.int64(1)  # numba would compile a function again for each constant argument.
+    root, n_clades = signed(-1), signed(1)  # numba would compile a function again for each constant argument.
     clear(clades[0], tallies[0], mosaics[:n_blocks], root, root)
     for i, hit in enumerate(table):
         distance, is_whole = distances[i], hit.read_end - hit.read_start >= span - SLACK
@@ -172,7 +172,7 @@ def gather(
         for owner in range(owners.starts[hit.reference], owners.starts[hit.reference + 1]):
             taxon = owners.taxa[owner]
             copies = owners.copies[owner] - (hit.reference == hidden[0] and taxon == hidden[1])
-            leaf = np.int64(tree.leaves[taxon])
+            leaf = signed(tree.leaves[taxon])
             if not copies or (hidden[2] >= 0 and is_within(tree, leaf, hidden[2])):
                 continue
             if not place_of[leaf]:
