@@ -24,7 +24,7 @@ def lower_limits(monkeypatch):
     def lower():
         monkeypatch.setattr(scoring, "READS_PER_BATCH", 1)
         monkeypatch.setattr(classification, "MAX_REMEMBERED", 12)
-        monkeypatch.setattr(classification, "ROWS_PER_PART", 10)
+        monkeypatch.setattr(classification, "ROWS_HELD_BACK", 10)
 
     return lower
 

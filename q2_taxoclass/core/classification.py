@@ -19,7 +19,7 @@ from q2_taxoclass.core.threads import thread_map
 # After so many distinct reads, their results are forgotten. They take 25 MB, or about 250 MB with the details.
 MAX_REMEMBERED = 1 << 19
 # Rows are held back until there are so many, so that a failure on an ordinary file of ASVs prints none of the table.
-ROWS_PER_PART = 1 << 16
+ROWS_HELD_BACK = 1 << 16
 
 
 class _Task(NamedTuple):
@@ -35,13 +35,13 @@ def classify_reads(reads: Any, scoring: Scoring, settings: ClassifySettings, is_
     Whoever classifies only some of a file's reads, without `is_whole`, decides on all of them whether to refuse.
     """
     checked_values(settings)
-    tally, n_given = Tally(), 0
+    tally = Tally()
     held: list[Table] = []
     with progress("Classifying", "reads") as advance:
         for table in _tables(reads, scoring, settings):
-            if tally.n_reads - n_given >= ROWS_PER_PART:
+            if tally.n_reads >= ROWS_HELD_BACK:
                 yield Table.join(held)
-                held, n_given = [], tally.n_reads
+                held = []
             held.append(table)
             tally.add(table.columns)
             advance(len(table.ids))

@@ -40,9 +40,11 @@ class Levels(NamedTuple):
 def build_levels(likelihood: Likelihood) -> tuple[Levels, Likelihood]:
     """Return the levels, and each column's gains that remain once a uniform taxon's usual gain is taken off."""
     n_taxa = len(likelihood.floors)
-    usual, sizes, has_one_bit = np.zeros(n_taxa, np.int32), np.zeros(n_taxa, int), np.ones(n_taxa, bool)
-    steps, excess, peaks = np.zeros((3, n_taxa))
-    describe_taxa(likelihood, MAX_ROUNDING / likelihood.unit, usual, has_one_bit, steps, excess, peaks, sizes)
+    usual, sizes = np.zeros(n_taxa, np.int32), np.zeros(n_taxa, int)
+    steps, excess, peaks, roundings = np.zeros((4, n_taxa))
+    describe_taxa(likelihood, usual, steps, excess, peaks, roundings, sizes)
+    has_one_bit = _one_bit_suffices(roundings * likelihood.unit)
+    steps[~has_one_bit] /= 2**LEVEL_BITS - 1
     is_simple = has_one_bit & (sizes <= FEW_GAINS)
     kinds = np.append(np.flatnonzero(is_simple), np.flatnonzero(has_one_bit & ~is_simple)), np.flatnonzero(~has_one_bit)
     padded = [np.append(kind, np.full(-len(kind) % N_COLUMNS, -1)) for kind in kinds]
@@ -59,18 +61,29 @@ def build_levels(likelihood: Likelihood) -> tuple[Levels, Likelihood]:
     return levels, remainders
 
 
+def _one_bit_suffices(roundings: np.ndarray) -> np.ndarray:
+    """Mark all taxa but those to which one bit would add most. These fill whole blocks, which cost the same however full."""
+    n_coarse = np.count_nonzero(roundings > MAX_ROUNDING)
+    n_blocks = max(n_coarse // N_COLUMNS, n_coarse > 0)
+    suffices = np.ones(len(roundings), bool)
+    suffices[np.argsort(-roundings, kind="stable")[: n_blocks * N_COLUMNS]] = False
+    return suffices | (roundings == 0)
+
+
 @filling_kernel
 def describe_taxa(
     likelihood: Likelihood,
-    max_rounding: float,
     usual_gains: np.ndarray,
-    has_one_bit: np.ndarray,
     steps: np.ndarray,
     excess: np.ndarray,
     peaks: np.ndarray,
+    roundings: np.ndarray,
     sizes: np.ndarray,
 ) -> None:
-    """Fill in what `build_levels` needs of each taxon. `sizes` is the number of its gains that remain."""
+    """Fill in what `build_levels` needs of each taxon, if it has one bit.
+
+    `roundings` is what that adds to all its gains, and `sizes` is the number of them that remain.
+    """
     for taxon in range(len(steps)):
         gains = likelihood.gains[likelihood.starts[taxon] : likelihood.starts[taxon + 1]]
         usual = lead = 0
@@ -88,8 +101,7 @@ def describe_taxa(
             excess[taxon], peaks[taxon] = above, top - usual
             usual_gains[taxon], steps[taxon], sizes[taxon] = usual, usual, len(gains) - n_usual
         else:
-            has_one_bit[taxon] = top * len(gains) - total <= max_rounding
-            steps[taxon], sizes[taxon] = (top + 1) / (1 if has_one_bit[taxon] else 2**LEVEL_BITS - 1), len(gains)
+            steps[taxon], roundings[taxon], sizes[taxon] = top + 1, top * len(gains) - total, len(gains)
 
 
 @filling_kernel

@@ -6,7 +6,14 @@ import numpy as np
 from numpy import float32, int32, uint64
 
 from q2_taxoclass.classifiers.kernels.levels import EMPTY_ROW, GAINS_PER_STEP, LEVEL_BITS, Levels
-from q2_taxoclass.classifiers.kernels.rows import LOOK_AHEAD, MAX_COUNT, N_COLUMNS, ROWS_PER_STEP, count_columns
+from q2_taxoclass.classifiers.kernels.rows import (
+    LOOK_AHEAD,
+    MAX_COUNT,
+    N_COLUMNS,
+    ROW_BYTES,
+    ROWS_PER_STEP,
+    count_columns,
+)
 from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel, signed
 from q2_taxoclass.core.kernels.profiles import Likelihood, log_scores
 from q2_taxoclass.core.kernels.vectors import Lanes, as_bits, convert, first_bit, greatest, load, prefetch, store, zeros
@@ -15,7 +22,7 @@ from q2_taxoclass.core.sequences import N_BUCKETS, offsets_of
 
 LOWEST = -1e7  # nats: below any score
 ROUNDING = 0.01  # nats. Bounds are float32 and at most a few thousand, so their error is under a tenth of this.
-WIDTH = 32  # columns whose bounds are computed at once
+STRIPE = 32  # columns whose bounds are computed at once
 BINS_PER_NAT, N_BINS = 4, 128  # They span log(2 * MAX_TAXA / NEGLIGIBLE), which is 26 nats.
 BIN_SHARES = np.exp(-np.arange(N_BINS) / BINS_PER_NAT)  # the most probability that a taxon in each bin can have
 AHEAD = 8  # columns whose gains are fetched into the cache before their turn
@@ -26,8 +33,8 @@ class Bounds(NamedTuple):
 
     factors: np.ndarray  # float32[read, 3]: 1, its number of windows, and how many may be repeats, each over its norm
     priors: np.ndarray  # float32: of the columns, as logarithms
-    sums: np.ndarray  # [block, read, column of the block]: of the levels of the read's windows
-    tops: np.ndarray  # float32[read, block]: the greatest bound
+    sums: np.ndarray  # of the levels of each read's windows, for each column
+    tops: np.ndarray  # float32[read, stripe]: the greatest bound
 
 
 class Room(NamedTuple):
@@ -37,7 +44,8 @@ class Room(NamedTuple):
     histogram: np.ndarray  # of the bins; all 0 between reads
     near: np.ndarray  # int32: columns
     bins: np.ndarray  # uint8: how far their bounds lie below the best score
-    lanes: np.ndarray  # uint8[WIDTH]
+    stripes: np.ndarray  # int64: those that have any
+    lanes: np.ndarray  # int32[STRIPE]
 
 
 def candidates(
@@ -51,20 +59,20 @@ def candidates(
     # Each read's windows are padded to whole steps, with room for an empty row after every MAX_COUNT.
     n_windows, n_reads, n_columns = np.diff(starts), len(norms), len(log_prior)
     row_starts = offsets_of(-(-(n_windows + n_windows // MAX_COUNT) // ROWS_PER_STEP) * ROWS_PER_STEP)
-    rows = np.full(row_starts[-1] + LOOK_AHEAD, EMPTY_ROW, np.uint16)
+    rows = np.full(row_starts[-1] + LOOK_AHEAD, EMPTY_ROW * ROW_BYTES, np.uint32)
     n_repeats = (norms**2 - n_windows) / 2  # A bucket with c windows has c - 1 repeats, and adds c (c - 1) / 2 to this.
     sum_type = np.uint16 if n_windows.max(initial=0) << LEVEL_BITS < 1 << 16 else np.uint32
     bounds = Bounds(
         factors=(np.column_stack([np.ones(n_reads), n_windows, n_repeats]) / norms[:, None]).astype(float32),
         priors=np.where(levels.taxa < 0, LOWEST, log_prior + ROUNDING).clip(LOWEST).astype(float32),
-        sums=np.empty((n_columns // N_COLUMNS, n_reads, N_COLUMNS), sum_type),
-        tops=np.empty((n_reads, n_columns // N_COLUMNS), float32),
+        sums=np.empty(n_reads * n_columns, sum_type),
+        tops=np.empty((n_reads, n_columns // STRIPE), float32),
     )
     sum_levels(windows, starts, levels, rows, row_starts, bounds)
 
     # The exact score of any taxon is a lower bound on the best. That of the highest bound is a close one.
     leaders = np.zeros(n_reads, int32), np.zeros(n_reads)
-    find_leaders(bounds, levels, *leaders)
+    find_leaders(bounds, levels, bounds.tops.argmax(axis=1), *leaders)
     best = log_scores(features, remainders, np.arange(n_reads + 1), *leaders, log_prior)
 
     room = Room(
@@ -72,7 +80,8 @@ def candidates(
         histogram=np.zeros(N_BINS, np.int64),
         near=np.zeros(n_columns + AHEAD, int32),
         bins=np.empty(n_columns, np.uint8),
-        lanes=np.empty(WIDTH, np.uint8),
+        stripes=np.empty(n_columns // STRIPE, np.int64),
+        lanes=np.empty(STRIPE, int32),
     )
     # There is room for every column, but only the pages that are written take memory.
     columns, sums = (np.empty(n_reads * n_columns, dtype) for dtype in (int32, float))
@@ -82,16 +91,21 @@ def candidates(
 
 
 @inlined_kernel
-def bounds_of(bounds: Bounds, levels: Levels, read: int, block: int, start: int) -> Lanes:
-    """Return upper bounds on a read's log posterior, for WIDTH columns of a block from its `start`-th on.
+def bounds_of(bounds: Bounds, levels: Levels, read: int, column: int) -> Lanes:
+    """Return upper bounds on a read's log posterior, for the stripe that starts at a column.
 
     At most, the read has every k-mer with an excess once, and all its repeated windows are of the one with the peak.
     """
-    column, factors = block * N_COLUMNS + start, bounds.factors[read]
-    sums = convert(load(bounds.sums, (block * bounds.sums.shape[1] + read) * N_COLUMNS + start, WIDTH), float32)
-    gains = sums * load(levels.steps, column, WIDTH) + load(levels.excess, column, WIDTH)
-    others = load(levels.floors, column, WIDTH) * factors[1] + load(levels.peaks, column, WIDTH) * factors[2]
-    return load(bounds.priors, column, WIDTH) + gains * factors[0] + others
+    sums, factors = convert(load(bounds.sums, place_of(bounds, read, column), STRIPE), float32), bounds.factors[read]
+    gains = sums * load(levels.steps, column, STRIPE) + load(levels.excess, column, STRIPE)
+    others = load(levels.floors, column, STRIPE) * factors[1] + load(levels.peaks, column, STRIPE) * factors[2]
+    return load(bounds.priors, column, STRIPE) + gains * factors[0] + others
+
+
+@inlined_kernel
+def place_of(bounds: Bounds, read: int, column: int) -> int:
+    """Return where a read's sum for a column is. Those of one block lie together, as `sum_levels` writes them."""
+    return (column // N_COLUMNS * len(bounds.factors) + read) * N_COLUMNS + column % N_COLUMNS
 
 
 @filling_kernel
@@ -105,37 +119,29 @@ def sum_levels(
             source = windows[starts[read] + first : min(starts[read] + first + MAX_COUNT, starts[read + 1])]
             target = rows[row_starts[read] + first + first // MAX_COUNT :]
             for i in range(len(source)):
-                target[i] = source[i]
+                target[i] = source[i] * ROW_BYTES
     for block in range(len(levels.planes) - 1):
         n_bits = levels.planes[block + 1] - levels.planes[block]
         for bit in range(n_bits):
             plane = levels.bits[levels.planes[block] + bit]  # It stays in the cache while all the reads use it.
             for read in range(n_reads):
-                sums = bounds.sums[block, read]
+                sums = bounds.sums[place_of(bounds, read, block * N_COLUMNS) :]
                 if bit == 0:
-                    for start in range(0, N_COLUMNS, WIDTH):
-                        store(sums, start, zeros(WIDTH, sums.dtype))
+                    store(sums, 0, zeros(N_COLUMNS, sums.dtype))
                 for first in range(row_starts[read], row_starts[read + 1], MAX_COUNT + 1):
                     count_columns(plane, rows[first : min(first + MAX_COUNT + 1, row_starts[read + 1])], bit, sums)
                 if bit == n_bits - 1:
-                    tops = zeros(WIDTH, float32) + 2 * LOWEST
-                    for start in range(0, N_COLUMNS, WIDTH):
-                        tops = max(tops, bounds_of(bounds, levels, read, block, start))
-                    bounds.tops[read, block] = greatest(tops)
+                    for column in range(block * N_COLUMNS, (block + 1) * N_COLUMNS, STRIPE):
+                        bounds.tops[read, uint64(column // STRIPE)] = greatest(bounds_of(bounds, levels, read, column))
 
 
 @filling_kernel
-def find_leaders(bounds: Bounds, levels: Levels, columns: np.ndarray, sums: np.ndarray) -> None:
-    """Write the column that has each read's highest bound, and the sum of its usual gains."""
-    for read in range(len(columns)):
-        tops, block = bounds.tops[read], signed(0)
-        for other in range(len(tops)):
-            block = other if tops[other] > tops[block] else block
-        for start in range(0, N_COLUMNS, WIDTH):
-            found = as_bits(bounds_of(bounds, levels, read, block, start) >= tops[block])
-            if found:
-                columns[read] = column = block * N_COLUMNS + start + first_bit(found)
-                sums[read] = usual_gains(bounds, levels, read, column)
+def find_leaders(bounds: Bounds, levels: Levels, stripes: np.ndarray, columns: np.ndarray, sums: np.ndarray) -> None:
+    """Write the column that has each read's highest bound, given its stripe, and the sum of its usual gains."""
+    for read, stripe in enumerate(stripes):
+        is_top = bounds_of(bounds, levels, read, stripe * STRIPE) >= bounds.tops[read, stripe]
+        columns[read] = column = stripe * STRIPE + first_bit(as_bits(is_top))
+        sums[read] = usual_gains(bounds, levels, read, column)
 
 
 @filling_kernel
@@ -174,19 +180,20 @@ def list_near(bounds: Bounds, levels: Levels, read: int, best: float, room: Room
     """List the columns that could matter beside a taxon whose score is `best`, and return their number."""
     near, bins, histogram, n_near = room.near, room.bins, room.histogram, uint64(0)
     reach = int(np.log(2 * len(levels.taxa) / NEGLIGIBLE) * BINS_PER_NAT) + 1
-    for block in range(bounds.tops.shape[1]):
-        if (best - bounds.tops[read, block]) * BINS_PER_NAT >= reach:
-            continue
-        for start in range(0, N_COLUMNS, WIDTH):
-            prefetch(bounds.sums, (block * bounds.sums.shape[1] + read + 1) * N_COLUMNS + start)
-            distances = (best - bounds_of(bounds, levels, read, block, start)) * BINS_PER_NAT
-            found = as_bits(distances < reach)
-            if found:
-                store(room.lanes, 0, convert(convert(min(max(distances, 0), reach), int32), np.uint8))
-            while found:
-                near[n_near], bins[n_near] = block * N_COLUMNS + start + first_bit(found), room.lanes[first_bit(found)]
-                histogram[bins[n_near]] += 1
-                n_near, found = n_near + uint64(1), found & found - uint64(1)
+    tops, stripes, n_stripes = bounds.tops[read], room.stripes, uint64(0)
+    for stripe in range(len(tops)):
+        stripes[n_stripes] = stripe
+        n_stripes += uint64(tops[stripe] > best - reach / BINS_PER_NAT)
+    for i in range(n_stripes):
+        prefetch(bounds.sums, place_of(bounds, read, stripes[i] * STRIPE))
+    for i in range(n_stripes):
+        distances = (best - bounds_of(bounds, levels, read, stripes[i] * STRIPE)) * BINS_PER_NAT
+        found = as_bits(distances < reach)
+        store(room.lanes, 0, convert(max(distances, 0), int32))
+        while found:
+            near[n_near], bins[n_near] = stripes[i] * STRIPE + first_bit(found), room.lanes[first_bit(found)]
+            histogram[bins[n_near]] += 1
+            n_near, found = n_near + uint64(1), found & found - uint64(1)
     # That reach allowed for every taxon lying just beyond it. Few do, so the far bins can go too.
     n_bins, dropped, n_kept = reach, 0.0, uint64(0)
     for distance in range(reach - 1, -1, -1):
@@ -201,8 +208,7 @@ def list_near(bounds: Bounds, levels: Levels, read: int, best: float, room: Room
 
 @inlined_kernel
 def usual_gains(bounds: Bounds, levels: Levels, read: int, column: int) -> int:
-    block, at = uint64(column) // uint64(N_COLUMNS), uint64(column) % uint64(N_COLUMNS)
-    return signed(bounds.sums[block, uint64(read), at]) * levels.usual_gains[uint64(column)]
+    return signed(bounds.sums[uint64(place_of(bounds, read, column))]) * levels.usual_gains[uint64(column)]
 
 
 @inlined_kernel

@@ -19,7 +19,7 @@ LOOK_AHEAD = 48  # rows that are fetched into the cache ahead of their turn
 
 @inner_kernel
 def count_columns(table: np.ndarray, rows: np.ndarray, shift: int, sums: np.ndarray) -> None:
-    """Add to sums[c] the number of table[rows] that have column c set, times 2 ** shift.
+    """Add to sums[c] the number of rows that have column c set, times 2 ** shift. `rows` lists their first bytes.
 
     The number of rows must be a multiple of ROWS_PER_STEP, and no count may exceed MAX_COUNT. LOOK_AHEAD more entries
     must follow `rows` in memory.
@@ -68,8 +68,8 @@ def add_eight_rows(
 
 @inlined_kernel
 def row(table: np.ndarray, rows: np.ndarray, i: int) -> Lanes:
-    prefetch(table, ROW_BYTES * rows[uint64(i + LOOK_AHEAD)])
-    return load(table, ROW_BYTES * rows[uint64(i)], ROW_BYTES)
+    prefetch(table, rows[uint64(i + LOOK_AHEAD)])
+    return load(table, rows[uint64(i)], ROW_BYTES)
 
 
 @inlined_kernel

@@ -199,8 +199,8 @@ def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -
             hits[n_hits].reference, hits[n_hits].votes = hits[0].reference, hits[0].votes
             hits[at].reference, hits[at].votes = candidates[i], votes[i]
             n_hits += 1
-    for reference in range(len(tally)):
-        tally[reference] = 0
+    for i in range(len(tally)):
+        tally[i] = 0
     return n_hits
 
 
