@@ -15,6 +15,13 @@ def scikit_learn_probabilities(sequences, labels, reads, alpha=0.001, kmer_size=
     return model.classes_, model.predict_proba(features(reads))
 
 
+def assert_scores_as_scikit_learn(scoring, sequences, labels, reads):
+    posterior = scoring.scorer.posterior(pack(reads), scoring.prior)
+    ours = np.zeros((len(reads), len(scoring.taxonomy)))
+    ours[posterior.reads, posterior.nodes] = posterior.mass
+    assert np.abs(ours - scikit_learn_probabilities(sequences, labels, reads)[1]).sum(axis=1).max() < 1e-4
+
+
 @pytest.mark.parametrize(
     "settings", [{}, {"alpha": 1e-9}, {"alpha": 1.0}, {"alpha": 1e4}, {"kmer_size": 4}, {"kmer_size": 12}], ids=str
 )
@@ -40,10 +47,18 @@ def test_flat_posteriors_lose_nothing_to_pruning():
     sequences, labels = list(REFERENCE.values()), [f"k;{name}" for name in REFERENCE]
     reads = [*random_reads(20, 40), "A" * 5000]  # The screen would stop these, so they go to the scorer directly.
     scoring = NaiveBayesClassifier().fit(sequences, labels).scoring()
-    posterior = scoring.scorer.posterior(pack(reads), scoring.prior)
-    ours = np.zeros((len(reads), len(labels)))
-    ours[posterior.reads, posterior.nodes] = posterior.mass
-    assert np.abs(ours - scikit_learn_probabilities(sequences, labels, reads)[1]).sum(axis=1).max() < 1e-4
+    assert_scores_as_scikit_learn(scoring, sequences, labels, reads)
+
+
+def test_repeated_kmers_never_lift_a_score_above_its_bound():
+    rng, (gene,) = np.random.default_rng(0), random_reads(1, 200)
+    units = random_reads(40, 9, seed=1)
+    sequences = [mutate(gene, 10, rng) + unit * 2 for unit in units]  # Each has a few k-mers twice, and is uniform.
+    reads = [gene + unit * n for unit in units[:10] for n in (2, 5, 40)]
+    labels = [f"k;{i:02}" for i in range(40)]
+    scoring = NaiveBayesClassifier().fit(sequences, labels).scoring()
+    assert scoring.scorer.levels.peaks.min() > 0
+    assert_scores_as_scikit_learn(scoring, sequences, labels, reads)
 
 
 def test_read_length_is_the_same_as_cutting_the_reference():
@@ -63,7 +78,4 @@ def test_every_kind_of_taxon_and_length_of_read_is_scored_as_by_scikit_learn():
     reads = [(pool[length % 20] * 40)[:length] for length in (7, 40, 259, 260, 261, 514, 515, 516, 9000)]
     scoring = NaiveBayesClassifier().fit(sequences, labels).scoring()
     assert np.diff(scoring.scorer.levels.planes).tolist() == [1, 1, 3]
-    posterior = scoring.scorer.posterior(pack(reads), scoring.prior)
-    ours = np.zeros((len(reads), len(taxa)))
-    ours[posterior.reads, posterior.nodes] = posterior.mass
-    assert np.abs(ours - scikit_learn_probabilities(sequences, labels, reads)[1]).sum(axis=1).max() < 1e-4
+    assert_scores_as_scikit_learn(scoring, sequences, labels, reads)

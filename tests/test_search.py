@@ -5,7 +5,7 @@ import pytest
 from helpers import BASE_READS, BASE_REFERENCE, mutate, pack, random_reads, with_errors
 
 from q2_taxoclass import NeighborsClassifier, classify, read_sequences, read_taxonomy
-from q2_taxoclass.search.index import Index
+from q2_taxoclass.search.index import Index, K
 
 FAULTS = Path(__file__).parent / "faults"
 
@@ -120,3 +120,30 @@ def test_a_read_does_not_see_its_own_group():
 def test_the_index_gives_its_sequences_back():
     references = [*random_reads(5, 77), "ACGTRYKMN" * 9]
     assert list(index_of(references).sequences(np.arange(6))) == list(pack(references))
+
+
+def test_the_hits_are_the_references_that_share_most_kmers_on_their_own_diagonals():
+    rng, (gene, flank) = np.random.default_rng(0), random_reads(2, 200)
+    starts = rng.integers(100, size=700)
+    references = [flank[:start] + mutate(gene, rng.integers(4, 30), rng) for start in starts]
+    index = index_of(references)
+    index.constants[3] = 10_000  # a budget for every seed
+    index_kmers = [gene[i : i + K] for i in range(len(gene) - K + 1)]
+    shared = np.array([sum(kmer in reference for kmer in index_kmers) for reference in references])
+    for n_hits in 5, 300:  # Few hits are looked up by bisection, and many by reading every entry.
+        table = index.search(pack([gene]), n_hits).table
+        assert len(table) >= n_hits
+        assert (
+            shared[table["reference"]].min() >= np.delete(shared, table["reference"]).max() - 5
+        )  # K-mers share buckets.
+        assert table["diagonal"].tolist() == starts[table["reference"]].tolist()
+
+
+def test_an_end_that_matches_poorly_gets_hits_of_its_own():
+    rng, (gene, other) = np.random.default_rng(0), random_reads(2, 400)
+    index = index_of([other, *(mutate(gene, 3, rng) for _ in range(20))])
+    hits = index.search(pack([gene, gene[:300] + other[300:], gene[:320]]), 4, compare=True)
+    for read, table in enumerate(np.split(hits.table, hits.offsets[1:-1])):
+        assert (0 in table["reference"]) == (read == 1)
+        edits = hits.block_edits[hits.block_offsets[read] :][: len(table) * hits.n_blocks[read]]
+        assert edits.reshape(len(table), -1).sum(axis=1).tolist() == table["distance"].tolist()

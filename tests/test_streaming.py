@@ -1,6 +1,7 @@
-"""Classifying more reads than are kept in memory, with the limits set low."""
+"""More reads than are kept in memory, and input past the limits of size, with the limits set low."""
 
 import io
+import itertools
 import os
 
 import pytest
@@ -8,9 +9,9 @@ from click.testing import CliRunner
 from helpers import BASE_READS, fasta, fitted, run
 from pandas.testing import assert_frame_equal
 
-from q2_taxoclass import classify, save_model
+from q2_taxoclass import NaiveBayesClassifier, classify, save_model
 from q2_taxoclass.cli import main
-from q2_taxoclass.core import classification, scoring
+from q2_taxoclass.core import classification, distinct, reference, scoring
 from q2_taxoclass.core.classify_settings import ClassifySettings
 from q2_taxoclass.io.rank_table import split_by_rank
 from q2_taxoclass.io.result_table import write_table
@@ -75,3 +76,16 @@ def test_a_later_run_loads_compiled_code_without_the_compiler(model, tmp_path):
     result = run("taxoclass", "classify", model, tmp_path / "reads", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "Compiling" not in result.stderr
     assert "scipy.linalg" not in result.stderr
+
+
+@pytest.mark.parametrize(("limit", "message"), [("MAX_SEQUENCES", "2,000 sequences"), ("MAX_BASES", "2,000 bases")])
+def test_a_reference_past_a_limit_is_refused_before_it_ends(limit, message, monkeypatch):
+    monkeypatch.setattr(reference, limit, 2000)
+    with pytest.raises(ValueError, match=f"more than {message}, which is the limit"):
+        NaiveBayesClassifier().fit(itertools.cycle(DISTINCT), [])
+
+
+def test_reads_past_the_limit_are_refused_before_they_end(monkeypatch):
+    monkeypatch.setattr(distinct, "MAX_STRINGS", 10_000)
+    with pytest.raises(ValueError, match="more than 10,000 reads, which is the limit"):
+        classify(itertools.cycle(DISTINCT), fitted("naive-bayes"))

@@ -110,12 +110,10 @@ class Screen:
     def _learn(self, sequences: Sequences, known_share: np.ndarray) -> None:
         from q2_taxoclass.core.kernels.screen import learn
 
-        n_known = len(self.kmers)
+        members, n_known = self._members, len(self.kmers)
         self.kmers.resize(n_known + len(sequences.bases), refcheck=False)  # In place, since a copy would be slow.
         added = self.kmers[n_known:]
-        n_added = learn(
-            *sequences.arrays, self.kmer_size, self._members, known_share, added, np.empty(MAX_LENGTH, np.int64)
-        )
+        n_added = learn(*sequences.arrays, self.kmer_size, members, known_share, added, np.empty(MAX_LENGTH, np.int64))
         self.kmers.resize(n_known + n_added, refcheck=False)
 
 

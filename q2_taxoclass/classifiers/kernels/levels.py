@@ -62,7 +62,7 @@ def build_levels(likelihood: Likelihood) -> tuple[Levels, Likelihood]:
 
 
 def _one_bit_suffices(roundings: np.ndarray) -> np.ndarray:
-    """Mark all taxa but those to which one bit would add most. These fill whole blocks, which cost the same however full."""
+    """Mark all taxa but those to which one bit would add most. These fill their blocks, since a block has one cost."""
     n_coarse = np.count_nonzero(roundings > MAX_ROUNDING)
     n_blocks = max(n_coarse // N_COLUMNS, n_coarse > 0)
     suffices = np.ones(len(roundings), bool)

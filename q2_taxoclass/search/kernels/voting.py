@@ -19,7 +19,6 @@ MIN_LEAD = 4  # seeds. A chance match is seldom long enough for so many.
 AHEAD = 3  # seeds whose entries are fetched into the cache before their turn
 LINE = 16  # references in a line of the cache
 CHUNK = 256  # entries of a seed that are fetched so. The processor follows a longer run by itself.
-FEW = 8  # hits, for which it does not pay
 BISECTING = 5  # Looking a reference up costs about as much as reading so many entries.
 
 
@@ -214,7 +213,7 @@ def find_diagonals(seeds: Seeds, ballot: Ballot, n_seeds: int, hits: np.ndarray)
     for i in range(n_seeds):
         first, size, n_settled = ballot.firsts[i], ballot.sizes[i], 0
         entries, positions = references[first : first + size], seeds.positions[first : first + size]
-        for line in range(0, min(ballot.sizes[i + AHEAD], CHUNK) * (n_pending > FEW), 2 * LINE):
+        for line in range(0, min(ballot.sizes[i + AHEAD], CHUNK), 2 * LINE):
             prefetch(seeds.positions, ballot.firsts[i + AHEAD] + line)
         for j in range(find_entries(entries, pending[:n_pending], tally, found)):
             entry = uint64(found[j])
