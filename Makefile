@@ -31,10 +31,10 @@ lint: env
 	$(BIN)/mypy
 
 test: lint
-	$(BIN)/pytest -n 2 $(PYTEST_FLAGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(PYTEST_FLAGS)
 
 test-rachis: .venv-rachis/.registered
-	.venv-rachis/bin/pytest -n 2 $(PYTEST_FLAGS)
+	.venv-rachis/bin/pytest -n 2 --dist worksteal $(PYTEST_FLAGS)
 
 test-packages:
 	ci/check-packages

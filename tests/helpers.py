@@ -15,6 +15,7 @@ from q2_taxoclass.estimators import ESTIMATORS
 
 BIN = Path(sys.executable).parent
 CASES = Path(__file__).parent / "cases"
+NETWORKS = ("cnn", "recurrent")
 
 REFERENCE = dict(read_sequences(example_data.REFERENCE).items())
 TAXONOMY = read_taxonomy(example_data.TAXONOMY)

@@ -4,7 +4,7 @@ import csv
 import functools
 
 import pytest
-from helpers import CASES, case_file, estimator, fitted
+from helpers import CASES, NETWORKS, case_file, estimator, fitted
 from pandas.testing import assert_frame_equal
 
 from q2_taxoclass import classify, read_class_weights, read_sequences, read_taxonomy
@@ -28,9 +28,17 @@ REPORTED = {
 }
 ALIGNING = {"neighbors", "consensus"}
 SKILLED = {"naive-bayes", *ALIGNING}  # The others answer only for reads that are in their reference.
+QUICK_TO_FIT = set(CLASSIFIERS) - set(NETWORKS)
 ONLY_FOR = {"its-flanks": ALIGNING, "chimeras": ALIGNING, "concatenated-pairs": SKILLED, "noisy-long-reads": SKILLED}
 # What these cases change is the same for every classifier, and the networks take long to fit.
 ONLY_FOR |= dict.fromkeys(["one-per-species", "primers-in-references"], SKILLED)
+ONLY_FOR |= dict.fromkeys(
+    [
+        *("label-spelling", "label-trailing-space", "mothur-bootstraps", "sintax-lineages", "species-first-columns"),
+        *("placeholder-ranks", "reversed-references", "short-reference", "shared-amplicon-last"),
+    ],
+    QUICK_TO_FIT,
+)
 ONLY_FOR["long-reads"] = set(CLASSIFIERS) - {"perfect"}  # It needs each end to the very base.
 FOLDERS = sorted(path.name for path in CASES.iterdir() if path.is_dir())
 
@@ -49,7 +57,7 @@ def run_case(case, method, details=False, **settings):
     weights = read_class_weights(path) if (path := CASES / case / "weights.tsv").exists() else None
     if weights and method not in SKILLED:  # These are slow to fit, and a swap is the same as fitting with weights.
         classifier = fitted_to_weights_cases(method)
-    elif settings or {"reference.fasta", "taxonomy.tsv"} & {path.name for path in (CASES / case).iterdir()}:
+    elif settings or any(case_file(case, name).parent.name != "base" for name in ("reference.fasta", "taxonomy.tsv")):
         classifier, weights = fit_case(case, method, class_weight=weights, **settings), None
     else:
         classifier = fitted(method)
@@ -90,6 +98,7 @@ def test_case(case, method, caplog):
         assert not list(misses(case, method, calls))
 
 
+@pytest.mark.parametrize("method", sorted(QUICK_TO_FIT))
 def test_unlabelled_sequences_can_be_left_out(method, caplog):
     assert not list(
         misses("unmatched-ids-some", method, run_case("unmatched-ids-some", method, ignore_unlabelled=True))

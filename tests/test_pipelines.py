@@ -7,6 +7,7 @@ import subprocess
 
 import artifacts
 import pandas as pd
+import parsl
 import pytest
 import qiime2
 from artifacts import ours, stock
@@ -18,7 +19,8 @@ from q2_taxoclass import cross_validate, estimate_abundance, load_model, read_ca
 from q2_taxoclass.stock_action import as_stock_pipeline
 
 # In Parsl 2024.3 a block of workers now and then misses its own connection and gives up. One of four is enough.
-WORKERS = """
+N_BLOCKS = 4 if parsl.__version__.startswith("2024") else 2
+WORKERS = f"""
 [parsl]
 strategy = "None"
 [[parsl.executors]]
@@ -28,8 +30,8 @@ address = "127.0.0.1"
 max_workers_per_node = 1
 [parsl.executors.provider]
 class = "LocalProvider"
-init_blocks = 4
-max_blocks = 4
+init_blocks = {N_BLOCKS}
+max_blocks = {N_BLOCKS}
 """
 STUDY = (
     "taxoclass cross-validate --i-reference-reads reference.qza --i-reference-taxonomy taxonomy.qza --i-samples "

@@ -9,6 +9,7 @@ from helpers import (
     BASE_READS,
     BASE_REFERENCE,
     BASE_TAXONOMY,
+    NETWORKS,
     READS,
     REFERENCE,
     TAXONOMY,
@@ -68,7 +69,8 @@ def test_the_stock_action_gives_our_calls_for_ragged_ranks_mixed_strands_and_jun
 
     mine = table(*ours["classify"](reads, classifier)).drop(columns="Strand")
     assert mine["Taxon"].str.count(";").nunique() > 2
-    assert_frame_equal(table(*stock["classify_sklearn"](reads, classifier, n_jobs=2)), mine, atol=1e-5)
+    n_jobs = 1 if method in NETWORKS else 2  # Each worker would take long to import TensorFlow.
+    assert_frame_equal(table(*stock["classify_sklearn"](reads, classifier, n_jobs=n_jobs)), mine, atol=1e-5)
     whole = (
         table(*action(reads, classifier, confidence="disable"))
         for action in (ours["classify"], stock["classify_sklearn"])
