@@ -62,6 +62,11 @@ def test_features_are_scikit_learns(sequences, k):
     np.testing.assert_allclose(ours, vectorizer.transform(sequences).toarray())
 
 
+def test_a_read_with_many_breaks_has_room_for_all_its_windows():
+    buckets, starts, _ = hashed_kmers(*pack([("N" * 10).join("ACGTAC")]).with_breaks().arrays, 1)
+    assert starts[-1] == 3 * 6 <= len(buckets)
+
+
 @given(st.lists(st.text("ACGT" * 20 + "acuN-. ", max_size=20)), st.integers(1, 5))
 def test_batches_are_encoded_like_single_reads(reads, size):
     batches = [pair for names, batch in record_batches(reads, size) for pair in zip(names, batch, strict=True)]

@@ -47,7 +47,9 @@ def hashed_kmers(bases: np.ndarray, offsets: np.ndarray, k: int) -> tuple[np.nda
     divided by norms[i].
     """
     n = len(offsets) - 1
-    features = np.empty(offsets[-1] - offsets[0] + 4 * n, np.uint16), np.zeros(n + 1, np.int64), np.empty(n)
+    # The spaces add up to two windows to a sequence, and one more for each of its breaks.
+    room = offsets[-1] - offsets[0] + 2 * n + np.count_nonzero(bases[offsets[0] : offsets[-1]] == 0)
+    features = np.empty(room, np.uint16), np.zeros(n + 1, np.int64), np.empty(n)
     write_features(bases, offsets, k, *features, *hashing_scratch(np.diff(offsets).max(initial=0)))
     return features
 

@@ -30,7 +30,7 @@ def sum_features(
     bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, first: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sum the features of sequences members[first[t]:first[t + 1]] for each t. Return (row sizes, buckets, sums)."""
-    n_windows = offsets[members + 1] - offsets[members] + 4  # at most, as in `hashed_kmers`
+    n_windows = offsets[members + 1] - offsets[members] + 4  # at most, since a reference has at most one break
     features = np.empty(n_windows.max(initial=0), np.uint16), np.zeros(2, np.int64), np.zeros(1)
     room = np.diff(offsets_of(n_windows)[first]).clip(max=N_BUCKETS).sum()
     sizes, buckets, sums = np.zeros(len(first) - 1, np.int64), np.empty(room, np.uint16), np.empty(room, np.float32)

@@ -64,7 +64,7 @@ STATE = np.dtype(
         ("distance", int32, LANES),
         ("gap_bases", int32, LANES),
         ("windows", uint64, (4, LANES)),  # of the references, from the band's first diagonal on
-        ("halves", uint32, (16, 2, LANES)),  # the two halves of what each base code matches in those
+        ("halves", uint32, (16, 2, LANES)),  # what each base code matches there: 32 bits, then the next from bit 1 on
         ("steps", uint32, (BLOCK, 2)),  # in the first lane: the cells reached along a diagonal, then by an insertion
     ]
 )
@@ -87,40 +87,36 @@ def _align(
     planes: np.ndarray,
     offsets: np.ndarray,
     hits: Hits,
-    room: np.ndarray,
+    blocks: np.ndarray,
     states: np.ndarray,
 ) -> None:
     state = states[0]
     for i in chosen:
         read, table = bases[read_offsets[i] :], hits.table[hits.offsets[i] : hits.offsets[i + 1]]
-        n_blocks, is_pair = cut_blocks(read, hits.stretches[i, 0], hits.stretches[i, 1], room)
+        n_blocks, is_pair = cut_blocks(read, hits.stretches[i, 0], hits.stretches[i, 1], blocks)
         hits.n_blocks[i], hits.is_pair[i], hits.gaps[i] = n_blocks, is_pair, 0
         for hit in hits.table[hits.offsets[i + 1] : hits.offsets[min(i + 2, len(hits.gaps))]]:  # of the next read
             word = (MARGIN - MIDDLE + offsets[hit.reference] + hit.diagonal) // 64
-            for line in range(3):
-                prefetch(planes, 4 * word + 8 * line)
+            for line in range(3):  # A line of the cache holds two words of each plane, so these are 384 bases.
+                prefetch(planes, 4 * (word + 2 * line))
         for first in range(0, len(table), LANES):
             group, block_edits = table[first : first + LANES], hits.block_edits[hits.block_offsets[i] :]
-            n_lanes = len(group)
             for j, hit in enumerate(group):
-                state.start[j], state.length[j] = (
-                    offsets[hit.reference],
-                    offsets[hit.reference + 1] - offsets[hit.reference],
-                )
-                state.diagonal[j] = hit.diagonal
+                state.start[j], state.diagonal[j] = offsets[hit.reference], hit.diagonal
+                state.length[j] = offsets[hit.reference + 1] - state.start[j]
                 state.entered[j] = state.edits[j] = state.distance[j] = state.gap_bases[j] = 0
             for block in range(n_blocks):
-                position, end = room[block, 0], room[block, 1]
-                begins = block == 0 or position > room[block - 1, 1]
-                place_bands(read[position:end], position, begins, is_pair, planes, n_lanes, state)
+                position, end = blocks[block, 0], blocks[block, 1]
+                begins = block == 0 or position > blocks[block - 1, 1]
+                place_bands(read[position:end], position, begins, is_pair, planes, len(group), state)
                 advance(read[position:end], state)
                 if first == 0 and 0 < state.block_edits[0] < UNRELATED:
                     hits.gaps[i] += count_gaps(state.steps, end - position, signed(state.row[0]), begins)
-                follow_best_diagonals(position, end, begins, n_lanes, state)
-                for j in range(n_lanes):
+                follow_best_diagonals(position, end, begins, len(group), state)
+                for j in range(len(group)):
                     block_edits[uint64((first + j) * n_blocks + block)] = state.block_edits[j]
             for j, hit in enumerate(group):
-                write_hit(hit, state, j, room[0, 0], room[n_blocks - 1, 1])
+                write_hit(hit, state, j, blocks[0, 0], blocks[n_blocks - 1, 1])
 
 
 @inlined_kernel

@@ -62,7 +62,7 @@ def propose(reads: Sequences, seeds: Seeds, n_references: int, request: Request)
         candidates=np.empty(size, uint32),
         votes=np.empty(size, uint16),
         pending=np.empty(MAX_HITS, uint32),
-        found=np.empty(MAX_HITS + 1, np.int64),
+        found=np.empty(BISECTING * MAX_HITS, np.int64),
     )
     # There is room for every tie, but only the pages that are written take memory.
     table = np.empty(request.n_wanted.clip(min=request.most_tied).sum() + 1, HIT)
@@ -192,7 +192,7 @@ def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -
     least = cutoff_for(votes, n_left, top, n_wanted)
     n_spare = max(n_wanted, most_tied if least == top else 0) - count_from(votes, n_left, least + 1)  # for the last tie
     for i in range(n_left):
-        if votes[i] > least or (votes[i] == least and n_spare):
+        if votes[i] > least or (votes[i] == least and n_spare > 0):
             n_spare -= votes[i] == least
             at = 0 if n_hits and votes[i] > hits[0].votes else n_hits
             hits[n_hits].reference, hits[n_hits].votes = hits[0].reference, hits[0].votes
