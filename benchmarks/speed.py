@@ -79,25 +79,6 @@ def start_up(options: argparse.Namespace) -> None:
     harness.row(f"Kraken 2, classify {len(reads):,}", cost)
 
 
-def other_actions(options: argparse.Namespace) -> None:
-    folder = prepare(options, "gg97-v4")
-    (folder / "table.qza").write_bytes((options.data / "samples/gut-table.qza").read_bytes())
-    reference = "--i-reference-reads reference.qza --i-reference-taxonomy taxonomy.qza --p-n-jobs 2"
-    shell(folder, f"qiime taxoclass fit-classifier-neighbors {reference} --o-classifier m.qza")
-    harness.header("qiime taxoclass, on 16S V4", "Cost")
-    for command in (
-        f"fit-classifier-perfect {reference} --o-classifier out",
-        "classify-partitioned --i-reads 100000.qza --i-classifier m.qza --p-n-jobs 2 --o-classification out",
-        "convert-classifier --i-classifier m.qza --o-converted-classifier out",
-        "summarize-classifier --i-classifier m.qza --o-visualization out",
-        "generate-class-weights --i-samples table.qza --i-classifier m.qza --p-n-jobs 2 --o-class-weight out",
-        "evaluate-classification --i-expected-taxonomy taxonomy.qza --i-observed-taxonomy taxonomy.qza "
-        "--o-visualization out",
-        f"cross-validate {reference} --i-samples table.qza --o-scores scores --o-report report",
-    ):
-        harness.row(command.split()[0], shell(folder, f"qiime taxoclass {command}"))
-
-
 if __name__ == "__main__":
-    parts = {"markers": markers, "start-up": start_up, "other-actions": other_actions}
+    parts = {"markers": markers, "start-up": start_up}
     harness.run_parts(harness.parser(__doc__, parts).parse_args(), parts)
