@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,12 @@ def split_ranks(label: Any) -> tuple[str, ...]:
     >>> split_ranks(" k__Bacteria;p__Firmicutes; c__ ;")
     ('k__Bacteria', 'p__Firmicutes', 'c__')
     """
-    if label is None or str(label) in ("nan", "<NA>"):
-        return ()
-    text = " ".join(str(label).split()).strip("; ")
+    return () if label is None or str(label) in ("nan", "<NA>") else _split(str(label))
+
+
+@lru_cache(1 << 15)  # An evaluation splits the same few thousand labels for every fold and rank.
+def _split(label: str) -> tuple[str, ...]:
+    text = " ".join(label.split()).strip("; ")
     return tuple(text.replace("; ", ";").replace(" ;", ";").split(";")) if text else ()
 
 
