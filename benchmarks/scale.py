@@ -85,17 +85,22 @@ def classify(model: Path, reads: Path, options: argparse.Namespace) -> harness.C
 
 
 def million(options: argparse.Namespace) -> None:
-    sequences, model = harness.reference(options, "gg97-v4")[0], options.work / "model.taxoclass"
-    files = [harness.write_fasta(options.work / f"{n}.fasta", harness.mutants(sequences, n)) for n in (10**5, 10**6)]
-    harness.header("Method", "100,000 reads", "1,000,000 reads", "Their table")
+    """The tools take turns, and each one's median run is given, because the machine's speed drifts."""
+    sequences, labels = harness.reference(options, "gg97-v4")
+    reference = [options.data / one for one in harness.FILES["gg97-v4"]]
     for method in METHODS:
-        harness.run("taxoclass", "fit", method, *(options.data / one for one in harness.FILES["gg97-v4"]), "-o", model)
-        costs = [classify(model, reads, options) for reads in files]
-        harness.row(method, *costs, harness.size_of(options.work / "calls.tsv"))
-    reference = harness.reference(options, "gg97-v4")
-    harness.row(
-        "Kraken 2", *(peers.classify("kraken2", options.work, *reference, harness.load(one))[2] for one in files), ""
-    )
+        harness.run("taxoclass", "fit", method, *reference, "-o", options.work / method)
+    peers.classify("kraken2", options.work, sequences, labels, harness.mutants(sequences, 10))
+    kraken = "kraken2", "--db", options.work / "kraken2/db", "--threads", 2, "--output", options.work / "calls.tsv"
+    harness.header("Reads", "Kraken 2", *METHODS)
+    for n_reads in 10**5, 10**6:
+        reads = harness.write_fasta(options.work / f"{n_reads}.fasta", harness.mutants(sequences, n_reads))
+        rounds = [
+            [harness.run(*kraken, reads), *(classify(options.work / method, reads, options) for method in METHODS)]
+            for _ in range(3)
+        ]
+        medians = (sorted(costs, key=lambda cost: cost.seconds)[1] for costs in zip(*rounds, strict=True))
+        harness.row(f"{n_reads:,}", *medians)
 
 
 def ten_million(options: argparse.Namespace) -> None:
