@@ -92,7 +92,7 @@ class Screen:
     @cached_property
     def _members(self) -> np.ndarray:
         members = np.zeros(4**self.kmer_size // 8, np.uint8)
-        np.add.at(members, self.kmers >> 3, (1 << (self.kmers & 7)).astype(np.uint8))  # The k-mers are distinct.
+        np.add.at(members, self.kmers >> 3, np.uint8(1) << (self.kmers.astype(np.uint8) & 7))  # They are distinct.
         return members
 
     @cached_property

@@ -5,10 +5,10 @@ import mmap
 import os
 import struct
 import zipfile
-import zlib
 from typing import IO
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32  # several times as quick as the standard library's
 
 from q2_taxoclass.core.arrays import Arrays, require
 from q2_taxoclass.core.threads import thread_map
@@ -50,7 +50,7 @@ def read_archive(file: IO[bytes]) -> tuple[bytes, Arrays]:
         end = start + member.file_size
         parts[name] = content[start:end]
     require(end <= directory_start <= end + MAX_DESCRIPTOR, "its list of contents")
-    checksums = thread_map(zlib.crc32, [parts[member.filename] for member in members], 1 + (end >= MIN_MAPPED))
+    checksums = thread_map(crc32, [parts[member.filename] for member in members], 1 + (end >= MIN_MAPPED))
     for member, checksum in zip(members, checksums, strict=True):
         require(checksum == member.CRC, member.filename)
     header = bytes(parts.pop(HEADER))
