@@ -129,7 +129,7 @@ def sum_levels(
                 if bit == 0:
                     store(sums, 0, zeros(N_COLUMNS, sums.dtype))
                 for first in range(row_starts[read], row_starts[read + 1], MAX_COUNT + 1):
-                    count_columns(plane, rows[first : min(first + MAX_COUNT + 1, row_starts[read + 1])], bit, sums)
+                    count_columns(plane, rows[first:], min(MAX_COUNT + 1, row_starts[read + 1] - first), bit, sums)
                 if bit == n_bits - 1:
                     for column in range(block * N_COLUMNS, (block + 1) * N_COLUMNS, STRIPE):
                         bounds.tops[read, uint64(column // STRIPE)] = greatest(bounds_of(bounds, levels, read, column))

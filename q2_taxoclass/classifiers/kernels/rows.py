@@ -18,14 +18,14 @@ LOOK_AHEAD = 48  # rows that are fetched into the cache ahead of their turn
 
 
 @inner_kernel
-def count_columns(table: np.ndarray, rows: np.ndarray, shift: int, sums: np.ndarray) -> None:
-    """Add to sums[c] the number of rows that have column c set, times 2 ** shift. `rows` lists their first bytes.
+def count_columns(table: np.ndarray, rows: np.ndarray, n_rows: int, shift: int, sums: np.ndarray) -> None:
+    """Add to sums[c] the number of rows that have column c set, times 2 ** shift.
 
-    The number of rows must be a multiple of ROWS_PER_STEP, and no count may exceed MAX_COUNT. LOOK_AHEAD more entries
-    must follow `rows` in memory.
+    `rows` has their first bytes, and then at least LOOK_AHEAD more entries. `n_rows` must be a multiple of
+    ROWS_PER_STEP, and no count may exceed MAX_COUNT.
     """
     d0 = d1 = d2 = d3 = d4 = d5 = d6 = d7 = zeros(ROW_BYTES, np.uint8)
-    for first in range(0, len(rows), ROWS_PER_STEP):
+    for first in range(0, n_rows, ROWS_PER_STEP):
         d0, d1, d2, eights = add_eight_rows(table, rows, first, d0, d1, d2)
         d0, d1, d2, more_eights = add_eight_rows(table, rows, first + 8, d0, d1, d2)
         d3, carry = add_digits(d3, eights, more_eights)
