@@ -113,9 +113,13 @@ def test_the_command_gives_a_column_for_each_barcode_and_a_report(run_folder):
     assert "13 reads in 3 samples: 100% have a name" in (run_folder / "page").read_text()
 
 
-@pytest.mark.parametrize("content", [b"@a\nACGT\n+\nII", b">a\nACGT!", gzip.compress(b">a\n" + b"ACGT" * 999)[:-9]])
+@pytest.mark.parametrize(
+    "content", [b"@a\nACGT\n+\nII", b">a\nACGT!", gzip.compress(b">a\n" + b"ACGT" * 999, mtime=0)[:-9]]
+)
 def test_a_broken_file_is_named(run_folder, content):
-    (run_folder / "pass/barcode02/broken.fastq.gz").write_bytes(gzip.compress(content) if content[0] != 31 else content)
+    (run_folder / "pass/barcode02/broken.fastq.gz").write_bytes(
+        gzip.compress(content, mtime=0) if content[0] != 31 else content
+    )
     with pytest.raises(ValueError, match=r"barcode02/broken\.fastq\.gz"):
         estimate_abundance(read_sample_files(run_folder / "pass"), fitted_to_genes())
 
