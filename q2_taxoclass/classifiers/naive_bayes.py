@@ -14,9 +14,8 @@ from q2_taxoclass.core.reference import Reference
 from q2_taxoclass.core.scoring import Scorer
 from q2_taxoclass.core.sequences import Sequences
 
-MAX_SUMS = (
-    15 << 20
-)  # of a batch's first pass, at two bytes each. malloc reuses blocks under 32 MB, and clears larger ones.
+# Sums in a batch's first pass, at two bytes each. malloc reuses blocks under 32 MB, and clears larger ones.
+MAX_SUMS = 15 << 20
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -87,7 +87,7 @@ class Index:
         require(lengths.max() <= MAX_LENGTH, "offsets")
         check_array(arrays, "planes", np.uint64, 4 * n_words(self.offsets[-1]))
         n_entries = len(check_array(arrays, "seed_references", np.uint32, below=len(self)))
-        check_array(arrays, "seed_positions", np.uint16, n_entries)
+        check_array(arrays, "seed_positions", np.uint16, n_entries, below=MAX_LENGTH)
         require(1 < len(check_offsets(arrays, "seed_starts", None, n_entries)) <= 4**k + 1, "seed_starts")
         check_offsets(arrays, "id_offsets", len(self), len(check_array(arrays, "id_bytes", np.uint8)))
 
