@@ -16,7 +16,7 @@ from q2_taxoclass.classifiers import CNN
 from q2_taxoclass.classifiers.base import Model
 from q2_taxoclass.classifiers.neural import backend, devices
 from q2_taxoclass.classifiers.neural.encoders import Encoder
-from q2_taxoclass.core.reference import Reference
+from q2_taxoclass.reference.build import Reference
 
 N_READS = 2048
 ADVICE = "Run this benchmark alone."

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 import references
 
-from q2_taxoclass.classifiers.library import Library
 from q2_taxoclass.classifiers.neighbors import fitting
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.network import Examples, Network, descend
-from q2_taxoclass.core.reference import Reference
+from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.reference.library import Library
 
 SOURCES = ["refseq-v4", "refseq-v3v4", "refseq-16s", "its2-cbs", "coi-diptera", "gg97-v4"]
 N_TRIALS, EPOCHS, LEARNING_RATE, RIDGE = 20_000, 20, 0.01, 1

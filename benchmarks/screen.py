@@ -4,8 +4,8 @@ import harness
 import numpy as np
 
 from q2_taxoclass import NaiveBayesClassifier
-from q2_taxoclass.core.pooled_screen import PooledScreen
 from q2_taxoclass.core.sequences import Sequences, encoded
+from q2_taxoclass.locate.pooled_screen import PooledScreen
 
 
 def main() -> None:

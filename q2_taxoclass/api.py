@@ -5,13 +5,13 @@ from typing import Any
 import pandas as pd
 
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.core.classification import classify_reads
-from q2_taxoclass.core.classify_settings import ClassifySettings
 from q2_taxoclass.core.sequences import records
-from q2_taxoclass.core.table import ID_COLUMN, Table
 from q2_taxoclass.io.files import FilePath, atomic_output
-from q2_taxoclass.io.model_file import write_model
-from q2_taxoclass.io.models import read_classifier
+from q2_taxoclass.io.model.file import write_model
+from q2_taxoclass.io.model.opening import read_classifier
+from q2_taxoclass.pipeline.classification import classify_reads
+from q2_taxoclass.pipeline.settings import ClassifySettings
+from q2_taxoclass.pipeline.table import ID_COLUMN, Table
 from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 
 

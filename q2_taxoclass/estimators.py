@@ -11,14 +11,14 @@ from sklearn.metrics import accuracy_score
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP
 from q2_taxoclass.classifiers.consensus import Consensus
-from q2_taxoclass.classifiers.forest import RandomForest
-from q2_taxoclass.classifiers.naive_bayes import NaiveBayes
+from q2_taxoclass.classifiers.forest.estimator import RandomForest
+from q2_taxoclass.classifiers.naive_bayes.estimator import NaiveBayes
 from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
 from q2_taxoclass.classifiers.neural.estimator import CNN, Recurrent
 from q2_taxoclass.classifiers.perfect import Perfect
-from q2_taxoclass.core.parameters import parameters_of
 from q2_taxoclass.core.sequences import encoded, has_ids
 from q2_taxoclass.core.taxonomy import label_key
+from q2_taxoclass.runtime.parameters import parameters_of
 
 
 class Estimator(ClassifierMixin, BaseEstimator, Classifier):

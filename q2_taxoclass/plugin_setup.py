@@ -12,13 +12,13 @@ import q2_taxoclass
 from q2_taxoclass.abundance.settings import SAMPLE_READS_HELP, AbundanceSettings, WeightSettings
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
-from q2_taxoclass.core.classify_settings import ClassifySettings
 from q2_taxoclass.evaluation.settings import (
     ABUNDANCES_HELP,
     STUDY_HELP,
     StudySettings,
 )
 from q2_taxoclass.io.sequences import SequenceFile
+from q2_taxoclass.pipeline.settings import ClassifySettings
 from q2_taxoclass.plugin import abundance, actions, evaluation, examples, formats, partitions
 from q2_taxoclass.plugin.signatures import describe, register
 from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, READS, LinkedSequence, TaxonomicClassifier

@@ -16,7 +16,7 @@ from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.posterior import ROUNDING, Posterior
 from q2_taxoclass.core.sequences import encoded
 from q2_taxoclass.core.taxonomy import Taxonomy
-from q2_taxoclass.io.model_file import read_model, write_model
+from q2_taxoclass.io.model.file import read_model, write_model
 
 # The stock action sums the wrong columns if one label is another's ancestor. Such a node's mass therefore goes to two
 # children with blank names, which no real name is, and neither gets more than half: too little to be reported.

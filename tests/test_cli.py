@@ -22,9 +22,9 @@ from helpers import BASE_READS, BIN, case_file, fasta, fitted, quick_settings, r
 import q2_taxoclass
 from q2_taxoclass import classify, example_data, save_model
 from q2_taxoclass.cli import main
-from q2_taxoclass.core.table import Table
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.io.rank_table import split_by_rank
+from q2_taxoclass.pipeline.table import Table
 
 REFERENCE, TAXONOMY, READS = (case_file("base", name) for name in ("reference.fasta", "taxonomy.tsv", "reads.fasta"))
 
@@ -207,7 +207,7 @@ def test_a_full_disk_under_the_compiled_code_stops_nothing(tmp_path):
 
 def test_compiled_code_of_an_earlier_release_is_replaced(tmp_path):
     (tmp_path / "kernels.py").write_text(
-        "from q2_taxoclass.core.kernels.jit import kernel\n@kernel\ndef seven(): return 7\n"
+        "from q2_taxoclass.runtime.jit import kernel\n@kernel\ndef seven(): return 7\n"
     )
     first, second = (runpy.run_path(str(tmp_path / "kernels.py"))["seven"] for _ in range(2))
     assert first() == 7

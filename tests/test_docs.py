@@ -12,10 +12,10 @@ from helpers import run
 from q2_taxoclass import read_candidates
 from q2_taxoclass.abundance.settings import AbundanceSettings, WeightSettings
 from q2_taxoclass.classifiers import CLASSIFIERS
-from q2_taxoclass.core.classify_settings import ClassifySettings
-from q2_taxoclass.core.parameters import parameters_of
 from q2_taxoclass.evaluation.candidates import parse_candidates
 from q2_taxoclass.evaluation.settings import StudySettings
+from q2_taxoclass.pipeline.settings import ClassifySettings
+from q2_taxoclass.runtime.parameters import parameters_of
 from q2_taxoclass.search.extraction import ExtractSettings
 
 ROOT = Path(__file__).parents[1]

@@ -7,8 +7,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from q2_taxoclass import RandomForestClassifier, classify
 from q2_taxoclass.classifiers import domains
-from q2_taxoclass.classifiers.forest import sorted_rows
-from q2_taxoclass.classifiers.kernels.forest import grow_tree
+from q2_taxoclass.classifiers.forest.estimator import sorted_rows
+from q2_taxoclass.classifiers.forest.kernels import grow_tree
 
 features_of = HashingVectorizer(
     analyzer="char_wb", ngram_range=(7, 7), n_features=8192, alternate_sign=False, dtype=np.float32

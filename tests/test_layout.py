@@ -9,8 +9,8 @@ import pytest
 
 import q2_taxoclass
 from q2_taxoclass.classifiers import CLASSIFIERS
-from q2_taxoclass.core.parameters import parameters_of
 from q2_taxoclass.estimators import ESTIMATORS
+from q2_taxoclass.runtime.parameters import parameters_of
 
 PACKAGE = Path(q2_taxoclass.__file__).parent
 # From the top down, as in docs/architecture.md. A part may import only itself and the parts of later rows.
@@ -25,8 +25,12 @@ LAYERS = [
     ["abundance"],
     ["io"],
     ["classifiers"],
+    ["pipeline"],
+    ["reference"],
     ["search"],
+    ["locate"],
     ["core"],
+    ["runtime"],
 ]
 LAYER_OF = {part: number for number, parts in enumerate(LAYERS) for part in parts}
 FILES = {
@@ -67,7 +71,7 @@ def test_imports_point_down_the_layers():
 
 def test_no_modules_import_each_other():
     # A kernel may name the types and constants of its caller, which imports it only on first use.
-    modules = {module for module in FILES if ".kernels." not in module}
+    modules = {module for module in FILES if ".kernels" not in module}
     graphlib.TopologicalSorter({module: IMPORTS[module] & modules for module in modules}).prepare()
 
 

@@ -3,9 +3,9 @@ import pytest
 from helpers import BASE_READS, READS, REFERENCE, pack, random_reads, reverse_complement, with_errors
 
 from q2_taxoclass import classify
-from q2_taxoclass.core.locate import locate
-from q2_taxoclass.core.screen import fit_screen
 from q2_taxoclass.core.sequences import decode
+from q2_taxoclass.locate.screen import fit_screen
+from q2_taxoclass.locate.stretches import locate
 
 AMPLICONS = list(READS.values())
 FLANKS = random_reads(2 * len(AMPLICONS), 600, seed=3)

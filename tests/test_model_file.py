@@ -10,8 +10,8 @@ from helpers import fitted
 
 from q2_taxoclass import NeighborsClassifier, classify, load_model, read_sequences, save_model
 from q2_taxoclass.core.sequences import Sequences, decode
-from q2_taxoclass.io import array_archive
-from q2_taxoclass.io.model_file import read_model, write_model
+from q2_taxoclass.io.model import archive as array_archive
+from q2_taxoclass.io.model.file import read_model, write_model
 
 STORED = Path(__file__).parent / "stored_models"
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from q2_taxoclass import NaiveBayesClassifier, classify, load_model, save_model
-from q2_taxoclass.core import scoring
+from q2_taxoclass.pipeline import scoring
 
 MIXED = BASE_READS | {f"junk{i}": read for i, read in enumerate([*random_reads(9, 250), "", "ACG", "N" * 99])}
 

@@ -12,9 +12,9 @@ from helpers import READS, REFERENCE, SAMPLES, TAXONOMY, run
 
 from q2_taxoclass import cross_validate, evaluate_classification
 from q2_taxoclass.api_abundance import Abundance
-from q2_taxoclass.core.classify_settings import ClassifySettings
-from q2_taxoclass.core.parameters import parameters_of
 from q2_taxoclass.evaluation.settings import ADVISED_CONFIDENCE
+from q2_taxoclass.pipeline.settings import ClassifySettings
+from q2_taxoclass.runtime.parameters import parameters_of
 
 MARKUP = '<img src=x onerror="document.title=1"></td>$\\frac$'
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

@@ -4,7 +4,7 @@ from helpers import READS, REFERENCE, mutate, pack, random_reads, reverse_comple
 from hypothesis import given
 from hypothesis import strategies as st
 
-from q2_taxoclass.core.screen import fit_screen
+from q2_taxoclass.locate.screen import fit_screen
 
 SEQUENCES = list(REFERENCE.values())
 

@@ -21,9 +21,9 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 from q2_taxoclass import NaiveBayesClassifier, classify, load_model, read_sequences
-from q2_taxoclass.core.kernels.pooled_screen import best_ratios, presence_table
-from q2_taxoclass.core.pooled_screen import PooledScreen
 from q2_taxoclass.core.sequences import offsets_of
+from q2_taxoclass.locate.kernels.pooled_screen import best_ratios, presence_table
+from q2_taxoclass.locate.pooled_screen import PooledScreen
 
 STORED = Path(__file__).parent / "stored_models"
 FEATURES = {"analyzer": "char_wb", "ngram_range": (7, 7), "n_features": 8192, "alternate_sign": False}

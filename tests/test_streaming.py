@@ -11,10 +11,12 @@ from pandas.testing import assert_frame_equal
 
 from q2_taxoclass import NaiveBayesClassifier, classify, save_model
 from q2_taxoclass.cli import main
-from q2_taxoclass.core import classification, distinct, reference, scoring
-from q2_taxoclass.core.classify_settings import ClassifySettings
+from q2_taxoclass.core import distinct
 from q2_taxoclass.io.rank_table import split_by_rank
 from q2_taxoclass.io.result_table import write_table
+from q2_taxoclass.pipeline import classification, scoring
+from q2_taxoclass.pipeline.settings import ClassifySettings
+from q2_taxoclass.reference import build as reference
 
 DISTINCT = list(BASE_READS.values())[:30]
 READS = {f"read{i}": DISTINCT[i // 10 if i < 100 else i * 7 % 30] for i in range(200)}

@@ -9,8 +9,8 @@ import pytest
 from helpers import REFERENCE, TAXONOMY
 
 from q2_taxoclass import RandomForestClassifier
-from q2_taxoclass.classifiers.kernels import forest
-from q2_taxoclass.core.threads import count_threads
+from q2_taxoclass.classifiers.forest import kernels as forest
+from q2_taxoclass.runtime.threads import count_threads
 
 
 def test_a_containers_cpu_quota_limits_the_threads(monkeypatch):

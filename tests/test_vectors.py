@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from q2_taxoclass.core.kernels.jit import kernel
-from q2_taxoclass.core.kernels.vectors import (
+from q2_taxoclass.runtime.jit import kernel
+from q2_taxoclass.runtime.vectors import (
     CACHE_LINE,
     aligned_zeros,
     as_bits,

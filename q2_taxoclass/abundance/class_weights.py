@@ -9,8 +9,8 @@ from scipy import sparse
 from q2_taxoclass.abundance.samples import Samples, feature_sequences, taxon_counts
 from q2_taxoclass.abundance.settings import PoolingSettings, WeightSettings
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.core.scoring import Batch
 from q2_taxoclass.core.weights import as_spelled
+from q2_taxoclass.pipeline.scoring import Batch
 
 MIN_SHARE = 0.01  # times the best taxon's probability. A feature tells less probable taxa from that one.
 

@@ -14,12 +14,12 @@ from q2_taxoclass.abundance.pooling import Reads, pool
 from q2_taxoclass.abundance.settings import AbundanceSettings
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.distinct import DistinctReads
-from q2_taxoclass.core.scoring import Scoring
 from q2_taxoclass.core.sequences import MAX_LENGTH, encode, has_ids
 from q2_taxoclass.core.taxonomy import UNASSIGNED
 from q2_taxoclass.io.rank_table import rank_titles
 from q2_taxoclass.io.result_table import as_text
 from q2_taxoclass.io.sequences import SequenceFile
+from q2_taxoclass.pipeline.scoring import Scoring
 
 logger = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from q2_taxoclass.core.posterior import Posterior
-from q2_taxoclass.core.scoring import Batch, Scoring
 from q2_taxoclass.core.sequences import owners_of
 from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.pipeline.scoring import Batch, Scoring
 
 MIN_PROBABILITY = 1e-4  # times a read's best entry. Less changes no call, and keeping it would cost memory.
 MAX_EXCESS = 10  # edits beyond the nearest taxon. Even at 15% errors that is 17 nats, more than any abundance makes up.

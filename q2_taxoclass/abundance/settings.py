@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from q2_taxoclass.core.parameters import checked_values, n_jobs_parameter, parameter
+from q2_taxoclass.runtime.parameters import checked_values, n_jobs_parameter, parameter
 
 SAMPLE_READS_HELP = "The sequences of the table's features, unless its IDs are the sequences."
 

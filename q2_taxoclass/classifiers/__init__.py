@@ -2,8 +2,8 @@
 
 from q2_taxoclass.classifiers.base import Classifier
 from q2_taxoclass.classifiers.consensus import Consensus
-from q2_taxoclass.classifiers.forest import RandomForest
-from q2_taxoclass.classifiers.naive_bayes import NaiveBayes
+from q2_taxoclass.classifiers.forest.estimator import RandomForest
+from q2_taxoclass.classifiers.naive_bayes.estimator import NaiveBayes
 from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
 from q2_taxoclass.classifiers.neural.estimator import CNN, Recurrent
 from q2_taxoclass.classifiers.perfect import Perfect

@@ -8,15 +8,15 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from q2_taxoclass.classifiers.reference_settings import ReferenceSettings
-from q2_taxoclass.core.arrays import Arrays
-from q2_taxoclass.core.locate import AnyScreen
-from q2_taxoclass.core.parameters import checked_values
-from q2_taxoclass.core.pooled_screen import PooledScreen
-from q2_taxoclass.core.reference import Reference
-from q2_taxoclass.core.scoring import Scorer, Scoring
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.core.weights import match_weights
+from q2_taxoclass.locate.pooled_screen import PooledScreen
+from q2_taxoclass.locate.stretches import AnyScreen
+from q2_taxoclass.pipeline.scoring import Scorer, Scoring
+from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.reference.settings import ReferenceSettings
+from q2_taxoclass.runtime.arrays import Arrays
+from q2_taxoclass.runtime.parameters import checked_values
 
 logger = logging.getLogger(__name__)
 

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
-from q2_taxoclass.classifiers.chimeras import ChimeraRule, Chimeras
-from q2_taxoclass.classifiers.library import Library
-from q2_taxoclass.core.arrays import Arrays, check_constants
-from q2_taxoclass.core.locate import Located
-from q2_taxoclass.core.parameters import parameter
+from q2_taxoclass.classifiers.chimeras.rule import ChimeraRule, Chimeras
 from q2_taxoclass.core.posterior import ROUNDING, Posterior
-from q2_taxoclass.core.reference import Reference
-from q2_taxoclass.core.scoring import Scorer
 from q2_taxoclass.core.sequences import offsets_of, owners_of, ranges
+from q2_taxoclass.locate.stretches import Located
+from q2_taxoclass.pipeline.scoring import Scorer
+from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.reference.library import Library
+from q2_taxoclass.runtime.arrays import Arrays, check_constants
+from q2_taxoclass.runtime.parameters import parameter
 from q2_taxoclass.search.hits import MAX_HITS, Hits
 
 SPARE_HITS = 44  # are aligned beyond twice `maxaccepts`, because seeds rank the references only roughly

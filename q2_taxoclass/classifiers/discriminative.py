@@ -12,10 +12,10 @@ import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
 from q2_taxoclass.classifiers.domains import DomainScorer, check_domains, count_domains
-from q2_taxoclass.core.arrays import Arrays, check_array
-from q2_taxoclass.core.parameters import parameter
-from q2_taxoclass.core.reference import Reference
-from q2_taxoclass.core.scoring import Scorer, Scoring
+from q2_taxoclass.pipeline.scoring import Scorer, Scoring
+from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.runtime.arrays import Arrays, check_array
+from q2_taxoclass.runtime.parameters import parameter
 
 
 def sharpness_parameter(default: float) -> Any:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from q2_taxoclass.core.arrays import Arrays
-from q2_taxoclass.core.locate import Located
+from q2_taxoclass.classifiers.naive_bayes.profiles import ALPHA, KMER_SIZE, Likelihoods, check_counts, count_kmers
 from q2_taxoclass.core.posterior import Posterior
-from q2_taxoclass.core.profiles import ALPHA, KMER_SIZE, Likelihoods, check_counts, count_kmers
-from q2_taxoclass.core.reference import Reference
-from q2_taxoclass.core.scoring import Scorer
 from q2_taxoclass.core.sequences import Sequences, offsets_of
 from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.locate.stretches import Located
+from q2_taxoclass.pipeline.scoring import Scorer
+from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.runtime.arrays import Arrays
 
 SURE = 0.99
 

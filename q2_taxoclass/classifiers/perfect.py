@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
-from q2_taxoclass.core.arrays import Arrays, check_array
-from q2_taxoclass.core.parameters import parameter, random_state_parameter
 from q2_taxoclass.core.posterior import ROUNDING, Posterior
-from q2_taxoclass.core.reference import Reference
-from q2_taxoclass.core.scoring import Scorer
 from q2_taxoclass.core.sequences import Sequences, ranges
+from q2_taxoclass.pipeline.scoring import Scorer
+from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.runtime.arrays import Arrays, check_array
+from q2_taxoclass.runtime.parameters import parameter, random_state_parameter
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

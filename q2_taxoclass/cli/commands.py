@@ -14,8 +14,6 @@ from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.cli.options import INPUT, OUTPUT, options_of, output_option
 from q2_taxoclass.cli.running import as_message, running, second_output
-from q2_taxoclass.core.classification import classify_reads
-from q2_taxoclass.core.classify_settings import ClassifySettings
 from q2_taxoclass.evaluation.settings import (
     ABUNDANCES_HELP,
     CONFIDENCES,
@@ -23,14 +21,16 @@ from q2_taxoclass.evaluation.settings import (
     StudySettings,
 )
 from q2_taxoclass.io.feature_tables import read_samples
-from q2_taxoclass.io.model_file import write_model
-from q2_taxoclass.io.models import read_classifier
+from q2_taxoclass.io.model.file import write_model
+from q2_taxoclass.io.model.opening import read_classifier
 from q2_taxoclass.io.rank_table import split_by_rank
 from q2_taxoclass.io.references import read_reference
 from q2_taxoclass.io.result_table import write_table
 from q2_taxoclass.io.sequences import read_sequences, write_fasta
 from q2_taxoclass.io.taxonomy import read_expected_taxonomy, read_taxonomy
 from q2_taxoclass.io.weights import read_class_weights
+from q2_taxoclass.pipeline.classification import classify_reads
+from q2_taxoclass.pipeline.settings import ClassifySettings
 from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 
 ONE_FILE = "Without TAXONOMY, the lineages are read from the headers of REFERENCE."

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from q2_taxoclass.core.parameters import REQUIRED, Parameter, parameters_of
+from q2_taxoclass.runtime.parameters import REQUIRED, Parameter, parameters_of
 
 INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 OUTPUT = click.Path(dir_okay=False, writable=True, allow_dash=True)

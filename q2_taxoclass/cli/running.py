@@ -13,8 +13,8 @@ from typing import IO
 
 import click
 
-from q2_taxoclass.core.progress import reporting
 from q2_taxoclass.io.files import atomic_output, partial_outputs
+from q2_taxoclass.runtime.progress import reporting
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 

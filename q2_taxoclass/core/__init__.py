@@ -1,1 +1,1 @@
-"""What every classifier shares: sequences, the taxonomy, weights, the screen and the confidence rules."""
+"""The data: packed sequences, names, the taxonomy, class weights and posteriors."""

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from q2_taxoclass.classifiers import CLASSIFIERS
-from q2_taxoclass.classifiers.reference_settings import ReferenceSettings
-from q2_taxoclass.core.classify_settings import ClassifySettings
-from q2_taxoclass.core.parameters import Parameter, parameters_of
 from q2_taxoclass.io.tables import REMARKS
+from q2_taxoclass.pipeline.settings import ClassifySettings
+from q2_taxoclass.reference.settings import ReferenceSettings
+from q2_taxoclass.runtime.parameters import Parameter, parameters_of
 
 WEIGHTED = Parameter("weighted", False, "", bool)
 RULE = parameters_of(ClassifySettings)["confidence_rule"]

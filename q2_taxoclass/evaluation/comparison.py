@@ -9,13 +9,13 @@ import pandas as pd
 from scipy import sparse
 
 from q2_taxoclass.abundance.samples import Samples
-from q2_taxoclass.core.resolution import common_ancestor
 from q2_taxoclass.core.sequences import has_ids
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, split_ranks
-from q2_taxoclass.core.wording import counted
 from q2_taxoclass.evaluation.metrics import cut_labels
 from q2_taxoclass.evaluation.study import Study, collate, score_calls
 from q2_taxoclass.io.rank_table import rank_titles
+from q2_taxoclass.reference.resolution import common_ancestor
+from q2_taxoclass.runtime.wording import counted
 
 LEFT_OUT = "other"
 EXPECTED, OBSERVED = "expected", "observed"

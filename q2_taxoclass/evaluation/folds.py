@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from q2_taxoclass.classifiers.naive_bayes import NaiveBayes
-from q2_taxoclass.core.reference import Reference
-from q2_taxoclass.core.scoring import READS_PER_BATCH
+from q2_taxoclass.classifiers.naive_bayes.estimator import NaiveBayes
 from q2_taxoclass.core.sequences import offsets_of, ranges
 from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.pipeline.scoring import READS_PER_BATCH
+from q2_taxoclass.reference.build import Reference
 
 
 def find_anchors(reference: Reference, n_folds: int, n_jobs: int | str) -> np.ndarray | None:

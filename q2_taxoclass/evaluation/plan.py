@@ -13,16 +13,16 @@ from scipy import sparse
 from q2_taxoclass.abundance import samples
 from q2_taxoclass.abundance.class_weights import pool_counts
 from q2_taxoclass.abundance.samples import Samples
-from q2_taxoclass.classifiers.naive_bayes import NaiveBayes
-from q2_taxoclass.core.reference import Reference
-from q2_taxoclass.core.screen import Screen
+from q2_taxoclass.classifiers.naive_bayes.estimator import NaiveBayes
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.core.weights import match_weights
-from q2_taxoclass.core.wording import counted
 from q2_taxoclass.evaluation import folds
 from q2_taxoclass.evaluation.candidates import Candidate, parse_candidates
 from q2_taxoclass.evaluation.settings import StudySettings
+from q2_taxoclass.locate.screen import Screen
+from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.runtime.wording import counted
 
 logger = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from q2_taxoclass.abundance.settings import PoolingSettings
-from q2_taxoclass.classifiers.reference_settings import ReferenceSettings
-from q2_taxoclass.core.parameters import parameter, random_state_parameter
+from q2_taxoclass.reference.settings import ReferenceSettings
+from q2_taxoclass.runtime.parameters import parameter, random_state_parameter
 
 ADVISED_CONFIDENCE = 0.7  # the default of `classify`, at which the report compares the candidates
 CONFIDENCES = (0.5, ADVISED_CONFIDENCE, 0.95)  # those at which Ziemski et al. scored their networks

@@ -13,15 +13,15 @@ import numpy as np
 import pandas as pd
 
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
-from q2_taxoclass.core.parameters import Parameter, parameters_of
-from q2_taxoclass.core.scoring import Scoring
-from q2_taxoclass.core.wording import counted
 from q2_taxoclass.evaluation import metrics, statistics
 from q2_taxoclass.evaluation.candidates import Candidate
 from q2_taxoclass.evaluation.folds import Fold
 from q2_taxoclass.evaluation.plan import Plan
 from q2_taxoclass.evaluation.settings import ADVISED_CONFIDENCE
 from q2_taxoclass.io.rank_table import rank_titles
+from q2_taxoclass.pipeline.scoring import Scoring
+from q2_taxoclass.runtime.parameters import Parameter, parameters_of
+from q2_taxoclass.runtime.wording import counted
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 
 from q2_taxoclass.core.names import RANK_PREFIX
-from q2_taxoclass.core.table import Table
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, split_ranks
 from q2_taxoclass.io.result_table import as_text
+from q2_taxoclass.pipeline.table import Table
 
 USUAL_RANKS = ["Kingdom", "Phylum", "Class", "Order", "Family", "Genus", "Species"]  # as DADA2 calls them
 TITLES = {title[0].lower(): title for title in ["Domain", *USUAL_RANKS]}

@@ -6,7 +6,7 @@ from typing import IO
 
 import numpy as np
 
-from q2_taxoclass.core.table import ID_COLUMN, Table
+from q2_taxoclass.pipeline.table import ID_COLUMN, Table
 
 
 def write_table(parts: Iterable[Table], file: IO[bytes], quoted: bool = False) -> None:

@@ -11,11 +11,11 @@ from q2_types.per_sample_sequences import SingleLanePerSampleSingleEndFastqDirFm
 
 import q2_taxoclass
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.core.progress import reporting
 from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.plugin.actions import weights_of, write_page
 from q2_taxoclass.plugin.formats import TaxoclassStepFormat
 from q2_taxoclass.plugin.jobs import own_action
+from q2_taxoclass.runtime.progress import reporting
 
 if TYPE_CHECKING:
     from q2_taxoclass.abundance.estimate import Abundance

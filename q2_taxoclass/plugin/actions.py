@@ -9,13 +9,13 @@ from q2_types.feature_table import BIOMV210Format
 from sklearn.pipeline import Pipeline
 
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.core.classification import classify_reads
-from q2_taxoclass.core.classify_settings import ClassifySettings
-from q2_taxoclass.core.progress import reporting
 from q2_taxoclass.io.references import read_reference
 from q2_taxoclass.io.result_table import write_table
 from q2_taxoclass.io.sequences import SequenceFile, write_fasta
 from q2_taxoclass.io.weights import read_class_weights
+from q2_taxoclass.pipeline.classification import classify_reads
+from q2_taxoclass.pipeline.settings import ClassifySettings
+from q2_taxoclass.runtime.progress import reporting
 from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 from q2_taxoclass.stock_action import as_stock_pipeline
 

@@ -10,7 +10,6 @@ from q2_types.feature_table import BIOMV210Format
 
 import q2_taxoclass
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.core.progress import reporting
 from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings
 from q2_taxoclass.io.references import read_reference
 from q2_taxoclass.io.sequences import SequenceFile
@@ -18,6 +17,7 @@ from q2_taxoclass.io.taxonomy import read_expected_taxonomy, read_taxonomy
 from q2_taxoclass.plugin.actions import weights_of, write_page
 from q2_taxoclass.plugin.formats import TaxoclassScoresFormat, TaxoclassStepFormat
 from q2_taxoclass.plugin.jobs import own_action
+from q2_taxoclass.runtime.progress import reporting
 
 if TYPE_CHECKING:
     from q2_taxoclass.evaluation.study import Study

@@ -11,9 +11,9 @@ from q2_types.feature_table import BIOMV210Format
 from qiime2.plugin import SemanticType, ValidationError, model, util
 
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.io.array_archive import HEADER
-from q2_taxoclass.io.model_file import write_model
-from q2_taxoclass.io.models import read_classifier
+from q2_taxoclass.io.model.archive import HEADER
+from q2_taxoclass.io.model.file import write_model
+from q2_taxoclass.io.model.opening import read_classifier
 from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, ClassifierDirectory, LinkedFormat
 from q2_taxoclass.stock_action import as_stock_pipeline

@@ -9,9 +9,9 @@ from q2_types.feature_data import TSVTaxonomyFormat
 from q2_types.feature_table import BIOMV210Format
 
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.core.classify_settings import ClassifySettings
-from q2_taxoclass.core.tally import Tally
 from q2_taxoclass.io.sequences import SequenceFile, write_fasta
+from q2_taxoclass.pipeline.settings import ClassifySettings
+from q2_taxoclass.pipeline.tally import Tally
 from q2_taxoclass.plugin.actions import classification_of
 from q2_taxoclass.plugin.formats import artifact_to_classifier
 from q2_taxoclass.plugin.jobs import own_action

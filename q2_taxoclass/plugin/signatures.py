@@ -7,8 +7,8 @@ from typing import Any
 from decorator import FunctionMaker
 from qiime2.plugin import Bool, Choices, Float, Int, Range, Str, Threads
 
-from q2_taxoclass.core.parameters import REQUIRED, Parameter, parameters_of
 from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, TaxonomicClassifier
+from q2_taxoclass.runtime.parameters import REQUIRED, Parameter, parameters_of
 
 Described = dict[str, tuple[Any, str]]  # name -> (QIIME 2 type, help)
 

@@ -5,10 +5,10 @@ import pandas as pd
 from q2_taxoclass.abundance.estimate import Abundance
 from q2_taxoclass.core.names import is_real_name
 from q2_taxoclass.core.taxonomy import UNASSIGNED, split_ranks
-from q2_taxoclass.core.wording import counted
 from q2_taxoclass.reports import charts
 from q2_taxoclass.reports.names import at_rank, rank_name
 from q2_taxoclass.reports.page import Section, render
+from q2_taxoclass.runtime.wording import counted
 
 N_RANKS_SHOWN = 6  # the deepest ones, which is phylum to species in most references
 

@@ -9,13 +9,13 @@ from matplotlib.ticker import MaxNLocator
 
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.classifiers.base import Model
-from q2_taxoclass.core.resolution import common_ancestor, named_apart
 from q2_taxoclass.core.taxonomy import split_ranks
-from q2_taxoclass.core.wording import counted
 from q2_taxoclass.io.rank_table import rank_titles
+from q2_taxoclass.reference.resolution import common_ancestor, named_apart
 from q2_taxoclass.reports.charts import COLOURS
 from q2_taxoclass.reports.names import rank_name
 from q2_taxoclass.reports.page import Section, chart, render
+from q2_taxoclass.runtime.wording import counted
 
 # Rows of a table on the page. The downloads have all.
 N_HEAVIEST = 10

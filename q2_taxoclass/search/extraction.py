@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from q2_taxoclass.core.parameters import REQUIRED, checked_values, n_jobs_parameter, parameter
-from q2_taxoclass.core.progress import progress
 from q2_taxoclass.core.sequences import Record, Sequences, decode
-from q2_taxoclass.core.threads import thread_map
+from q2_taxoclass.runtime.parameters import REQUIRED, checked_values, n_jobs_parameter, parameter
+from q2_taxoclass.runtime.progress import progress
+from q2_taxoclass.runtime.threads import thread_map
 from q2_taxoclass.search.primers import N_SAMPLED, STRANDS, Amplicons, Primers, primer_parameter
 
 logger = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from q2_taxoclass.core.arrays import Arrays, check_array, check_offsets, require
 from q2_taxoclass.core.sequences import ANY_BASE, MAX_LENGTH, Sequences, offsets_of, owners_of, ranges
+from q2_taxoclass.runtime.arrays import Arrays, check_array, check_offsets, require
 from q2_taxoclass.search.hits import HIT, MAX_HITS, Hits
 
 K = 11

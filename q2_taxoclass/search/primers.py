@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.parameters import parameter
 from q2_taxoclass.core.sequences import Sequences, decode, encode
+from q2_taxoclass.runtime.parameters import parameter
 
 MIN_LENGTH, MAX_LENGTH = 4, 64  # of a primer. The exact search keeps a bit for each of its bases in one word.
 PRIMER = re.compile(

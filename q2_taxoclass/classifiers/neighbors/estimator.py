@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
-from q2_taxoclass.classifiers.chimeras import ChimeraRule
-from q2_taxoclass.classifiers.library import Library
+from q2_taxoclass.classifiers.chimeras.rule import ChimeraRule
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.fitting import fit_network
 from q2_taxoclass.classifiers.neighbors.network import Network
 from q2_taxoclass.classifiers.neighbors.prior import Prior
 from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer
-from q2_taxoclass.core.arrays import Arrays, check_array, check_constants, require
-from q2_taxoclass.core.parameters import parameter, random_state_parameter
-from q2_taxoclass.core.reference import Reference
+from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.reference.library import Library
+from q2_taxoclass.runtime.arrays import Arrays, check_array, check_constants, require
+from q2_taxoclass.runtime.parameters import parameter, random_state_parameter
 from q2_taxoclass.search.hits import MAX_HITS
 
 

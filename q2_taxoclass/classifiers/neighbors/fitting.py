@@ -4,13 +4,13 @@ from importlib import resources
 
 import numpy as np
 
-from q2_taxoclass.classifiers.library import Library
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.network import Examples, Network, descend
 from q2_taxoclass.classifiers.neighbors.trials import COPY, draw_trials, run_trials
-from q2_taxoclass.core.progress import progress
 from q2_taxoclass.core.taxonomy import Taxonomy
-from q2_taxoclass.core.threads import thread_map
+from q2_taxoclass.reference.library import Library
+from q2_taxoclass.runtime.progress import progress
+from q2_taxoclass.runtime.threads import thread_map
 
 DEFAULT_NETWORK = "default_network.tsv"  # made by benchmarks/default_network.py
 N_LEVELS = 6  # species, genus, family, order, class, and all higher ranks

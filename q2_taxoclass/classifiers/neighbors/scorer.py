@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.classifiers.chimeras import ChimeraRule, Chimeras
-from q2_taxoclass.classifiers.library import Library
+from q2_taxoclass.classifiers.chimeras.rule import ChimeraRule, Chimeras
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CladeScores
 from q2_taxoclass.classifiers.neighbors.network import Network
 from q2_taxoclass.classifiers.neighbors.prior import Prior
-from q2_taxoclass.core.locate import Located
 from q2_taxoclass.core.posterior import Posterior
-from q2_taxoclass.core.scoring import Distances, Scorer
 from q2_taxoclass.core.sequences import owners_of
+from q2_taxoclass.locate.stretches import Located
+from q2_taxoclass.pipeline.scoring import Distances, Scorer
+from q2_taxoclass.reference.library import Library
 from q2_taxoclass.search.hits import Hits
 
 N_LISTED = 10  # of the taxa that are equally near

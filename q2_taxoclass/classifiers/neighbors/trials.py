@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.classifiers.library import Library
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.network import Examples, Network
 from q2_taxoclass.core.sequences import Sequences, offsets_of, owners_of
+from q2_taxoclass.reference.library import Library
 
 TRIALS_PER_TASK = 250
 COPY = -1  # the kind of a trial that hides nothing

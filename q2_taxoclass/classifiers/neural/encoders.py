@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from q2_taxoclass.classifiers.neural.backend import import_extra
-from q2_taxoclass.core.arrays import Arrays
-from q2_taxoclass.core.progress import logger
 from q2_taxoclass.core.sequences import Sequences, ranges
+from q2_taxoclass.runtime.arrays import Arrays
+from q2_taxoclass.runtime.progress import logger
 
 ENCODINGS = ("word2vec", "one-hot", "hashed-kmer")
 HASH_BUCKETS = 4096  # as in the saved model of Ziemski et al.

@@ -13,14 +13,14 @@ from q2_taxoclass.classifiers.neural import backend, devices
 from q2_taxoclass.classifiers.neural.defaults import CONVOLUTIONAL, RECURRENT, SCHEDULE, schedule
 from q2_taxoclass.classifiers.neural.encoders import ENCODINGS, Encoder, base_codes, train_word2vec
 from q2_taxoclass.classifiers.neural.frame import Frame, fit_frame
-from q2_taxoclass.core.arrays import Arrays, check_array, require
-from q2_taxoclass.core.locate import Located
-from q2_taxoclass.core.parameters import parameter, random_state_parameter
 from q2_taxoclass.core.posterior import Posterior
-from q2_taxoclass.core.reference import Reference
-from q2_taxoclass.core.scoring import Scorer
 from q2_taxoclass.core.sequences import MIN_BASES, Sequences
 from q2_taxoclass.core.taxonomy import NAMED_RANKS, Taxonomy
+from q2_taxoclass.locate.stretches import Located
+from q2_taxoclass.pipeline.scoring import Scorer
+from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.runtime.arrays import Arrays, check_array, require
+from q2_taxoclass.runtime.parameters import parameter, random_state_parameter
 
 logger = logging.getLogger(__name__)
 

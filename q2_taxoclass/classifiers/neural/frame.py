@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from q2_taxoclass.core.arrays import Arrays
-from q2_taxoclass.core.locate import Located
 from q2_taxoclass.core.sequences import BREAK, Sequences
+from q2_taxoclass.locate.stretches import Located
+from q2_taxoclass.runtime.arrays import Arrays
 
 MIN_COVERED = 0.9  # of the length of the short references
 

@@ -13,7 +13,7 @@ from q2_taxoclass.classifiers.neural.backend import quietly
 from q2_taxoclass.classifiers.neural.devices import Device
 from q2_taxoclass.classifiers.neural.encoders import Encoder
 from q2_taxoclass.classifiers.neural.layers import PooledConvolution
-from q2_taxoclass.core.arrays import DamagedModel
+from q2_taxoclass.runtime.arrays import DamagedModel
 
 # Small batches waste little when there are few reads. A GPU needs larger ones to keep its many cores busy.
 BASES_PER_BATCH = {"cpu": 1 << 14, "gpu": 1 << 16}

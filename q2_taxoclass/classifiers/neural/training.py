@@ -15,7 +15,7 @@ from q2_taxoclass.classifiers.neural.architectures import use_xla
 from q2_taxoclass.classifiers.neural.augmentation import augment
 from q2_taxoclass.classifiers.neural.backend import quietly
 from q2_taxoclass.classifiers.neural.encoders import Encoder
-from q2_taxoclass.core.progress import progress
+from q2_taxoclass.runtime.progress import progress
 
 logger = logging.getLogger(__name__)
 

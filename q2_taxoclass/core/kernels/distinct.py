@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import uint64
 
-from q2_taxoclass.core.kernels.jit import filling_kernel
+from q2_taxoclass.runtime.jit import filling_kernel
 
 
 @filling_kernel

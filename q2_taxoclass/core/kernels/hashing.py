@@ -3,8 +3,8 @@
 import numpy as np
 from numpy import uint32
 
-from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel
 from q2_taxoclass.core.sequences import LETTERS, N_BUCKETS
+from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel
 
 LOWER_CASE = np.frombuffer(LETTERS.lower(), np.uint8)
 SPACE = ord(" ")

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy import uint64
 
-from q2_taxoclass.core.kernels.jit import filling_kernel
-from q2_taxoclass.core.kernels.vectors import load, store, where, zeros
+from q2_taxoclass.runtime.jit import filling_kernel
+from q2_taxoclass.runtime.vectors import load, store, where, zeros
 
 RANKS_AT_ONCE = 8
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel, kernel
+from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel, kernel
 
 # Base code -> 0 to 3 for A, C, G and T, or -1 for an ambiguity code or a break.
 TWO_BIT = np.array([-1, 0, 1, -1, 2, -1, -1, -1, 3, -1, -1, -1, -1, -1, -1, -1], np.int8)

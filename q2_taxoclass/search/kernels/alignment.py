@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from numpy import int32, uint32, uint64
 
-from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel, signed
 from q2_taxoclass.core.kernels.sequences import TWO_BIT
-from q2_taxoclass.core.kernels.vectors import (
+from q2_taxoclass.core.sequences import MAX_LENGTH, Sequences
+from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel, signed
+from q2_taxoclass.runtime.vectors import (
     Lanes,
     aligned_zeros,
     as_bits,
@@ -29,7 +30,6 @@ from q2_taxoclass.core.kernels.vectors import (
     where,
     zeros,
 )
-from q2_taxoclass.core.sequences import MAX_LENGTH, Sequences
 from q2_taxoclass.search.hits import BLOCK, MAX_BLOCK_EDITS, Hits
 from q2_taxoclass.search.kernels.planes import ALL, MARGIN, Window, as_window, count_matches, low_bits, window
 

@@ -6,9 +6,9 @@ Bit i of planes[w, b] is set if base 64 w + i of the joined references can be ba
 import numpy as np
 from numpy import uint64
 
-from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel
-from q2_taxoclass.core.kernels.vectors import Lanes, count_bits, lane, load, where, zeros
 from q2_taxoclass.core.sequences import ANY_BASE
+from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel
+from q2_taxoclass.runtime.vectors import Lanes, count_bits, lane, load, where, zeros
 
 MARGIN = 128  # unused bases before and after the references, so that a window may hang over either end
 ALL = ~uint64(0)

@@ -7,8 +7,8 @@ without gaps to the primer's ends. A primer is a uint8 array of base codes, writ
 import numpy as np
 from numpy import int16, uint64
 
-from q2_taxoclass.core.kernels.jit import inner_kernel, kernel
 from q2_taxoclass.core.kernels.sequences import copy_sequence, longest
+from q2_taxoclass.runtime.jit import inner_kernel, kernel
 
 # The scores of scikit-bio's Smith-Waterman, which the stock action uses. An ambiguous base in the sequence scores 0.
 MATCH, MISMATCH, GAP_OPEN, GAP_EXTEND = 2, -3, 5, 2

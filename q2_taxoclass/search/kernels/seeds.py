@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
-from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel
 from q2_taxoclass.core.kernels.sequences import write_kmers
-from q2_taxoclass.core.kernels.vectors import prefetch
+from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel
+from q2_taxoclass.runtime.vectors import prefetch
 
 
 class Seeds(NamedTuple):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel
+from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel
 from q2_taxoclass.search.hits import SLACK, Hits
 from q2_taxoclass.search.kernels.alignment import cut_blocks
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint16, uint32, uint64
 
-from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel, signed
-from q2_taxoclass.core.kernels.vectors import as_bits, count_bits, first_bit, greatest, load, prefetch, store, zeros
 from q2_taxoclass.core.sequences import Sequences
+from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel, signed
+from q2_taxoclass.runtime.vectors import as_bits, count_bits, first_bit, greatest, load, prefetch, store, zeros
 from q2_taxoclass.search.hits import HIT, MAX_HITS
 from q2_taxoclass.search.kernels.seeds import Seeds, list_seeds
 

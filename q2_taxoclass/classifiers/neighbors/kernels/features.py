@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32
 
-from q2_taxoclass.classifiers.library import Owners, Tree
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CLADE, N_FEATURES, CladeScores, Features
 from q2_taxoclass.classifiers.neighbors.network import N_UNITS, Network
-from q2_taxoclass.core.kernels.jit import filling_kernel, inlined_kernel, inner_kernel, signed
-from q2_taxoclass.core.kernels.vectors import load, prefetch, store, total, vector_of
 from q2_taxoclass.core.sequences import offsets_of
+from q2_taxoclass.reference.library import Owners, Tree
+from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel, signed
+from q2_taxoclass.runtime.vectors import load, prefetch, store, total, vector_of
 from q2_taxoclass.search.hits import MAX_BLOCK_EDITS, SLACK, Hits
 
 ONE = float32(1)

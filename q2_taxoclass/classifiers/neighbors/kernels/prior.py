@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from q2_taxoclass.classifiers.library import Tree
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CladeScores
 from q2_taxoclass.classifiers.neighbors.prior import Prior
-from q2_taxoclass.core.kernels.jit import filling_kernel, inner_kernel
 from q2_taxoclass.core.posterior import NEGLIGIBLE
+from q2_taxoclass.reference.library import Tree
+from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel
 
 SHARES = np.dtype(
     [

@@ -1,0 +1,1 @@
+"""Naive Bayes on hashed k-mers."""

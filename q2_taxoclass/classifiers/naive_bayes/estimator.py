@@ -1,0 +1,81 @@
+"""Multinomial naive Bayes on hashed k-mers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from q2_taxoclass.classifiers.base import Classifier, Model
+from q2_taxoclass.classifiers.naive_bayes.profiles import ALPHA, KMER_SIZE, Likelihoods, check_counts, count_kmers
+from q2_taxoclass.core.posterior import Posterior
+from q2_taxoclass.core.sequences import Sequences
+from q2_taxoclass.pipeline.scoring import Scorer
+from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.runtime.arrays import Arrays
+from q2_taxoclass.runtime.parameters import parameter
+
+# Sums in a batch's first pass, at two bytes each. malloc reuses blocks under 32 MB, and clears larger ones.
+MAX_SUMS = 15 << 20
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NaiveBayes(Classifier):
+    """Naive Bayes classifier.
+
+    The model of q2-feature-classifier: multinomial naive Bayes on hashed k-mers, with class weights as its prior.
+    It gives the same probabilities in a small fraction of the time and memory.
+    """
+
+    method = "naive-bayes"
+    citations = ("bokulich2018optimizing",)
+
+    alpha: float = parameter(
+        ALPHA,
+        "Count added to every k-mer of every taxon. Larger values forgive mismatches more and lower the confidences.",
+        low=1e-10,
+        high=1e6,
+    )
+    kmer_size: int = parameter(
+        KMER_SIZE,
+        "Length of the k-mers. Longer ones tell close relatives apart better and place novel reads worse.",
+        low=1,
+        high=64,
+    )
+
+    def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
+        return count_kmers(
+            reference.sequences, reference.taxa, len(reference.taxonomy), int(self.kmer_size), self.n_jobs
+        )
+
+    def _check(self, model: Model) -> None:
+        check_counts(model.arrays, len(model.taxonomy))
+
+    def _make_scorer(self, model: Model) -> Scorer:
+        return NaiveBayesScorer(model.arrays, model.settings["alpha"], model.settings["kmer_size"])
+
+
+class NaiveBayesScorer(Scorer):
+    """Puts an upper bound on every taxon's score, then scores those that matter exactly. See docs/algorithms.md."""
+
+    batch_factor = 4  # The second pass goes through the gains of the large taxa once in each batch.
+
+    def __init__(self, arrays: Arrays, alpha: float, k: int) -> None:
+        from q2_taxoclass.classifiers.naive_bayes.kernels.levels import build_levels
+
+        self.k = k
+        self.levels, self.remainders = build_levels(Likelihoods(arrays, alpha).terms)
+
+    def reads_per_batch(self, n_taxa: int) -> int:
+        return MAX_SUMS // len(self.levels.taxa)
+
+    def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
+        from q2_taxoclass.classifiers.naive_bayes.kernels.candidates import candidates
+        from q2_taxoclass.classifiers.naive_bayes.kernels.profiles import log_scores
+        from q2_taxoclass.core.kernels.hashing import hashed_kmers
+
+        levels, remainders = self.levels, self.remainders
+        features, by_column = hashed_kmers(*reads.arrays, self.k), log_prior[levels.taxa]
+        offsets, columns, sums = candidates(features, levels, remainders, by_column)
+        scores = log_scores(features, remainders, offsets, columns, sums, by_column, levels.n_simple)
+        # Single precision is several times as quick, and its errors are a hundredth of what the first pass may drop.
+        return Posterior.from_log_scores(offsets, levels.taxa.take(columns), scores, np.float32)

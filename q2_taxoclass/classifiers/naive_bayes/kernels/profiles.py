@@ -1,0 +1,172 @@
+"""Kernels of the k-mer profiles. The `features` of some reads are what `hashed_kmers` returns."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from q2_taxoclass.core.kernels.hashing import hashing_scratch, write_features
+from q2_taxoclass.core.sequences import N_BUCKETS, offsets_of
+from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel
+from q2_taxoclass.runtime.vectors import Lanes, aligned_zeros, convert, load, prefetch, store, zeros
+
+MAX_GAIN = (1 << 24) - 1  # Gains are integers, so that no order of summation can change a result.
+GAINS_PER_WORD = 128  # The sum of so many fits an int32.
+# Taxa that are scored together. Those next to each other are related, so a read that needs one often needs most.
+TILE = 8
+
+
+class Likelihood(NamedTuple):
+    """log theta[t, j] is floors[t], plus gains[i] * unit if buckets[i] == j for i in starts[t]:starts[t + 1]."""
+
+    starts: np.ndarray  # int64
+    buckets: np.ndarray  # uint16
+    gains: np.ndarray  # int32
+    floors: np.ndarray  # float64
+    unit: float
+
+
+def sum_features(
+    bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, first: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sum the features of sequences members[first[t]:first[t + 1]] for each t. Return (row sizes, buckets, sums)."""
+    n_windows = offsets[members + 1] - offsets[members] + 4  # at most, since a reference has at most one break
+    features = np.empty(n_windows.max(initial=0), np.uint16), np.zeros(2, np.int64), np.zeros(1)
+    room = np.diff(offsets_of(n_windows)[first]).clip(max=N_BUCKETS).sum()
+    sizes, buckets, sums = np.zeros(len(first) - 1, np.int64), np.empty(room, np.uint16), np.empty(room, np.float32)
+    scratch = *features, *hashing_scratch(len(features[0]))
+    _sum_features(bases, offsets, k, members, first, scratch, np.zeros(N_BUCKETS), sizes, buckets, sums)
+    return sizes, buckets[: sizes.sum()], sums[: sizes.sum()]
+
+
+@filling_kernel
+def _sum_features(
+    bases: np.ndarray,
+    offsets: np.ndarray,
+    k: int,
+    members: np.ndarray,
+    first: np.ndarray,
+    scratch: tuple,
+    row: np.ndarray,
+    sizes: np.ndarray,
+    buckets: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    (windows, starts, norms), end = scratch[:3], 0
+    for taxon in range(len(sizes)):
+        for i in members[first[taxon] : first[taxon + 1]]:
+            write_features(bases, offsets[i : i + 2], k, *scratch)
+            feature = 1 / norms[0]
+            for bucket in windows[: starts[1]]:
+                row[bucket] += feature
+        for bucket in range(N_BUCKETS):
+            if row[bucket]:
+                buckets[end], sums[end], row[bucket] = bucket, row[bucket], 0
+                sizes[taxon], end = sizes[taxon] + 1, end + 1
+
+
+@filling_kernel
+def log_terms(counts: np.ndarray, alpha: float, likelihood: Likelihood) -> None:
+    """Fill in `gains` and `floors`, where theta = (count + alpha) / (total + N_BUCKETS alpha)."""
+    starts, _, gains, floors, unit = likelihood
+    last_count, gain = 0.0, 0
+    for taxon in range(len(floors)):
+        total = 0.0
+        for i in range(np.uint64(starts[taxon]), np.uint64(starts[taxon + 1])):
+            if counts[i] != last_count:  # Small taxa have runs of equal counts, and logarithms are slow.
+                last_count = counts[i]
+                gain = int(np.log(1 + last_count / alpha) / unit + 0.5)
+            gains[i] = gain
+            total += last_count
+        floors[taxon] = np.log(alpha / (total + N_BUCKETS * alpha))
+
+
+def log_scores(
+    features: tuple[np.ndarray, ...],
+    likelihood: Likelihood,
+    offsets: np.ndarray,
+    taxa: np.ndarray,
+    sums: np.ndarray,
+    log_prior: np.ndarray,
+    n_summed: int = 0,
+) -> np.ndarray:
+    """Return log_prior[t] + sum_j x_j log theta[t, j] for each read's taxa, which are in rising order.
+
+    The result takes the place of `sums`, which holds any further gains, and all those of the first `n_summed` taxa.
+    """
+    windows, starts, norms = features
+    room = aligned_zeros((N_BUCKETS, TILE), np.int32), np.empty(TILE, np.int64), *np.empty((2, len(norms)), np.int64)
+    _add_gains(windows, starts, likelihood, offsets, taxa, sums, n_summed, *room)
+    _scale_sums(starts, norms, likelihood, offsets, taxa, sums, log_prior)
+    return sums
+
+
+@filling_kernel
+def _add_gains(
+    windows: np.ndarray,
+    starts: np.ndarray,
+    likelihood: Likelihood,
+    offsets: np.ndarray,
+    taxa: np.ndarray,
+    sums: np.ndarray,
+    n_summed: int,
+    table: np.ndarray,
+    totals: np.ndarray,
+    next_entries: np.ndarray,
+    next_taxa: np.ndarray,
+) -> None:
+    """Go through the taxa a tile at a time. Its gains are spread over `table`, for all the reads that need any."""
+    n_taxa, first = len(likelihood.floors), len(likelihood.floors)
+    for read in range(len(next_taxa)):
+        entry = offsets[read + 1]
+        while entry > offsets[read] and taxa[entry - 1] >= n_summed:
+            entry -= 1
+        next_entries[read], next_taxa[read] = entry, taxa[entry] if entry < offsets[read + 1] else n_taxa
+        first = min(first, next_taxa[read])
+    while first < n_taxa:
+        end, following = min(first + TILE, n_taxa), n_taxa
+        for taxon in range(first, end):
+            for i in range(uint64(likelihood.starts[taxon]), uint64(likelihood.starts[taxon + 1])):
+                table[likelihood.buckets[i], uint64(taxon - first)] += likelihood.gains[i]
+        for read in range(len(next_taxa)):
+            if next_taxa[read] < end:
+                entry = next_entries[read]
+                prefetch(taxa, entry + TILE)
+                prefetch(sums, entry + TILE)
+                store(totals, 0, sum_rows(table, windows[starts[read] : starts[read + 1]]))
+                while entry < offsets[read + 1] and taxa[entry] < end:
+                    sums[entry] += totals[uint64(taxa[entry] - first)]
+                    entry += 1
+                next_entries[read], next_taxa[read] = entry, taxa[entry] if entry < offsets[read + 1] else n_taxa
+            following = min(following, next_taxa[read])
+        for i in range(uint64(likelihood.starts[first]), uint64(likelihood.starts[end])):
+            store(table, TILE * likelihood.buckets[i], zeros(TILE, np.int32))
+        first = following
+
+
+@inlined_kernel
+def sum_rows(table: np.ndarray, rows: np.ndarray) -> Lanes:
+    totals = zeros(TILE, np.int64)
+    for first in range(0, len(rows), GAINS_PER_WORD):
+        part = zeros(TILE, np.int32)
+        for i in range(uint64(first), uint64(min(first + GAINS_PER_WORD, len(rows)))):
+            part += load(table, TILE * rows[i], TILE)
+        totals += convert(part, np.int64)
+    return totals
+
+
+@filling_kernel
+def _scale_sums(
+    starts: np.ndarray,
+    norms: np.ndarray,
+    likelihood: Likelihood,
+    offsets: np.ndarray,
+    taxa: np.ndarray,
+    sums: np.ndarray,
+    log_prior: np.ndarray,
+) -> None:
+    for read in range(len(norms)):
+        n_windows, scale = starts[read + 1] - starts[read], 1 / norms[read]
+        for entry in range(uint64(offsets[read]), uint64(offsets[read + 1])):
+            floor, prior = likelihood.floors[np.uint32(taxa[entry])], log_prior[np.uint32(taxa[entry])]
+            sums[entry] = (sums[entry] * likelihood.unit + n_windows * floor) * scale + prior

@@ -1,0 +1,75 @@
+"""An uncompressed zip of one header and one-dimensional arrays, which are used where they lie in the file."""
+
+import io
+import mmap
+import os
+import struct
+import zipfile
+from typing import IO
+
+import numpy as np
+from zlib_ng.zlib_ng import crc32  # several times as quick as the standard library's
+
+from q2_taxoclass.runtime.arrays import Arrays, require
+from q2_taxoclass.runtime.threads import thread_map
+
+HEADER = "header.json"
+ALIGNMENT = 64  # bytes. NumPy pads an array's own header to the same.
+LOCAL_HEADER = struct.Struct("<26xHH")  # of a zip member, ending in the sizes of its name and its extra fields
+ZIP64_FIELD, PADDING_FIELD = 20, struct.Struct("<HH")
+PADDING_TAG = 0xD935  # the extra field that the zip specification lists for alignment
+MAX_DESCRIPTOR = 24  # bytes that follow each member of a zip that was written to a pipe
+MIN_MAPPED = 1 << 26  # bytes. A smaller file is read at once, so that overwriting it cannot harm a loaded model.
+
+
+def write_archive(file: IO[bytes], header: str, arrays: Arrays) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(HEADER), header)
+        for name, array in arrays.items():
+            member = zipfile.ZipInfo(f"{name}.npy")
+            assert archive.fp
+            start = archive.fp.tell() + LOCAL_HEADER.size + len(member.filename) + ZIP64_FIELD + PADDING_FIELD.size
+            member.extra = PADDING_FIELD.pack(PADDING_TAG, -start % ALIGNMENT) + bytes(-start % ALIGNMENT)
+            with archive.open(member, "w", force_zip64=True) as content:
+                np.lib.format.write_array(content, array, version=(1, 0), allow_pickle=False)
+
+
+def read_archive(file: IO[bytes]) -> tuple[bytes, Arrays]:
+    """Return the header and the arrays, having checked every member's name and checksum, and that none is missing."""
+    with zipfile.ZipFile(file) as archive:
+        members, directory_start = archive.infolist(), archive.start_dir
+    content, end, parts = _content(file), 0, {}
+    for member in members:
+        name = member.filename
+        require(member.compress_type == zipfile.ZIP_STORED, "the size of its contents")
+        require(end <= member.header_offset <= min(end + MAX_DESCRIPTOR, directory_start - LOCAL_HEADER.size), name)
+        name_size, extra_size = LOCAL_HEADER.unpack_from(content, member.header_offset)
+        start = member.header_offset + LOCAL_HEADER.size
+        require(content[start : start + name_size] == name.encode(), name)
+        start += name_size + extra_size
+        end = start + member.file_size
+        parts[name] = content[start:end]
+    require(end <= directory_start <= end + MAX_DESCRIPTOR, "its list of contents")
+    checksums = thread_map(crc32, [parts[member.filename] for member in members], 1 + (end >= MIN_MAPPED))
+    for member, checksum in zip(members, checksums, strict=True):
+        require(checksum == member.CRC, member.filename)
+    header = bytes(parts.pop(HEADER))
+    return header, {name.removesuffix(".npy"): _array(part, name) for name, part in parts.items()}
+
+
+def _content(file: IO[bytes]) -> memoryview:
+    """Return a file's bytes. They are writable, because numba would compile every kernel again for read-only arrays."""
+    if isinstance(file, io.BytesIO):
+        return file.getbuffer()
+    if file.seek(0, os.SEEK_END) >= MIN_MAPPED:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    file.seek(0)
+    return memoryview(bytearray(file.read()))
+
+
+def _array(part: memoryview, name: str) -> np.ndarray:
+    head = io.BytesIO(part[: 4 * ALIGNMENT])
+    np.lib.format.read_magic(head)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(head)
+    require(len(shape) == 1 and shape[0] * dtype.itemsize == len(part) - head.tell(), name)
+    return np.require(np.frombuffer(part[head.tell() :], dtype), requirements="A")

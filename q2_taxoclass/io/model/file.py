@@ -1,0 +1,84 @@
+"""The model file: an uncompressed zip of one JSON header and plain arrays. docs/model-format.md specifies it."""
+
+import json
+import sys
+import zipfile
+from typing import IO, Any
+
+import numpy as np
+
+import q2_taxoclass
+from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
+from q2_taxoclass.classifiers.base import Model
+from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.io.model.archive import read_archive, write_archive
+from q2_taxoclass.io.model.migrations import MIGRATIONS
+from q2_taxoclass.locate.pooled_screen import PooledScreen
+from q2_taxoclass.locate.screen import Screen
+from q2_taxoclass.runtime.arrays import Arrays, check_array, require
+
+FORMAT = "q2-taxoclass model"
+FORMAT_VERSION = 2
+MAGIC = b"PK\x03\x04"
+
+
+class LaterModel(ValueError):
+    """The file is sound, but this release cannot use it."""
+
+
+def write_model(classifier: Classifier, file: IO[bytes]) -> None:
+    """Write a fitted classifier. The same model always gives the same bytes."""
+    model = classifier.model
+    header = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "written_by": q2_taxoclass.__version__,
+        "method": classifier.method,
+        "settings": model.settings,
+        "summary": model.summary,
+        "separator": model.taxonomy.separator,
+        "taxa": model.taxonomy.taxa,
+    }
+    sections = {
+        "screen": model.screen.arrays,
+        "prior": {} if model.weights is None else {"weights": model.weights},
+        "classifier": model.arrays,
+    }
+    arrays = {f"{section}/{name}": array for section in sections for name, array in sections[section].items()}
+    write_archive(file, json.dumps(header, indent=0), arrays)
+
+
+def read_model(file: IO[bytes], name: object) -> Classifier:
+    """Read and check a model. `name` is what to call the file in a message."""
+    try:
+        text, arrays = read_archive(file)
+        header = json.loads(text)
+        require(header["format"] == FORMAT, "format")
+        if header["format_version"] > FORMAT_VERSION or header["method"] not in CLASSIFIERS:
+            raise LaterModel(
+                f"{name} was written by a later version, q2-taxoclass {header['written_by']} (model format "
+                f"{header['format_version']}). This is {q2_taxoclass.__version__}; upgrade to use the model."
+            )
+        sections: dict[str, Arrays] = {"screen": {}, "prior": {}, "classifier": {}}
+        for path, array in arrays.items():
+            section, _, array_name = path.partition("/")
+            sections[section][array_name] = array
+        for version in range(header["format_version"], FORMAT_VERSION):
+            MIGRATIONS[version](header, sections)
+        return CLASSIFIERS[header["method"]].from_model(_model(header, *sections.values()))
+    except LaterModel:
+        raise
+    except (zipfile.BadZipFile, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} is truncated or damaged, or is not a q2-taxoclass model ({error}). Copy it again, or refit it."
+        ) from None
+
+
+def _model(header: dict[str, Any], screen: Arrays, prior: Arrays, arrays: Arrays) -> Model:
+    taxa = header["taxa"]
+    require(header["separator"] in (";", "; "), "separator")
+    require(isinstance(taxa, list) and all(isinstance(taxon, str) and taxon for taxon in taxa), "taxa")
+    weights = check_array(prior, "weights", np.float64, len(taxa), low=sys.float_info.min) if prior else None
+    taxonomy = Taxonomy(taxa, header["separator"])
+    kind = PooledScreen if "log_odds" in screen else Screen
+    return Model(header["settings"], taxonomy, kind.from_arrays(screen), weights, arrays, dict(header["summary"]))

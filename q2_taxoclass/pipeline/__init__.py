@@ -1,0 +1,1 @@
+"""The path that every classifier takes from reads to the result table."""

@@ -1,0 +1,1 @@
+"""Building and repairing a reference, and cutting it to primers."""

@@ -1,0 +1,155 @@
+"""The checked reference that every classifier is trained on."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from q2_taxoclass.core.sequences import MIN_BASES, Sequences, has_ids, offsets_of, record_batches
+from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, label_key
+from q2_taxoclass.core.weights import spelling_of
+from q2_taxoclass.locate.screen import Screen, fit_screen
+from q2_taxoclass.reference.resolution import report_cut, taxa_sharing_sequences
+
+# Fifteen times the largest reference that we have fitted. Fitting takes about three bytes of memory for each base.
+MAX_SEQUENCES, MAX_BASES = 30_000_000, 20_000_000_000
+SEQUENCES_AT_ONCE = 1024
+
+
+class Cut(NamedTuple):
+    """Sequences after cutting them to an amplicon."""
+
+    kept: np.ndarray  # the positions of those that hold it
+    sequences: Sequences  # their amplicons
+    n_aligned: int  # how many lack a primer site, and were cut by alignment
+
+
+@dataclass
+class Reference:
+    """Labelled sequences, all on one strand. Sequence i belongs to ``taxonomy.taxa[taxa[i]]``."""
+
+    ids: list[Hashable]
+    sequences: Sequences
+    taxa: np.ndarray
+    taxonomy: Taxonomy
+    screen: Screen
+    repairs: list[str]
+    summary: dict[str, Any] = field(default_factory=dict)  # what the model records about its reference
+
+    @classmethod
+    def build(
+        cls,
+        reads: Any,
+        taxonomy: Any,
+        read_length: int | None = None,
+        ignore_unlabelled: bool = False,
+        cut: Callable[[Sequences], Cut] | None = None,
+    ) -> "Reference":
+        """Pair sequences with labels, by ID if both have IDs and else by position, and repair what can be."""
+        ids, sequences = _read(reads)
+        labels = _labels_of(ids, reads, taxonomy)
+        repairs = []
+
+        is_name = {label: label_key(label) not in ("", UNASSIGNED) for label in set(labels)}
+        labelled = np.array([is_name[label] for label in labels])
+        if not labelled.all():
+            summary = f"{(~labelled).sum():,} of {len(ids):,} reference sequences"
+            first = f"(first: {ids[labelled.argmin()]!r})"
+            if not ignore_unlabelled:
+                raise ValueError(
+                    f"{summary} have no taxonomy {first}. Check that both files come from the same database release, "
+                    "or set ignore_unlabelled to leave these sequences out."
+                )
+            repairs.append(f"Left out {summary} that have no taxonomy {first}.")
+
+        stubs = labelled & ~sequences.long_enough()
+        kept = np.flatnonzero(labelled & ~stubs)
+        if stubs.any():
+            summary = f"{stubs.sum():,} reference sequences with fewer than {MIN_BASES} unambiguous bases"
+            first = f"(first: {ids[stubs.argmax()]!r})"
+            if not len(kept):
+                raise ValueError(f"There are only {summary} {first}. Check that the file holds the marker gene.")
+            repairs.append(f"Left out {summary} {first}.")
+        if len(kept) < len(ids):
+            ids, labels, sequences = [ids[i] for i in kept], [labels[i] for i in kept], sequences.take(kept)
+
+        facts: dict[str, Any] = {}
+        if cut:
+            kept, sequences, n_aligned = cut(sequences)
+            sentences, facts["lost_taxa"] = report_cut(ids, labels, kept, n_aligned)
+            ids, labels, repairs = [ids[i] for i in kept], [labels[i] for i in kept], repairs + sentences
+
+        tree, taxa = Taxonomy.from_labels(labels)
+        screen, is_reverse = fit_screen(sequences)
+        if is_reverse.any():
+            repairs.append(
+                f"Reverse-complemented {is_reverse.sum():,} of {len(ids):,} reference sequences that were on the "
+                f"other strand (first: {ids[is_reverse.argmax()]!r})."
+            )
+        if is_reverse.any() or read_length:
+            sequences = sequences.take(np.arange(len(ids)), is_reverse, read_length)
+        if read_length:
+            screen, _ = fit_screen(sequences)
+        facts |= {"spelling": spelling_of(labels, tree), "shared": taxa_sharing_sequences(sequences, taxa, tree)}
+        return cls(ids, sequences, taxa, tree, screen, repairs, facts)
+
+    def subset(self, indices: np.ndarray) -> "Reference":
+        """Return a reference that knows nothing of the other sequences."""
+        present, taxa = np.unique(self.taxa[indices], return_inverse=True)
+        taxonomy = Taxonomy(self.taxonomy.labels[present], self.taxonomy.separator)
+        sequences = self.sequences.take(indices)
+        return Reference([self.ids[i] for i in indices], sequences, taxa, taxonomy, fit_screen(sequences)[0], [])
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of sequences of each taxon."""
+        return np.bincount(self.taxa, minlength=len(self.taxonomy))
+
+
+def _read(reads: Any) -> tuple[list[Hashable], Sequences]:
+    ids: list[Hashable] = []
+    bases, lengths = bytearray(), []
+    for batch_ids, batch in record_batches(reads, SEQUENCES_AT_ONCE):
+        ids += batch_ids
+        bases += batch.bases.data
+        lengths.append(batch.lengths)
+        for n, limit, unit in (len(ids), MAX_SEQUENCES, "sequences"), (len(bases), MAX_BASES, "bases"):
+            if n > limit:
+                raise ValueError(
+                    f"The reference has more than {limit:,} {unit}, which is the limit (it was passed near "
+                    f"{ids[-1]!r}). Check that this is not a file of reads. Otherwise dereplicate the reference, or "
+                    "cut it to your amplicon with extract-reads."
+                )
+    if not ids:
+        raise ValueError("The reference has no sequences. Check that the file is not empty.")
+    return ids, Sequences(np.frombuffer(bases, np.uint8), offsets_of(np.concatenate(lengths)))
+
+
+def _labels_of(ids: list[Hashable], reads: Any, taxonomy: Any) -> list[Any]:
+    if has_ids(reads) and has_ids(taxonomy):
+        check_unique(ids, "reference sequences")
+        label_of = dict(taxonomy.items())
+        if label_of.keys().isdisjoint(ids):
+            raise ValueError(
+                f"No IDs match between the reference sequences (such as {ids[0]!r}) and the taxonomy (such as "
+                f"{next(iter(label_of), None)!r}). Check that both files come from the same database release."
+            )
+        return [label_of.get(name) for name in ids]
+    labels = [label for _, label in taxonomy.items()] if has_ids(taxonomy) else list(taxonomy)
+    if len(labels) != len(ids):
+        raise ValueError(
+            f"There are {len(ids):,} reference sequences and {len(labels):,} labels. Give one label per sequence, or "
+            "give both as mappings from IDs."
+        )
+    return labels
+
+
+def check_unique(ids: list[Hashable], what: str) -> None:
+    if len(set(ids)) < len(ids):
+        name, count = Counter(ids).most_common(1)[0]
+        raise ValueError(
+            f"Duplicate ID: {count} {what} are called {name!r}. Give each its own ID; in a FASTA or FASTQ file the ID "
+            "ends at the first space."
+        )

@@ -1,0 +1,1 @@
+"""Compiling, threads, progress, parameters and checks of arrays. Nothing here knows of biology."""
