@@ -17,6 +17,7 @@ from q2_taxoclass.classifiers.base import Model
 from q2_taxoclass.classifiers.neural import backend, devices
 from q2_taxoclass.classifiers.neural.encoders import Encoder
 from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.reference.settings import ReferenceSettings
 
 N_READS = 2048
 ADVICE = "Run this benchmark alone."
@@ -54,13 +55,13 @@ def main() -> None:
     device = devices.for_training(options.device)
     from q2_taxoclass.classifiers.neural import architectures, prediction, training
 
-    reference = Reference.build(*harness.reference(options, "gg97-v4"), 150)
+    reference = Reference.build(*harness.reference(options, "gg97-v4"), ReferenceSettings(read_length=150))
     rng, n_taxa = np.random.default_rng(0), len(reference.taxonomy)
     # The vectors' values do not change the time, so random ones for every 7-mer stand in for Word2Vec's.
     arrays = {"vocabulary": np.arange(4**7), "vectors": rng.standard_normal(4**7 * 300, np.float32)}
     encoder, chosen = Encoder("word2vec", 7, 150, arrays), rng.choice(len(reference.taxa), N_READS)
     codes, taxa, table = encoder.encode(reference.sequences.take(chosen)), reference.taxa[chosen], encoder.table
-    settings = CNN().checked_settings()
+    settings = CNN().checked().values
 
     def show(step: str, floats: float, embedded: float, ours: float) -> None:
         times = (f"{1000 * one:,.1f} ms" for one in (floats, embedded, ours))

@@ -17,6 +17,7 @@ from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.network import Examples, Network, descend
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.library import Library
+from q2_taxoclass.reference.settings import ReferenceSettings
 
 SOURCES = ["refseq-v4", "refseq-v3v4", "refseq-16s", "its2-cbs", "coi-diptera", "gg97-v4"]
 N_TRIALS, EPOCHS, LEARNING_RATE, RIDGE = 20_000, 20, 0.01, 1
@@ -41,7 +42,7 @@ def all_examples(data: Path, rng: np.random.Generator) -> Iterator[Examples]:
     for name in SOURCES:
         sequences, labels = references.load(data, name)
         kept = [key for key in sequences if references.eighth_of(key) not in (references.TUNING, references.REPORTING)]
-        reference = Reference.build({key: sequences[key] for key in kept}, labels)
+        reference = Reference.build({key: sequences[key] for key in kept}, labels, ReferenceSettings())
         yield examples_of(reference, N_TRIALS, rng)
         for n_genera in SMALL_PARTS:
             yield examples_of(small_part(reference, n_genera, rng), N_SMALL_TRIALS, rng)

@@ -10,7 +10,9 @@ from pathlib import Path
 import harness
 from harness import Cost
 
-from q2_taxoclass import NeighborsClassifier, extract_reads
+from q2_taxoclass import extract_reads
+from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.reference.settings import ReferenceSettings
 
 PAIRS = {
     "V4": ("GTGYCAGCMGCCGCGGTAA", "GGACTACNVGGGTWTCTAAT"),
@@ -69,7 +71,7 @@ def interfaces(options: argparse.Namespace) -> None:
     harness.header("Primers", "Genes", "Kept by extract-reads", "Kept by a fit", "Taxa that a fit loses")
     for pair in options.pairs:
         f_primer, r_primer = PAIRS[pair]
-        reference = NeighborsClassifier(f_primer=f_primer, r_primer=r_primer, n_jobs=2).build_reference(genes, labels)
+        reference = Reference.build(genes, labels, ReferenceSettings(f_primer=f_primer, r_primer=r_primer, n_jobs=2))
         extracted = extract_reads(genes, f_primer, r_primer, n_jobs=2)
         harness.row(
             pair, *(f"{len(one):,}" for one in (genes, extracted, reference.ids, reference.summary["lost_taxa"]))

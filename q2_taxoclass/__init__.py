@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:  # Editors and mypy read these lines. A test keeps them in step with _HOMES.
     from q2_taxoclass.abundance.class_weights import generate_class_weights as generate_class_weights
     from q2_taxoclass.api import classify as classify
+    from q2_taxoclass.api import cross_validate as cross_validate
+    from q2_taxoclass.api import estimate_abundance as estimate_abundance
+    from q2_taxoclass.api import evaluate_classification as evaluate_classification
     from q2_taxoclass.api import extract_reads as extract_reads
     from q2_taxoclass.api import load_model as load_model
     from q2_taxoclass.api import save_model as save_model
-    from q2_taxoclass.api_abundance import estimate_abundance as estimate_abundance
-    from q2_taxoclass.api_evaluation import cross_validate as cross_validate
-    from q2_taxoclass.api_evaluation import evaluate_classification as evaluate_classification
     from q2_taxoclass.estimators import CNNClassifier as CNNClassifier
     from q2_taxoclass.estimators import ConsensusClassifier as ConsensusClassifier
     from q2_taxoclass.estimators import NaiveBayesClassifier as NaiveBayesClassifier
@@ -44,9 +44,15 @@ _HOMES = {
         "RandomForestClassifier",
     ],
     "abundance.class_weights": ["generate_class_weights"],
-    "api_abundance": ["estimate_abundance"],
-    "api": ["classify", "extract_reads", "load_model", "save_model"],
-    "api_evaluation": ["cross_validate", "evaluate_classification"],
+    "api": [
+        "classify",
+        "cross_validate",
+        "estimate_abundance",
+        "evaluate_classification",
+        "extract_reads",
+        "load_model",
+        "save_model",
+    ],
     "io.candidates": ["read_candidates"],
     "io.feature_tables": ["read_samples"],
     "io.references": ["read_reference"],

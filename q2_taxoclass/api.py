@@ -1,11 +1,16 @@
-"""The functions of the Python API."""
+"""The functions of the Python API. Their results can write their own reports."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
+from q2_taxoclass.abundance import estimate
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.sequences import records
+from q2_taxoclass.evaluation import comparison, study
+from q2_taxoclass.evaluation.plan import plan_study
+from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings
 from q2_taxoclass.io.files import FilePath, atomic_output
 from q2_taxoclass.io.model.file import write_model
 from q2_taxoclass.io.model.opening import read_classifier
@@ -77,3 +82,105 @@ def load_model(path: FilePath) -> Any:
 
     classifier = read_classifier(path)
     return ESTIMATORS[classifier.method].from_model(classifier.model)
+
+
+class Abundance(estimate.Abundance):
+    """The tables `counts` and `samples` of an abundance estimate, and its report."""
+
+    def report(self) -> str:
+        """Return the report as one self-contained HTML page."""
+        from q2_taxoclass.reports.abundance import abundance_page
+
+        return abundance_page(self)
+
+
+def estimate_abundance(samples: Any, classifier: Classifier, class_weight: Any = None, **settings: Any) -> Abundance:
+    """Count the reads of each taxon in each sample.
+
+    The reads that have a clear match help to assign the ambiguous reads of the same sample.
+
+    Parameters
+    ----------
+    samples : mapping of sample names to their reads, such as the result of `read_sample_files`
+        A sample's reads are a list or mapping of sequences, the result of `read_sequences`, or a list of such results.
+    classifier : a fitted classifier. Use neighbors, which allows for sequencing errors and finds chimeras.
+    class_weight : mapping of labels to numbers, optional
+        Replaces the classifier's own weights.
+    **settings
+        `confidence` and `n_jobs`.
+
+    Examples
+    --------
+    >>> from q2_taxoclass import NeighborsClassifier, read_sequences, read_taxonomy
+    >>> from q2_taxoclass.example_data import READS, REFERENCE, TAXONOMY
+    >>> classifier = NeighborsClassifier().fit(read_sequences(REFERENCE), read_taxonomy(TAXONOMY))
+    >>> estimate_abundance({"junk": ["AT" * 100] * 3, "empty": []}, classifier).counts.to_dict()
+    {'junk': {'Unassigned': 3}, 'empty': {'Unassigned': 0}}
+    """
+    return Abundance(**vars(estimate.estimate_abundance(samples, classifier, class_weight, **settings)))
+
+
+class Study(study.Study):
+    """The `scores`, `summary` and `significance` of a cross-validation, and its report."""
+
+    def report(self) -> str:
+        """Return the report as one self-contained HTML page."""
+        from q2_taxoclass.reports.study import study_page
+
+        return study_page(self)
+
+
+class Comparison(comparison.Comparison):
+    """The `scores`, `summary` and `composition` of one or more classifications, and their report."""
+
+    def report(self) -> str:
+        """Return the report as one self-contained HTML page."""
+        from q2_taxoclass.reports.comparison import comparison_page
+
+        return comparison_page(self)
+
+
+def cross_validate(
+    reference_reads: Any,
+    reference_taxonomy: Any,
+    samples: Any = None,
+    sample_reads: Any = None,
+    class_weight: Any = None,
+    candidates: pd.DataFrame | None = None,
+    confidences: Iterable[float] = CONFIDENCES,
+    **settings: Any,
+) -> Study:
+    """Compare classifiers on held-out reference sequences, mixed into samples like yours.
+
+    Parameters
+    ----------
+    reference_reads, reference_taxonomy : as for `fit`
+    samples : biom.Table, or pandas.DataFrame with a row for each sample, optional
+        Feature IDs are keys of `sample_reads`, reference IDs, or the sequences themselves.
+    class_weight : mapping of labels to numbers, optional
+        Weights for the weighted candidates. Without `samples` they are also the abundances of the test sample.
+    candidates : pandas.DataFrame, optional
+        One row per classifier, indexed by name, with `method`, `weighted`, and a column for any parameter.
+    confidences : the thresholds at which every fitted candidate is scored
+    **settings
+        `folds`, `f_primer`, `r_primer`, `read_length`, `ignore_unlabelled`, `random_state`,
+        `unobserved_weight`, `normalise` and `n_jobs`.
+    """
+    levels, checked = study.check_confidences(confidences), StudySettings(**settings).checked()
+    plan = plan_study(reference_reads, reference_taxonomy, samples, sample_reads, class_weight, candidates, checked)
+    jobs = ((fold, candidate) for fold in range(checked.folds) for candidate in plan.candidates)
+    return Study(**vars(study.collate([study.run_job(plan, *job, levels, checked.n_jobs) for job in jobs])))
+
+
+def evaluate_classification(expected: Any, observed: Any, samples: Any = None) -> Comparison:
+    """Score observed lineages against expected ones, as for a mock community.
+
+    Parameters
+    ----------
+    expected : mapping of feature IDs to a label, or to a list of labels
+        With several, any of them or their common ancestor is right. Features expected to be 'other' are left out.
+    observed : mapping of feature IDs to labels, or a dict of several such mappings by name
+    samples : biom.Table, or pandas.DataFrame with a row for each sample, optional
+        Without it, the features form one sample in which each counts equally.
+    """
+    return Comparison(**vars(comparison.evaluate_classification(expected, observed, samples)))

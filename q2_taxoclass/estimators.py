@@ -16,7 +16,7 @@ from q2_taxoclass.classifiers.naive_bayes.estimator import NaiveBayes
 from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
 from q2_taxoclass.classifiers.neural.estimator import CNN, Recurrent
 from q2_taxoclass.classifiers.perfect import Perfect
-from q2_taxoclass.core.sequences import encoded, has_ids
+from q2_taxoclass.core.sequences import has_ids, items_of
 from q2_taxoclass.core.taxonomy import label_key
 from q2_taxoclass.runtime.parameters import parameters_of
 
@@ -31,14 +31,14 @@ class Estimator(ClassifierMixin, BaseEstimator, Classifier):
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the best whole lineage of each read, whatever its confidence, or 'Unassigned' for junk."""
-        return self.scoring().best_labels(encoded(X), self.n_jobs)
+        return self.model.taxonomy.labels[self.scoring().best_taxa(X, self.n_jobs)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of `classes_` for each read.
 
         A row sums to 1: it takes the read to be of a known taxon. The row of a junk read is all zeros.
         """
-        reads = list(encoded(X))
+        reads = [read for _, read in items_of(X)]
         probabilities = np.zeros((len(reads), len(self.model.taxonomy)))
         for rows, posterior in self.scoring().posteriors(reads, self.n_jobs):
             known = posterior.among_taxa(self.model.taxonomy)

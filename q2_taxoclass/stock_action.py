@@ -14,7 +14,6 @@ from sklearn.pipeline import Pipeline
 
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.posterior import ROUNDING, Posterior
-from q2_taxoclass.core.sequences import encoded
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.io.model.file import read_model, write_model
 
@@ -78,13 +77,13 @@ class StockAdapter(ClassifierMixin, BaseEstimator):
         return self._layout[0]
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._classifier.scoring().best_labels(encoded(X), n_jobs=1)
+        return self._classifier.model.taxonomy.labels[self._classifier.scoring().best_taxa(X, n_jobs=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         labels, columns = self._layout
         taxonomy = self._classifier.model.taxonomy
         probabilities = np.zeros((len(X), len(labels)))
-        for reads, posterior in self._classifier.scoring().posteriors(encoded(X), n_jobs=1):
+        for reads, posterior in self._classifier.scoring().posteriors(X, n_jobs=1):
             if posterior.follows_majority:
                 posterior = posterior.merged(posterior.reads, _gathered(posterior, taxonomy), posterior.mass)
             rows, owners, nodes = probabilities[reads], posterior.reads, posterior.nodes

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from q2_taxoclass import example_data, read_class_weights, read_sequences, read_taxonomy
-from q2_taxoclass.core.sequences import Sequences, encoded
+from q2_taxoclass.core.sequences import Sequences, records
 from q2_taxoclass.estimators import ESTIMATORS
 
 BIN = Path(sys.executable).parent
@@ -57,7 +57,7 @@ def fitted(method):
 
 
 def pack(sequences):
-    return Sequences.pack(encoded(sequences))
+    return Sequences.pack(codes for _, codes in records(sequences))
 
 
 def reverse_complement(sequence):

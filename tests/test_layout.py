@@ -18,7 +18,7 @@ LAYERS = [
     ["plugin_setup"],
     ["plugin", "cli"],
     ["__init__"],
-    ["api", "api_abundance", "api_evaluation"],
+    ["api"],
     ["estimators", "stock_action", "example_data"],
     ["reports"],
     ["evaluation"],

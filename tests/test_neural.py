@@ -185,7 +185,7 @@ def test_an_lstm_on_the_cpu_never_uses_cudnn():
     backend.import_extra("keras")
     from q2_taxoclass.classifiers.neural.architectures import build_network
 
-    settings = tiny("recurrent").checked_settings()
+    settings = tiny("recurrent").checked().values
     network = build_network(settings, Encoder("one-hot", 7, 48, {}), np.ones(2), devices.CPU)
     assert [layer.use_cudnn for layer in network.layers if hasattr(layer, "use_cudnn")] == [False]
 

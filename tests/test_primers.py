@@ -26,6 +26,7 @@ from hypothesis import strategies as st
 from q2_taxoclass import NaiveBayesClassifier, classify, cross_validate, extract_reads, read_reference, read_sequences
 from q2_taxoclass.cli import main
 from q2_taxoclass.core.sequences import decode
+from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reports.classifier import classifier_page
 from q2_taxoclass.search.kernels import primers as kernels
 
@@ -155,7 +156,7 @@ def test_references_without_a_site_are_kept_by_alignment_and_the_lost_are_listed
     genes |= {trimmed[0]: reverse_complement(BASE_REFERENCE[trimmed[0]])}
     genes |= {name: GENES[name][:300] for name in GENES if BASE_TAXONOMY[name] == lost}
     unfitted = NaiveBayesClassifier(**PRIMERS)
-    reference = unfitted.build_reference(genes, BASE_TAXONOMY)
+    reference = Reference.build(genes, BASE_TAXONOMY, unfitted)
     kept = {name: bases for name, bases in BASE_REFERENCE.items() if BASE_TAXONOMY[name] != lost}
     assert dict(zip(reference.ids, map(decode, reference.sequences), strict=True)) == kept
     text = lxml.html.fromstring(classifier_page(unfitted.fit_reference(reference))).text_content()

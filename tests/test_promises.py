@@ -50,7 +50,7 @@ def test_a_saved_model_gives_the_same_table_and_the_same_file(classifier, tmp_pa
     loaded = load_model(tmp_path / "first")
     save_model(loaded, tmp_path / "second")
     assert type(loaded) is type(classifier)
-    assert loaded.checked_settings() == classifier.checked_settings()
+    assert loaded.checked().values == classifier.checked().values
     assert_frame_equal(classify(MIXED, loaded, details=True), classify(MIXED, classifier, details=True))
     assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
 

@@ -11,7 +11,7 @@ import pytest
 from helpers import READS, REFERENCE, SAMPLES, TAXONOMY, run
 
 from q2_taxoclass import cross_validate, evaluate_classification
-from q2_taxoclass.api_abundance import Abundance
+from q2_taxoclass.api import Abundance
 from q2_taxoclass.evaluation.settings import ADVISED_CONFIDENCE
 from q2_taxoclass.pipeline.settings import ClassifySettings
 from q2_taxoclass.runtime.parameters import parameters_of

@@ -29,7 +29,7 @@ def generate_class_weights(
     **settings
         `unobserved_weight`, `normalise`, `max_unassigned` and `n_jobs`.
     """
-    table, checked, scoring = Samples.of(samples), WeightSettings(**settings), classifier.scoring()
+    table, checked, scoring = Samples.of(samples), WeightSettings(**settings).checked(), classifier.scoring()
 
     def shares(batch: Batch) -> sparse.csr_array:
         known = batch.posterior.among_taxa(scoring.taxonomy).pruned(MIN_SHARE)

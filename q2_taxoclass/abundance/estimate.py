@@ -3,7 +3,8 @@
 import json
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from array import array
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -13,8 +14,7 @@ import pandas as pd
 from q2_taxoclass.abundance.pooling import Reads, pool
 from q2_taxoclass.abundance.settings import AbundanceSettings
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.core.distinct import DistinctReads
-from q2_taxoclass.core.sequences import MAX_LENGTH, encode, has_ids
+from q2_taxoclass.core.sequences import MAX_LENGTH, Sequences, encoded_batches, has_ids, items_of
 from q2_taxoclass.core.taxonomy import UNASSIGNED
 from q2_taxoclass.io.rank_table import rank_titles
 from q2_taxoclass.io.result_table import as_text
@@ -63,17 +63,20 @@ def estimate_abundance(samples: Any, classifier: Classifier, class_weight: Any =
         raise TypeError("samples must map each sample's name to its reads, as a dict or read_sample_files() does.")
     if not len(samples):
         raise ValueError("There are no samples. Give at least one file or folder of reads.")
-    checked, scoring = AbundanceSettings(**settings), classifier.scoring(class_weight)
-    scoring, ranks = scoring.sharing_ties(), rank_titles(scoring.taxonomy)
+    checked, scoring = AbundanceSettings(**settings).checked(), classifier.scoring(class_weight, shares_ties=True)
+    ranks = rank_titles(scoring.taxonomy)
     return Abundance.join([_estimate(str(name), reads, scoring, checked, ranks) for name, reads in samples.items()])
 
 
 def _estimate(name: str, reads: Any, scoring: Scoring, settings: AbundanceSettings, ranks: list[str]) -> Abundance:
-    distinct = DistinctReads(_encoded(name, reads))
-    parts = list(scoring.map(lambda batch: Reads.of(batch, scoring), distinct, settings.n_jobs))
-    counts, facts = {-1: 0}, {"reads": len(distinct.rows), "junk": 0, "chimeras": 0, "error_rate": np.nan}
+    batches = _batches(name, reads, scoring.reads_per_batch)
+    parts, numbers = [], array("q")
+    for part in scoring.run(lambda batch: Reads.of(batch, scoring), batches, settings.n_jobs, np.inf):
+        numbers.frombytes(part.numbers.tobytes())
+        parts += [part.result] if part.result else []
+    counts, facts = {-1: 0}, {"reads": len(numbers), "junk": 0, "chimeras": 0, "error_rate": np.nan}
     if parts:
-        found, copies = Reads.join(parts), np.bincount(distinct.rows)
+        found, copies = Reads.join(parts), np.bincount(numbers)
         counts, facts["error_rate"] = pool(found, copies, scoring.taxonomy, settings.confidence)
         facts["junk"], facts["chimeras"] = int(copies @ found.is_junk), int(copies @ found.is_chimera)
     logger.info("%s: %s reads", name, f"{facts['reads']:,}")
@@ -81,15 +84,11 @@ def _estimate(name: str, reads: Any, scoring: Scoring, settings: AbundanceSettin
     return Abundance(pd.DataFrame({name: column}), pd.DataFrame(facts, [name]), ranks)
 
 
-def _encoded(name: str, reads: Any) -> Iterator[bytes]:
+def _batches(name: str, reads: Any, size: int) -> Iterator[tuple[list[Hashable], Sequences]]:
     """Yield a sample's reads. One past the limit of length is no amplicon, and counts as junk."""
     if isinstance(reads, str | bytes | os.PathLike):
         raise TypeError(f"Sample {name!r} is one string or path. Give a list of reads, or use read_sample_files().")
-    for read_name, read in reads.items() if has_ids(reads) else enumerate(reads):
-        if isinstance(read, SequenceFile):
-            yield from _encoded(name, read)
-            continue
-        try:
-            yield b"" if len(read) > MAX_LENGTH else encode(read, read_name)
-        except ValueError as error:
-            raise ValueError(f"In {getattr(reads, 'path', f'sample {name!r}')}: {error}") from None
+    is_files = isinstance(reads, list | tuple) and any(isinstance(one, SequenceFile) for one in reads[:1])
+    for source in reads if is_files else [reads]:
+        items = ((key, "" if len(read) > MAX_LENGTH else read) for key, read in items_of(source))
+        yield from encoded_batches(items, size, f"In {getattr(source, 'path', f'sample {name!r}')}: ")

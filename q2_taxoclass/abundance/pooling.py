@@ -39,10 +39,10 @@ class Reads(NamedTuple):
     @classmethod
     def of(cls, batch: Batch, scoring: Scoring) -> "Reads":
         on_target, taxonomy = batch.located.on_target, scoring.taxonomy
-        is_chimera, rates = np.zeros(len(on_target), bool), np.full((2, len(on_target)), np.nan)
-        is_chimera[on_target] = scoring.scorer.chimeras(batch.evidence)
+        is_chimera, rates = batch.is_chimera, np.full((2, len(on_target)), np.nan)
         posterior = batch.posterior.pruned(MIN_PROBABILITY, len(taxonomy))
-        if distances := scoring.scorer.distances(batch.evidence):
+        if batch.alignments and batch.alignments.distances:
+            distances = batch.alignments.distances()
             rates[:, on_target] = distances.divergences, distances.gap_rates
             reads, taxa, excess = np.flatnonzero(on_target)[distances.reads], distances.taxa, distances.excess
         else:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from q2_taxoclass.core.sequences import MIN_BASES, encode, has_ids, records
+from q2_taxoclass.core.sequences import MIN_BASES, encode, has_ids
 
 logger = logging.getLogger(__name__)
 
@@ -48,14 +48,14 @@ def sum_columns(counts: sparse.csr_array, groups: np.ndarray, n_groups: int) -> 
     return counts @ membership(groups, n_groups)
 
 
-def feature_sequences(features: Sequence[Any], sample_reads: Any) -> list[bytes]:
+def feature_sequences(features: Sequence[Any], sample_reads: Any) -> list[Any]:
     """Return each feature's sequence: from `sample_reads` if they are given, and otherwise its own ID."""
     if sample_reads is None:
         return [_as_sequence(feature) for feature in features]
     if not has_ids(sample_reads):
         raise TypeError("sample_reads must map feature IDs to sequences, as a dict or read_sequences() does.")
     wanted = set(features)
-    known = {name: codes for name, codes in records(sample_reads) if name in wanted}
+    known = {name: read for name, read in sample_reads.items() if name in wanted}
     if missing := [feature for feature in features if feature not in known]:
         raise ValueError(
             f"{len(missing):,} of {len(features):,} features of the table are not in sample_reads (first: "
@@ -64,10 +64,10 @@ def feature_sequences(features: Sequence[Any], sample_reads: Any) -> list[bytes]
     return [known[feature] for feature in features]
 
 
-def _as_sequence(feature: Any) -> bytes:
+def _as_sequence(feature: Any) -> Any:
     try:
-        if len(codes := encode(feature)) >= MIN_BASES:
-            return codes
+        if len(encode(feature)) >= MIN_BASES:
+            return feature
     except ValueError:
         pass
     raise ValueError(

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from q2_taxoclass.runtime.parameters import checked_values, n_jobs_parameter, parameter
+from q2_taxoclass.runtime.parameters import Settings, n_jobs_parameter, parameter
 
 SAMPLE_READS_HELP = "The sequences of the table's features, unless its IDs are the sequences."
 
 
 @dataclass(kw_only=True)
-class PoolingSettings:
+class PoolingSettings(Settings):
     """How samples' counts of taxa become class weights."""
 
     unobserved_weight: float = parameter(
@@ -20,9 +20,6 @@ class PoolingSettings:
     )
     normalise: bool = parameter(False, "Scale each sample to sum to 1 first, so that deep samples do not dominate.")
     n_jobs: int | str = n_jobs_parameter()
-
-    def __post_init__(self) -> None:
-        self.__dict__.update(checked_values(self))
 
 
 @dataclass(kw_only=True)
@@ -37,7 +34,7 @@ class WeightSettings(PoolingSettings):
 
 
 @dataclass(kw_only=True)
-class AbundanceSettings:
+class AbundanceSettings(Settings):
     confidence: float = parameter(
         0.7,
         "Count a group of reads at the last rank for which they have this much support on average. Higher values give "
@@ -46,6 +43,3 @@ class AbundanceSettings:
         high=1,
     )
     n_jobs: int | str = n_jobs_parameter()
-
-    def __post_init__(self) -> None:
-        self.__dict__.update(checked_values(self))

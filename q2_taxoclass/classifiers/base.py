@@ -16,7 +16,6 @@ from q2_taxoclass.pipeline.scoring import Scorer, Scoring
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.settings import ReferenceSettings
 from q2_taxoclass.runtime.arrays import Arrays
-from q2_taxoclass.runtime.parameters import checked_values
 
 logger = logging.getLogger(__name__)
 
@@ -68,24 +67,19 @@ class Classifier(ReferenceSettings, ABC):
     def _make_scorer(self, model: Model) -> Scorer:
         """Build, once, the tables that scoring needs."""
 
-    def checked_settings(self) -> dict[str, Any]:
-        """Return the parameters as plain values, or raise ValueError if one is not allowed or two conflict."""
-        return checked_values(self)
-
     def fit(self: Self, X: Any, y: Any) -> Self:
         """Learn from reference sequences `X` and their lineages `y`.
 
         They are paired by ID if both have IDs (a mapping, a pandas Series, a file), and otherwise by position.
         """
-        self.checked_settings()
-        self.fit_reference(self.build_reference(X, y))
+        self.fit_reference(Reference.build(X, y, self.checked()))
         for repair in self.model_.summary["repairs"]:
             logger.warning(repair)
         return self
 
     def fit_reference(self: Self, reference: Reference) -> Self:
         """Learn from a reference that has been checked and cut already."""
-        settings = self.checked_settings()
+        settings = self.checked().values
         del settings["n_jobs"]  # It belongs to the machine, not to the model.
         summary: dict[str, Any] = {
             "n_sequences": len(reference.sequences),
@@ -105,8 +99,7 @@ class Classifier(ReferenceSettings, ABC):
     @classmethod
     def from_model(cls: type[Self], model: Model) -> Self:
         """Return a fitted classifier, having checked the model."""
-        classifier = cls(**model.settings)
-        classifier.checked_settings()
+        classifier = cls(**model.settings).checked()
         classifier._check(model)
         if isinstance(model.screen, PooledScreen):
             model.screen.counts = {name: model.arrays[name] for name in ("starts", "buckets", "counts")}
@@ -135,15 +128,11 @@ class Classifier(ReferenceSettings, ABC):
         """The nodes of the taxonomy that a posterior can put mass on."""
         return np.arange(len(self.model.taxonomy))
 
-    def scoring(self, class_weight: Any = None) -> Scoring:
+    def scoring(self, class_weight: Any = None, shares_ties: bool = False) -> Scoring:
         """Get ready to score reads, with these weights in place of the model's own if any are given."""
         model, weights = self.model, self.model.weights
         if class_weight is not None:
             weights, repairs, _ = match_weights(class_weight, model.taxonomy)
             for repair in repairs:
                 logger.warning(repair)
-        return Scoring(model.taxonomy, model.screen, self.scorer, self._prior(weights))
-
-    def _prior(self, weights: np.ndarray | None) -> Any:
-        """Return what the scorer's `posterior` needs to know of the class weights."""
-        return np.zeros(len(self.model.taxonomy)) if weights is None else np.log(weights / weights.max())
+        return Scoring(model.taxonomy, model.screen, self.scorer, self.scorer.prior(weights, shares_ties))

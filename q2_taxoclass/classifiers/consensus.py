@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
-from q2_taxoclass.classifiers.chimeras.rule import ChimeraRule, Chimeras
 from q2_taxoclass.core.posterior import ROUNDING, Posterior
 from q2_taxoclass.core.sequences import offsets_of, owners_of, ranges
 from q2_taxoclass.locate.stretches import Located
+from q2_taxoclass.pipeline.alignments import Alignments
+from q2_taxoclass.pipeline.chimeras import ChimeraRule, Chimeras
 from q2_taxoclass.pipeline.scoring import Scorer
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.runtime.arrays import Arrays, check_constants
 from q2_taxoclass.runtime.parameters import parameter
-from q2_taxoclass.search.hits import MAX_HITS, Hits
+from q2_taxoclass.search.hits import MAX_HITS
 
 SPARE_HITS = 44  # are aligned beyond twice `maxaccepts`, because seeds rank the references only roughly
 
@@ -55,12 +56,6 @@ class Consensus(Classifier):
         rule = ChimeraRule(*model.arrays["chimera_rule"].tolist())
         return ConsensusScorer(Library.from_arrays(model.arrays, model.taxonomy), rule, model.settings)
 
-    def _prior(self, weights: np.ndarray | None) -> np.ndarray:
-        """Return what each hit's vote is multiplied by. The votes already follow the sizes of the taxa."""
-        assert isinstance(self.scorer, ConsensusScorer)
-        sizes = self.scorer.library.sizes
-        return np.ones(len(sizes)) if weights is None else weights / sizes
-
     @property
     def outcomes(self) -> np.ndarray:
         return np.arange(len(self.model.taxonomy.lineages))
@@ -69,24 +64,28 @@ class Consensus(Classifier):
 class Votes(NamedTuple):
     """Read reads[i] has votes[i] votes for taxa[i]."""
 
-    hits: Hits
-    best: np.ndarray  # each read's best hit, or -1
-    is_accepted: np.ndarray  # whether that hit passes the thresholds. If not, it votes for its domain alone.
+    is_accepted: (
+        np.ndarray
+    )  # whether each read's best hit passes the thresholds. If not, it votes for its domain alone.
     reads: np.ndarray
     taxa: np.ndarray
     votes: np.ndarray
     chimeras: Chimeras
 
 
-class ConsensusScorer(Scorer):
+class ConsensusScorer(Scorer[Votes, np.ndarray]):
     def __init__(self, library: Library, rule: ChimeraRule, settings: dict[str, Any]) -> None:
         self.library, self.rule, self.settings = library, rule, settings
         self.n_accepted = MAX_HITS if settings["maxaccepts"] == "all" else settings["maxaccepts"]
 
-    def reads_per_batch(self, n_taxa: int) -> int:
-        return self.library.reads_per_batch(2 * self.n_accepted + SPARE_HITS)
+    def reads_per_batch(self, usual: int, n_taxa: int) -> int:
+        return min(usual, self.library.reads_per_batch(2 * self.n_accepted + SPARE_HITS))
 
-    def evidence(self, reads: Located) -> Votes:
+    def prior(self, weights: np.ndarray | None, shares_ties: bool) -> np.ndarray:
+        """Return what each hit's vote is multiplied by. The votes already follow the sizes of the taxa."""
+        return np.ones(len(self.library.sizes)) if weights is None else weights / self.library.sizes
+
+    def evidence(self, reads: Located) -> tuple[Votes, Alignments]:
         library, settings, owners = self.library, self.settings, self.library.owners
         hits = library.index.search(reads.stretches, 2 * self.n_accepted + SPARE_HITS, compare=True)
         identity, is_covering = hits.identity, hits.coverage >= settings["query_cov"] - ROUNDING
@@ -107,7 +106,8 @@ class ConsensusScorer(Scorer):
         voters = np.flatnonzero(shares)
         voter_of, entries = ranges(owners.starts[references[voters]], owners.starts[references[voters] + 1])
         ballots = read_of[voters][voter_of], owners.taxa[entries], shares[voters][voter_of] * owners.copies[entries]
-        return Votes(hits, best, np.append(passes, False)[best], *ballots, Chimeras.find(hits, library, self.rule))
+        chimeras = Chimeras.find(hits, library, self.rule)
+        return Votes(np.append(passes, False)[best], *ballots, chimeras), Alignments(library, hits, best, chimeras)
 
     def posterior(self, evidence: Votes, prior: np.ndarray) -> Posterior:
         taxonomy, depths = self.library.taxonomy, evidence.chimeras.depths
@@ -116,10 +116,3 @@ class ConsensusScorer(Scorer):
         votes = np.bincount(groups, evidence.votes, len(keys)) * prior[taxa]
         posterior = Posterior.from_entries(len(depths), reads, taxa, votes)._replace(follows_majority=True)
         return posterior.limited(np.where(evidence.is_accepted | (depths == 0), depths, 1), taxonomy)
-
-    def chimeras(self, evidence: Votes) -> np.ndarray:
-        return evidence.chimeras.first >= 0
-
-    def details(self, evidence: Votes) -> dict[str, list]:
-        chimeras = evidence.chimeras.details(self.library.taxonomy.labels)
-        return self.library.hit_details(evidence.hits, evidence.best) | chimeras

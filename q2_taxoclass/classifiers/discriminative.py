@@ -53,7 +53,7 @@ class Discriminative(Classifier):
         return arrays | count_domains(reference, self.n_jobs) | {"sizes": reference.sizes}
 
     def _make_scorer(self, model: Model) -> Scorer:
-        return DomainScorer(self._make_own_scorer(model), model.arrays, model.taxonomy)
+        return DomainScorer(self._make_own_scorer(model), model, self._has_trained_weights)
 
     def _check(self, model: Model) -> None:
         check_array(model.arrays, "sizes", np.int64, len(model.taxonomy), low=1, below=2**40)
@@ -63,15 +63,10 @@ class Discriminative(Classifier):
     def _has_trained_weights(self) -> bool:
         return self.model.weights is not None and self.model.settings["weighting"] == "training"
 
-    def scoring(self, class_weight: Any = None) -> Scoring:
+    def scoring(self, class_weight: Any = None, shares_ties: bool = False) -> Scoring:
         if class_weight is not None and self._has_trained_weights:
             raise ValueError(
                 "This classifier took its class weights in training, so they are part of what it learnt and cannot "
                 "be swapped. Refit it with the new weights, or with weighting set to 'afterwards'."
             )
-        return super().scoring(class_weight)
-
-    def _prior(self, weights: np.ndarray | None) -> np.ndarray:
-        if weights is None or self._has_trained_weights:
-            return super()._prior(None)
-        return super()._prior(weights / self.model.arrays["sizes"])
+        return super().scoring(class_weight, shares_ties)

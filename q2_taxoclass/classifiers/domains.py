@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from q2_taxoclass.classifiers.base import Model
 from q2_taxoclass.classifiers.naive_bayes.profiles import ALPHA, KMER_SIZE, Likelihoods, check_counts, count_kmers
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.sequences import Sequences, offsets_of
@@ -34,15 +35,21 @@ def check_domains(arrays: Arrays, taxonomy: Taxonomy) -> None:
     check_counts(arrays, domains_of(taxonomy).max() + 1)
 
 
-class DomainScorer(Scorer):
+class DomainScorer(Scorer[tuple[Sequences, Any], np.ndarray]):
     """Multiplies a scorer's probabilities by each domain's naive Bayes likelihood, if no domain has SURE of them."""
 
-    def __init__(self, scorer: Scorer, arrays: Arrays, taxonomy: Taxonomy) -> None:
+    def __init__(self, scorer: Scorer, model: Model, has_trained_weights: bool) -> None:
         self.scorer, self.empty_reason, self.refusal = scorer, scorer.empty_reason, scorer.refusal
-        self.domains, self.likelihoods = domains_of(taxonomy), Likelihoods(arrays, ALPHA)
+        self.domains, self.likelihoods = domains_of(model.taxonomy), Likelihoods(model.arrays, ALPHA)
+        self.sizes, self.has_trained_weights = model.arrays["sizes"], has_trained_weights
 
-    def evidence(self, reads: Located) -> tuple[Sequences, Any]:
-        return reads.stretches, self.scorer.evidence(reads)
+    def prior(self, weights: np.ndarray | None, shares_ties: bool) -> np.ndarray:
+        """The scorer has learnt that a taxon with many sequences is more probable, which a weight must replace."""
+        is_learnt = weights is None or self.has_trained_weights
+        return self.scorer.prior(None if is_learnt else weights / self.sizes, shares_ties)
+
+    def evidence(self, reads: Located) -> tuple[tuple[Sequences, Any], None]:
+        return (reads.stretches, self.scorer.evidence(reads)[0]), None
 
     def posterior(self, evidence: tuple[Sequences, Any], log_prior: np.ndarray) -> Posterior:
         from q2_taxoclass.core.kernels.hashing import hashed_kmers

@@ -8,7 +8,7 @@ import numpy as np
 from q2_taxoclass.classifiers.base import Classifier, Model
 from q2_taxoclass.core.posterior import ROUNDING, Posterior
 from q2_taxoclass.core.sequences import Sequences, ranges
-from q2_taxoclass.pipeline.scoring import Scorer
+from q2_taxoclass.pipeline.scoring import Scorer, SequenceScorer
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.runtime.arrays import Arrays, check_array
 from q2_taxoclass.runtime.parameters import parameter, random_state_parameter
@@ -47,15 +47,16 @@ class Perfect(Classifier):
         check_array(model.arrays, "likelihoods", np.float64, len(digests))
 
     def _make_scorer(self, model: Model) -> Scorer:
-        return PerfectScorer(**model.arrays)
+        return PerfectScorer(len(model.taxonomy), **model.arrays)
 
 
 @dataclass
-class PerfectScorer(Scorer):
+class PerfectScorer(SequenceScorer):
     """One entry for each distinct sequence and taxon that has it, sorted by the sequence's digest."""
 
     empty_reason = "no exact match"
 
+    n_taxa: int
     digests: np.ndarray
     taxa: np.ndarray
     likelihoods: np.ndarray

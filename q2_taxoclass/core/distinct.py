@@ -1,15 +1,12 @@
 """Finding identical reads, and repeated IDs, in a stream that is too large to keep."""
 
-from array import array
-from collections.abc import Hashable, Iterable, Iterator
-from itertools import compress, islice
+from collections.abc import Hashable
 
 import numpy as np
 
 from q2_taxoclass.core.sequences import Sequences, offsets_of
 
 MAX_STRINGS = 2_000_000_000  # The table numbers them in 32 bits.
-READS_AT_ONCE = 1024
 
 
 class Numbering:
@@ -38,20 +35,6 @@ class Numbering:
         numbers, is_new = np.empty(len(strings), np.int64), np.empty(len(strings), bool)
         self._size = number_digests(self._digests, start, end, self._slots, numbers, is_new)
         return numbers, is_new
-
-
-class DistinctReads:
-    """Yields each distinct read of a stream once. Afterwards, read i was the rows[i]-th that it yielded."""
-
-    def __init__(self, reads: Iterable[bytes]) -> None:
-        self.reads, self.rows = reads, array("q")
-
-    def __iter__(self) -> Iterator[bytes]:
-        reads, numbering = iter(self.reads), Numbering()
-        while batch := list(islice(reads, READS_AT_ONCE)):
-            numbers, is_new = numbering.add(Sequences.pack(batch))
-            self.rows.frombytes(numbers.tobytes())
-            yield from compress(batch, is_new.tolist())
 
 
 class UniqueIds:

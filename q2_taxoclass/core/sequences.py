@@ -181,16 +181,26 @@ def has_ids(collection: Any) -> bool:
 
 def records(sequences: Any) -> Iterator[Record]:
     """Yield (ID, base codes). The IDs of a plain list are its positions."""
-    for name, sequence in _items(sequences):
+    for name, sequence in items_of(sequences):
         yield name, encode(sequence, name)
 
 
 def record_batches(sequences: Any, size: int) -> Iterator[tuple[list[Hashable], Sequences]]:
     """Yield the same as `records`, so many at a time."""
-    items = _items(sequences)
+    return encoded_batches(items_of(sequences), size)
+
+
+def encoded_batches(
+    items: Iterator[tuple[Hashable, Any]], size: int, place: str = ""
+) -> Iterator[tuple[list[Hashable], Sequences]]:
+    """Encode pairs of an ID and a text. `place` begins the message about a text that is no sequence."""
     while batch := list(islice(items, size)):
         names, texts = [item[0] for item in batch], [item[1] for item in batch]
-        yield names, _encode_plain(texts) or Sequences.pack(map(encode, texts, names))
+        try:
+            sequences = _encode_plain(texts) or Sequences.pack(map(encode, texts, names))
+        except ValueError as error:
+            raise ValueError(f"{place}{error}") from None
+        yield names, sequences
 
 
 def _encode_plain(texts: list[Any]) -> Sequences | None:
@@ -204,14 +214,10 @@ def _encode_plain(texts: list[Any]) -> Sequences | None:
     return Sequences(np.frombuffer(codes, np.uint8), offsets_of(lengths))
 
 
-def _items(sequences: Any) -> Iterator[tuple[Hashable, Any]]:
+def items_of(sequences: Any) -> Iterator[tuple[Hashable, Any]]:
     if isinstance(sequences, str | bytes | os.PathLike):
         raise TypeError(
             "Expected a list or mapping of sequences, but got one string or path. "
             "Put a single sequence in a list, or open a file with read_sequences()."
         )
     return iter(sequences.items()) if has_ids(sequences) else enumerate(sequences)
-
-
-def encoded(sequences: Any) -> Iterator[bytes]:
-    return (codes for _, codes in records(sequences))

@@ -73,7 +73,7 @@ def _candidate(name: str, cells: dict[str, Any], has_weights: bool) -> Candidate
         advice = "Set it for the whole study" if column in STUDY_WIDE else f"{method} takes {', '.join(known)}"
         raise ValueError(f"unknown parameter {column!r}. {advice}; leave other cells blank.")
     settings = {column: known[column].parse(value) for column, value in cells.items()}
-    CLASSIFIERS[method](**settings).checked_settings()
+    CLASSIFIERS[method](**settings).checked()
     return Candidate(name, method, weighted, rule, settings)
 
 

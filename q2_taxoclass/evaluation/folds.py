@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from sklearn.model_selection import KFold, StratifiedKFold
 
 from q2_taxoclass.classifiers.naive_bayes.estimator import NaiveBayes
 from q2_taxoclass.core.sequences import offsets_of, ranges
@@ -43,6 +42,8 @@ def find_anchors(reference: Reference, n_folds: int, n_jobs: int | str) -> np.nd
 
 def assign_folds(n_items: int, n_folds: int, seed: int, strata: np.ndarray | None = None) -> np.ndarray:
     """Return the fold in which each item is tested."""
+    from sklearn.model_selection import KFold, StratifiedKFold
+
     splitter = (KFold if strata is None else StratifiedKFold)(n_folds, shuffle=True, random_state=seed)
     fold_of = np.empty(n_items, np.int32)
     for fold, (_, test) in enumerate(splitter.split(np.empty(n_items), strata)):

@@ -122,7 +122,7 @@ def plan_study(
     parsed = parse_candidates(candidates, has_weights)
     if table is None and sample_reads is not None:
         raise ValueError("sample_reads were given without samples. Give the feature table too.")
-    reference = settings.build_reference(reference_reads, reference_taxonomy)
+    reference = Reference.build(reference_reads, reference_taxonomy, settings)
     ready_weights = np.empty(0)
     if class_weight is not None:
         ready_weights, repairs, _ = match_weights(class_weight, reference.taxonomy)

@@ -5,8 +5,6 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from statsmodels.stats.multitest import multipletests
 
 from q2_taxoclass.evaluation.metrics import METRICS
 
@@ -32,6 +30,8 @@ def summarize(scores: pd.DataFrame) -> pd.DataFrame:
 
 def wilcoxon(first: np.ndarray, second: np.ndarray, paired: bool) -> float:
     """Return the two-sided p of the signed-rank test if the scores are paired, and else of the rank-sum test."""
+    from scipy import stats
+
     if not paired:
         return float(stats.ranksums(first, second).pvalue)
     differences = np.round(first - second, 12)  # Rounding error is no difference.
@@ -39,6 +39,8 @@ def wilcoxon(first: np.ndarray, second: np.ndarray, paired: bool) -> float:
 
 
 def hommel(p_values: Iterable[float]) -> np.ndarray:
+    from statsmodels.stats.multitest import multipletests
+
     return multipletests(list(p_values), method="hommel")[1]
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
+from q2_taxoclass.core.sequences import decode
 from q2_taxoclass.evaluation import metrics, statistics
 from q2_taxoclass.evaluation.candidates import Candidate
 from q2_taxoclass.evaluation.folds import Fold
@@ -122,7 +123,7 @@ def score_fold(
     supports = list(
         scoring.map(
             lambda batch: {one: batch.posterior.support(scoring.taxonomy, one) for one in {rule, "bottom-up"}},
-            plan.reference.sequences.take(fold.test),
+            map(decode, plan.reference.sequences.take(fold.test)),
             n_jobs,
         )
     )

@@ -35,8 +35,7 @@ def decide(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Column
 def _details(batch: Batch, scoring: Scoring, support: Support, calls: np.ndarray) -> Columns:
     labels = scoring.taxonomy.labels
     best = support.cut(0)[0]
-    is_chimera = np.zeros(len(calls), bool)
-    is_chimera[batch.located.on_target] = scoring.scorer.chimeras(batch.evidence)
+    is_chimera = batch.is_chimera
     failures = [~batch.located.long_enough, ~batch.located.on_target, best < 0, is_chimera & (calls < 0), calls < 0]
     reasons = np.array(
         ["too short", "unlike the reference", scoring.scorer.empty_reason, "chimera", "low confidence", ""], object
@@ -45,7 +44,7 @@ def _details(batch: Batch, scoring: Scoring, support: Support, calls: np.ndarray
     for rank, mass in enumerate(np.where(support.nodes >= 0, support.mass, np.nan).T, start=1):
         columns[f"Rank {rank} confidence"] = mass.round(DECIMALS)
     columns["Runner-up taxa"] = np.array(_runners_up(batch.posterior, best, labels), object)
-    for name, values in scoring.scorer.details(batch.evidence).items():
+    for name, values in batch.alignments.details().items() if batch.alignments else ():
         columns[name] = np.full(len(calls), None, object)
         columns[name][batch.located.on_target] = values
     return columns

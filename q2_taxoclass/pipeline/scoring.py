@@ -1,78 +1,92 @@
 """The path from reads to posteriors that all classifiers share: batch, locate, find the evidence, apply the prior."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any, NamedTuple, Protocol, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from q2_taxoclass.core.distinct import Numbering
 from q2_taxoclass.core.posterior import Posterior
-from q2_taxoclass.core.sequences import Sequences
+from q2_taxoclass.core.sequences import Sequences, record_batches
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.stretches import AnyScreen, Located, locate
+from q2_taxoclass.pipeline.alignments import Alignments
 from q2_taxoclass.runtime.progress import progress
 from q2_taxoclass.runtime.threads import thread_map
 
 READS_PER_BATCH = 1024
 CELLS_PER_BATCH = 1 << 24  # reads x taxa, which bounds a batch's memory even if no taxon can be ruled out
 
+Evidence = TypeVar("Evidence")
+Prior = TypeVar("Prior")
 Result = TypeVar("Result")
 
 
-class Distances(NamedTuple):
-    """Taxon taxa[i] is excess[i] edits further from read reads[i] than the nearest is."""
-
-    reads: np.ndarray
-    taxa: np.ndarray
-    excess: np.ndarray
-    divergences: np.ndarray  # for each read, its edits per base to the nearest
-    gap_rates: np.ndarray  # and its gaps per base
-
-
-class Scorer(Protocol):
+class Scorer(ABC, Generic[Evidence, Prior]):
     """The steps that belong to a classifier. Threads share a scorer, so its methods change nothing.
 
     Whatever they return for a read must depend on that read alone.
     """
 
-    empty_reason: str = "no match"  # why a read may get an empty row
-    refusal: str = ""  # If set, it is an error for most reads to get one, and this is the advice.
-    batch_factor: int = 1  # times READS_PER_BATCH, for a scorer that is so quick that its cost per batch shows
+    empty_reason = "no match"  # why a read may get an empty row
+    refusal = ""  # If set, it is an error for most reads to get one, and this is the advice.
 
-    def evidence(self, reads: Located) -> Any:
-        """Return what the other methods need to know of the reads that are on target. It cannot see the prior."""
-        return reads.stretches
+    @abstractmethod
+    def prior(self, weights: np.ndarray | None, shares_ties: bool) -> Prior:
+        """Prepare the class weights. With `shares_ties`, only they may decide between equally near species."""
 
-    def posterior(self, evidence: Any, prior: Any) -> Posterior:
-        """Apply the prior, which is the logarithm of each taxon's weight unless the classifier makes its own."""
+    @abstractmethod
+    def evidence(self, reads: Located) -> tuple[Evidence, Alignments | None]:
+        """Return what the reads that are on target say, and their alignments if this classifier makes any."""
 
-    def details(self, evidence: Any) -> dict[str, list]:
-        """Return further columns of the result table, with one value per read."""
-        return {}
+    @abstractmethod
+    def posterior(self, evidence: Evidence, prior: Prior) -> Posterior: ...
 
-    def chimeras(self, evidence: Any) -> np.ndarray | bool:
-        """Mark the reads whose two ends are of different taxa."""
-        return False
-
-    def distances(self, evidence: Any) -> Distances | None:
-        return None
-
-    def sharing_ties(self, prior: Any) -> Any:
-        """Return a prior under which species that a read cannot tell apart differ only by their class weights."""
-        return prior
-
-    def reads_per_batch(self, n_taxa: int) -> int:
-        return CELLS_PER_BATCH // n_taxa
+    def reads_per_batch(self, usual: int, n_taxa: int) -> int:
+        return min(usual, CELLS_PER_BATCH // n_taxa)
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Some reads and what became of them. `evidence` is of those on target, and `posterior` has a row for all."""
+class LogPriorScorer(Scorer[Evidence, np.ndarray]):
+    """A scorer that adds the logarithm of each taxon's weight to its score."""
+
+    def __init__(self, n_taxa: int) -> None:
+        self.n_taxa = n_taxa
+
+    def prior(self, weights: np.ndarray | None, shares_ties: bool) -> np.ndarray:
+        return np.zeros(self.n_taxa) if weights is None else np.log(weights / weights.max())
+
+
+class SequenceScorer(LogPriorScorer[Sequences]):
+    """One that needs the prior to choose which taxa to score, so that its evidence is the reads themselves."""
+
+    def evidence(self, reads: Located) -> tuple[Sequences, None]:
+        return reads.stretches, None
+
+
+class Batch(NamedTuple):
+    """Some reads and what became of them. `alignments` are of those on target, and `posterior` has a row for all."""
 
     located: Located
-    evidence: Any
+    alignments: Alignments | None
     posterior: Posterior
+
+    @property
+    def is_chimera(self) -> np.ndarray:
+        is_chimera = np.zeros(len(self.located.on_target), bool)
+        is_chimera[self.located.on_target] = self.alignments is not None and self.alignments.chimeras.first >= 0
+        return is_chimera
+
+
+@dataclass
+class Part(Generic[Result]):
+    """Consecutive reads. Identical ones share a number, and `result` is of those from `first_new` on, if any."""
+
+    ids: list[Hashable]
+    numbers: np.ndarray
+    first_new: int
+    result: Result | None = None
 
 
 @dataclass(frozen=True)
@@ -84,48 +98,62 @@ class Scoring:
     scorer: Scorer
     prior: Any
 
-    def sharing_ties(self) -> "Scoring":
-        return replace(self, prior=self.scorer.sharing_ties(self.prior))
-
     @property
     def reads_per_batch(self) -> int:
-        return min(READS_PER_BATCH * self.scorer.batch_factor, self.scorer.reads_per_batch(len(self.taxonomy)))
+        return self.scorer.reads_per_batch(READS_PER_BATCH, len(self.taxonomy))
 
     def score(self, reads: Sequences, orientation: str = "auto") -> Batch:
         located = locate(reads, self.screen, orientation)
-        evidence = self.scorer.evidence(located)
-        return Batch(located, evidence, self.scorer.posterior(evidence, self.prior).spread(located.on_target))
+        evidence, alignments = self.scorer.evidence(located)
+        return Batch(located, alignments, self.scorer.posterior(evidence, self.prior).spread(located.on_target))
 
-    def map(
-        self, reduce: Callable[[Batch], Result], reads: Iterable[bytes], n_jobs: int | str, orientation: str = "auto"
-    ) -> Iterator[Result]:
-        """Score a stream of encoded reads on threads, and yield what `reduce` keeps of each batch, in order."""
+    def run(
+        self,
+        reduce: Callable[[Batch], Result],
+        batches: Iterable[tuple[list[Hashable], Sequences]],
+        n_jobs: int | str,
+        n_remembered: float = 0,
+        orientation: str = "auto",
+    ) -> Iterator[Part[Result]]:
+        """Score batches of reads on threads, and yield what `reduce` keeps of each, in order.
 
-        def work(batch: Sequences) -> tuple[int, Result]:
-            return len(batch), reduce(self.score(batch, orientation))
+        A read that is identical to an earlier one is not scored again. The numbers start again from 0 once so many
+        distinct reads are remembered, and without any, every read is scored.
+        """
 
-        batches = _batches(iter(reads), self.reads_per_batch)
-        with progress("Classifying", "distinct reads") as advance:
-            for n_reads, result in thread_map(work, batches, n_jobs):
-                advance(n_reads)
-                yield result
+        def tasks() -> Iterator[tuple[Part[Result], Sequences]]:
+            numbering = Numbering()
+            for ids, reads in batches:
+                if not n_remembered:
+                    yield Part(ids, np.arange(len(ids)), 0), reads
+                    continue
+                numbering = numbering if len(numbering) < n_remembered else Numbering()
+                first_new, (numbers, is_new) = len(numbering), numbering.add(reads)
+                yield Part(ids, numbers, first_new), reads.take(np.flatnonzero(is_new))
 
-    def posteriors(self, reads: Iterable[bytes], n_jobs: int | str) -> Iterator[tuple[slice, Posterior]]:
+        def work(task: tuple[Part[Result], Sequences]) -> Part[Result]:
+            part, reads = task
+            part.result = reduce(self.score(reads, orientation)) if len(reads) else None
+            return part
+
+        with progress("Classifying", "reads") as advance:
+            for part in thread_map(work, tasks(), n_jobs):
+                advance(len(part.ids))
+                yield part
+
+    def map(self, reduce: Callable[[Batch], Result], reads: Any, n_jobs: int | str) -> Iterator[Result]:
+        """Like `run`, for a list, mapping or file of reads that are all scored."""
+        parts = self.run(reduce, record_batches(reads, self.reads_per_batch), n_jobs)
+        return (part.result for part in parts if part.result is not None)
+
+    def posteriors(self, reads: Any, n_jobs: int | str) -> Iterator[tuple[slice, Posterior]]:
         """Yield each batch's positions among the reads, and its posterior."""
         end = 0
         for posterior in self.map(lambda batch: batch.posterior, reads, n_jobs):
             start, end = end, end + len(posterior.offsets) - 1
             yield slice(start, end), posterior
 
-    def best_taxa(self, reads: Iterable[bytes], n_jobs: int | str) -> np.ndarray:
+    def best_taxa(self, reads: Any, n_jobs: int | str) -> np.ndarray:
         """Return the best taxon of each read, or -1."""
         best = self.map(lambda batch: batch.posterior.best(self.taxonomy), reads, n_jobs)
         return np.concatenate([np.empty(0, int), *best])
-
-    def best_labels(self, reads: Iterable[bytes], n_jobs: int | str) -> np.ndarray:
-        return self.taxonomy.labels[self.best_taxa(reads, n_jobs)]
-
-
-def _batches(reads: Iterator[bytes], size: int) -> Iterator[Sequences]:
-    while batch := Sequences.pack(islice(reads, size)):
-        yield batch

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from q2_taxoclass.core.posterior import RULES
-from q2_taxoclass.runtime.parameters import n_jobs_parameter, parameter
+from q2_taxoclass.runtime.parameters import Settings, n_jobs_parameter, parameter
 
 
 @dataclass(kw_only=True)
-class ClassifySettings:
+class ClassifySettings(Settings):
     confidence: float | str = parameter(
         0.7,
         "Report a lineage down to the last rank with at least this much support. Higher values give fewer wrong names "

@@ -93,7 +93,7 @@ def _plan_study(
     habitat = samples, sample_reads, weights_of(class_weight)
     plan = TaxoclassStepFormat()
     with reporting(), open(str(plan), "wb") as file:
-        plan_study(*reference, *habitat, _frame_of(candidates), StudySettings(**settings)).write(file)
+        plan_study(*reference, *habitat, _frame_of(candidates), StudySettings(**settings).checked()).write(file)
     return plan
 
 

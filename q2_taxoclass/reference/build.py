@@ -1,29 +1,24 @@
 """The checked reference that every classifier is trained on."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from q2_taxoclass.core.distinct import UniqueIds
 from q2_taxoclass.core.sequences import MIN_BASES, Sequences, has_ids, offsets_of, record_batches
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, label_key
 from q2_taxoclass.core.weights import spelling_of
 from q2_taxoclass.locate.screen import Screen, fit_screen
+from q2_taxoclass.reference.cutting import cut_to_amplicon
 from q2_taxoclass.reference.resolution import report_cut, taxa_sharing_sequences
+from q2_taxoclass.reference.settings import ReferenceSettings
+from q2_taxoclass.search.primers import Primers
 
 # Fifteen times the largest reference that we have fitted. Fitting takes about three bytes of memory for each base.
 MAX_SEQUENCES, MAX_BASES = 30_000_000, 20_000_000_000
 SEQUENCES_AT_ONCE = 1024
-
-
-class Cut(NamedTuple):
-    """Sequences after cutting them to an amplicon."""
-
-    kept: np.ndarray  # the positions of those that hold it
-    sequences: Sequences  # their amplicons
-    n_aligned: int  # how many lack a primer site, and were cut by alignment
 
 
 @dataclass
@@ -39,14 +34,7 @@ class Reference:
     summary: dict[str, Any] = field(default_factory=dict)  # what the model records about its reference
 
     @classmethod
-    def build(
-        cls,
-        reads: Any,
-        taxonomy: Any,
-        read_length: int | None = None,
-        ignore_unlabelled: bool = False,
-        cut: Callable[[Sequences], Cut] | None = None,
-    ) -> "Reference":
+    def build(cls, reads: Any, taxonomy: Any, settings: ReferenceSettings) -> "Reference":
         """Pair sequences with labels, by ID if both have IDs and else by position, and repair what can be."""
         ids, sequences = _read(reads)
         labels = _labels_of(ids, reads, taxonomy)
@@ -57,7 +45,7 @@ class Reference:
         if not labelled.all():
             summary = f"{(~labelled).sum():,} of {len(ids):,} reference sequences"
             first = f"(first: {ids[labelled.argmin()]!r})"
-            if not ignore_unlabelled:
+            if not settings.ignore_unlabelled:
                 raise ValueError(
                     f"{summary} have no taxonomy {first}. Check that both files come from the same database release, "
                     "or set ignore_unlabelled to leave these sequences out."
@@ -76,8 +64,9 @@ class Reference:
             ids, labels, sequences = [ids[i] for i in kept], [labels[i] for i in kept], sequences.take(kept)
 
         facts: dict[str, Any] = {}
-        if cut:
-            kept, sequences, n_aligned = cut(sequences)
+        if settings.f_primer and settings.r_primer:
+            primers = Primers.of(settings.f_primer, settings.r_primer)
+            kept, sequences, n_aligned = cut_to_amplicon(sequences, primers, settings.n_jobs)
             sentences, facts["lost_taxa"] = report_cut(ids, labels, kept, n_aligned)
             ids, labels, repairs = [ids[i] for i in kept], [labels[i] for i in kept], repairs + sentences
 
@@ -88,9 +77,9 @@ class Reference:
                 f"Reverse-complemented {is_reverse.sum():,} of {len(ids):,} reference sequences that were on the "
                 f"other strand (first: {ids[is_reverse.argmax()]!r})."
             )
-        if is_reverse.any() or read_length:
-            sequences = sequences.take(np.arange(len(ids)), is_reverse, read_length)
-        if read_length:
+        if is_reverse.any() or settings.read_length:
+            sequences = sequences.take(np.arange(len(ids)), is_reverse, settings.read_length)
+        if settings.read_length:
             screen, _ = fit_screen(sequences)
         facts |= {"spelling": spelling_of(labels, tree), "shared": taxa_sharing_sequences(sequences, taxa, tree)}
         return cls(ids, sequences, taxa, tree, screen, repairs, facts)
@@ -129,7 +118,7 @@ def _read(reads: Any) -> tuple[list[Hashable], Sequences]:
 
 def _labels_of(ids: list[Hashable], reads: Any, taxonomy: Any) -> list[Any]:
     if has_ids(reads) and has_ids(taxonomy):
-        check_unique(ids, "reference sequences")
+        UniqueIds("reference sequences").add(ids)
         label_of = dict(taxonomy.items())
         if label_of.keys().isdisjoint(ids):
             raise ValueError(
@@ -144,12 +133,3 @@ def _labels_of(ids: list[Hashable], reads: Any, taxonomy: Any) -> list[Any]:
             "give both as mappings from IDs."
         )
     return labels
-
-
-def check_unique(ids: list[Hashable], what: str) -> None:
-    if len(set(ids)) < len(ids):
-        name, count = Counter(ids).most_common(1)[0]
-        raise ValueError(
-            f"Duplicate ID: {count} {what} are called {name!r}. Give each its own ID; in a FASTA or FASTQ file the ID "
-            "ends at the first space."
-        )

@@ -3,7 +3,6 @@
 import numpy as np
 
 from q2_taxoclass.core.sequences import MIN_BASES, Sequences, owners_of
-from q2_taxoclass.reference.build import Cut
 from q2_taxoclass.runtime.progress import progress
 from q2_taxoclass.runtime.threads import thread_map
 from q2_taxoclass.search.index import Index
@@ -17,8 +16,8 @@ MIN_COVERAGE = 0.9  # of the template. A sequence that holds less would look lik
 UNUSUAL_LENGTH = 2  # times the median, or a half. Such an amplicon may come from a chance site, so it is aligned.
 
 
-def cut_to_amplicon(sequences: Sequences, primers: Primers, n_jobs: int | str) -> Cut:
-    """Return the amplicon of each sequence that holds it, or refuse primers that are wrong."""
+def cut_to_amplicon(sequences: Sequences, primers: Primers, n_jobs: int | str) -> tuple[np.ndarray, Sequences, int]:
+    """Return which sequences hold the amplicon, their amplicons, and how many were cut by alignment."""
     every = np.arange(len(sequences))
     with progress("Finding primers", "sequences", len(sequences)) as advance:
         parts = []
@@ -47,7 +46,7 @@ def cut_to_amplicon(sequences: Sequences, primers: Primers, n_jobs: int | str) -
                     column[batch[part.found]] = values[part.found]
                 advance(len(batch))
     kept = every[amplicons.found]
-    return Cut(kept, amplicons.cut(sequences, kept), len(kept) - int(with_sites.sum()))
+    return kept, amplicons.cut(sequences, kept), len(kept) - int(with_sites.sum())
 
 
 def _place(sequences: Sequences, templates: Index) -> Amplicons:

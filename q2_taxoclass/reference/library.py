@@ -10,7 +10,6 @@ import numpy as np
 from q2_taxoclass.core.sequences import Sequences, offsets_of
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.runtime.arrays import Arrays, check_array, check_offsets, require
-from q2_taxoclass.search.hits import Hits
 from q2_taxoclass.search.index import Index
 
 TAXA_PER_BATCH = 1 << 20  # of all its reads together
@@ -86,14 +85,6 @@ class Library:
         """Return a number of reads whose hits' taxa take little memory, even if thousands of taxa share a sequence."""
         most_taxa = np.sort(np.diff(self.owners.starts))[-n_hits:].sum()
         return max(TAXA_PER_BATCH // min(int(most_taxa), len(self.taxonomy)), 1)
-
-    def hit_details(self, hits: Hits, best: np.ndarray) -> dict[str, list]:
-        """Return the result table's columns on one hit of each read, or on none where `best` is -1."""
-        identities, references = hits.identity, hits.table["reference"]
-        return {
-            "Identity": [round(float(identities[hit]), 4) if hit >= 0 else None for hit in best],
-            "Nearest reference": [self.index.id_of(references[hit]) if hit >= 0 else None for hit in best],
-        }
 
     @cached_property
     def tree(self) -> Tree:

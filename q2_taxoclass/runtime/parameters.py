@@ -1,15 +1,18 @@
 """Parameters, declared once as dataclass fields, from which every interface takes their types, limits and help."""
 
 import contextlib
+import copy
 import dataclasses
 import inspect
 import math
 import re
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 REQUIRED = dataclasses.MISSING  # the default of a parameter that has none
+
+Self = TypeVar("Self", bound="Settings")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,8 +90,22 @@ def parameters_of(settings: Any) -> dict[str, Parameter]:
     return {name: dataclasses.replace(declared, name=name) for name in names if (declared := fields.get(name))}
 
 
-def checked_values(settings: Any) -> dict[str, Any]:
-    return {name: declared.check(getattr(settings, name)) for name, declared in parameters_of(settings).items()}
+class Settings:
+    """The base of every dataclass of parameters. A constructor only stores them, as scikit-learn requires."""
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in parameters_of(self)}
+
+    def checked(self: Self) -> Self:
+        """Return a copy with plain values, or raise ValueError."""
+        checked = copy.copy(self)
+        vars(checked).update({name: one.check(getattr(self, name)) for name, one in parameters_of(self).items()})
+        checked._check_together()
+        return checked
+
+    def _check_together(self) -> None:
+        """Raise ValueError if two parameters conflict."""
 
 
 def n_jobs_parameter() -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from q2_taxoclass.core.sequences import Record, Sequences, decode
-from q2_taxoclass.runtime.parameters import REQUIRED, checked_values, n_jobs_parameter, parameter
+from q2_taxoclass.runtime.parameters import REQUIRED, Settings, n_jobs_parameter, parameter
 from q2_taxoclass.runtime.progress import progress
 from q2_taxoclass.runtime.threads import thread_map
 from q2_taxoclass.search.primers import N_SAMPLED, STRANDS, Amplicons, Primers, primer_parameter
@@ -21,7 +21,7 @@ BATCH_SIZE = 2048  # sequences: a few megabytes, and a fraction of a second
 
 
 @dataclass(kw_only=True)
-class ExtractSettings:
+class ExtractSettings(Settings):
     f_primer: str = primer_parameter(REQUIRED, "The forward primer, from 5' to 3'.")
     r_primer: str = primer_parameter(REQUIRED, "The reverse primer, from 5' to 3'. Do not reverse-complement it.")
     trim_right: int = parameter(0, "Remove this many bases from the 3' end, before trunc_len and trim_left apply.")
@@ -41,8 +41,7 @@ class ExtractSettings:
         words=tuple(STRANDS),
     )
 
-    def __post_init__(self) -> None:
-        self.__dict__.update(checked_values(self))
+    def _check_together(self) -> None:
         if self.trunc_len and self.trunc_len - self.trim_left < max(self.min_length, 1):
             raise ValueError(
                 f"No read can be kept: trunc_len {self.trunc_len} and trim_left {self.trim_left} leave fewer bases "
@@ -52,6 +51,7 @@ class ExtractSettings:
 
 def extracted_reads(sequences: Iterable[Record], settings: ExtractSettings) -> Iterator[tuple[Any, str]]:
     """Yield (name, read) for each (name, base codes) that has an amplicon, and at the end check the primers."""
+    settings = settings.checked()
     primers, records = Primers.of(settings.f_primer, settings.r_primer), iter(sequences)
     size = BATCH_SIZE if isinstance(settings.batch_size, str) else settings.batch_size
     sample: list[bytes] = []

@@ -11,7 +11,7 @@ from q2_taxoclass.classifiers.discriminative import Discriminative, sharpness_pa
 from q2_taxoclass.classifiers.naive_bayes.profiles import KMER_SIZE
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.sequences import N_BUCKETS, Sequences, offsets_of
-from q2_taxoclass.pipeline.scoring import Scorer
+from q2_taxoclass.pipeline.scoring import Scorer, SequenceScorer
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.runtime.arrays import Arrays, check_array, check_offsets, require
 from q2_taxoclass.runtime.parameters import parameter, random_state_parameter
@@ -59,7 +59,7 @@ class RandomForest(Discriminative):
     def _learn(self, reference: Reference, weights: np.ndarray, summary: dict[str, Any]) -> Arrays:
         from q2_taxoclass.classifiers.forest.kernels import grow_tree
 
-        settings = self.checked_settings()
+        settings = self.checked().values
         order, rows = sorted_rows(reference.sequences)
         taxa, weight = reference.taxa[order], weights[order]
         n_tried = {"sqrt": math.isqrt(N_BUCKETS), "all": N_BUCKETS}.get(
@@ -94,7 +94,7 @@ class RandomForest(Discriminative):
         require(((children < 0) | (children > np.arange(n_splits, dtype=np.int32)[:, None])).all(), "children")
 
     def _make_own_scorer(self, model: Model) -> Scorer:
-        return ForestScorer(model.arrays, model.settings["sharpness"])
+        return ForestScorer(len(model.taxonomy), model.arrays, model.settings["sharpness"])
 
 
 def sorted_rows(sequences: Sequences) -> tuple[np.ndarray, Any]:
@@ -121,8 +121,9 @@ def join_trees(trees: list[tuple[np.ndarray, ...]], n_taxa: int) -> Arrays:
     return {"roots": roots, "leaf_starts": offsets_of(arrays.pop("leaf_sizes")), **arrays}
 
 
-class ForestScorer(Scorer):
-    def __init__(self, arrays: Arrays, sharpness: float) -> None:
+class ForestScorer(SequenceScorer):
+    def __init__(self, n_taxa: int, arrays: Arrays, sharpness: float) -> None:
+        super().__init__(n_taxa)
         self.roots, self.sharpness = arrays["roots"], sharpness
         # One row for each split, so that a step down a tree reads one cache line.
         columns = [arrays["children"].reshape(-1, 2), arrays["features"], arrays["thresholds"].view(np.int32)]

@@ -9,7 +9,7 @@ from q2_taxoclass.classifiers.base import Classifier, Model
 from q2_taxoclass.classifiers.naive_bayes.profiles import ALPHA, KMER_SIZE, Likelihoods, check_counts, count_kmers
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.sequences import Sequences
-from q2_taxoclass.pipeline.scoring import Scorer
+from q2_taxoclass.pipeline.scoring import Scorer, SequenceScorer
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.runtime.arrays import Arrays
 from q2_taxoclass.runtime.parameters import parameter
@@ -54,19 +54,19 @@ class NaiveBayes(Classifier):
         return NaiveBayesScorer(model.arrays, model.settings["alpha"], model.settings["kmer_size"])
 
 
-class NaiveBayesScorer(Scorer):
+class NaiveBayesScorer(SequenceScorer):
     """Puts an upper bound on every taxon's score, then scores those that matter exactly. See docs/algorithms.md."""
-
-    batch_factor = 4  # The second pass goes through the gains of the large taxa once in each batch.
 
     def __init__(self, arrays: Arrays, alpha: float, k: int) -> None:
         from q2_taxoclass.classifiers.naive_bayes.kernels.levels import build_levels
 
+        super().__init__(len(arrays["starts"]) - 1)
         self.k = k
         self.levels, self.remainders = build_levels(Likelihoods(arrays, alpha).terms)
 
-    def reads_per_batch(self, n_taxa: int) -> int:
-        return MAX_SUMS // len(self.levels.taxa)
+    def reads_per_batch(self, usual: int, n_taxa: int) -> int:
+        # The second pass goes through the gains of the large taxa once in each batch, so batches are large.
+        return min(4 * usual, MAX_SUMS // len(self.levels.taxa))
 
     def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
         from q2_taxoclass.classifiers.naive_bayes.kernels.candidates import candidates

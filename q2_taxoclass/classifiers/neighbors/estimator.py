@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
-from q2_taxoclass.classifiers.chimeras.rule import ChimeraRule
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.fitting import fit_network
 from q2_taxoclass.classifiers.neighbors.network import Network
-from q2_taxoclass.classifiers.neighbors.prior import Prior
 from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer
+from q2_taxoclass.pipeline.chimeras import ChimeraRule
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.runtime.arrays import Arrays, check_array, check_constants, require
@@ -62,11 +61,8 @@ class Neighbors(Classifier):
             network,
             Constants(*model.arrays["scoring"].tolist()),
             ChimeraRule(*model.arrays["chimera_rule"].tolist()),
+            model.settings["novelty"],
         )
-
-    def _prior(self, weights: np.ndarray | None) -> Prior:
-        assert isinstance(self.scorer, NeighborsScorer)
-        return self.scorer.prior(weights, self.model.settings["novelty"])
 
     @property
     def outcomes(self) -> np.ndarray:

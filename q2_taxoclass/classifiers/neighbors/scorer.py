@@ -1,11 +1,10 @@
 """Neighbors' steps for a batch of reads: search, score the clades, apply the prior."""
 
-from itertools import pairwise
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.classifiers.chimeras.rule import ChimeraRule, Chimeras
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CladeScores
 from q2_taxoclass.classifiers.neighbors.network import Network
@@ -13,40 +12,41 @@ from q2_taxoclass.classifiers.neighbors.prior import Prior
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.sequences import owners_of
 from q2_taxoclass.locate.stretches import Located
-from q2_taxoclass.pipeline.scoring import Distances, Scorer
+from q2_taxoclass.pipeline.alignments import Alignments, Distances
+from q2_taxoclass.pipeline.chimeras import ChimeraRule, Chimeras
+from q2_taxoclass.pipeline.scoring import Scorer
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.search.hits import Hits
-
-N_LISTED = 10  # of the taxa that are equally near
 
 
 class Evidence(NamedTuple):
     """All that is found out about some reads. It does not depend on class weights or on the odds of new clades."""
 
-    hits: Hits
     scores: CladeScores
     chimeras: Chimeras
 
 
-class NeighborsScorer(Scorer):
-    def __init__(self, library: Library, network: Network, constants: Constants, rule: ChimeraRule) -> None:
-        self.rule = rule
+class NeighborsScorer(Scorer[Evidence, Prior]):
+    def __init__(
+        self, library: Library, network: Network, constants: Constants, rule: ChimeraRule, novelty: float
+    ) -> None:
+        self.rule, self.novelty = rule, novelty
         self.library, self.network, self.constants, self.tree = library, network, constants, library.tree
 
-    def reads_per_batch(self, n_taxa: int) -> int:
-        return self.library.reads_per_batch(int(self.constants.n_hits))
+    def reads_per_batch(self, usual: int, n_taxa: int) -> int:
+        return min(usual, self.library.reads_per_batch(int(self.constants.n_hits)))
 
-    def prior(self, weights: np.ndarray | None, novelty: float) -> Prior:
+    def prior(self, weights: np.ndarray | None, shares_ties: bool) -> Prior:
         taxonomy, tree, constants = self.library.taxonomy, self.tree, self.constants
         is_above_species = np.arange(1, taxonomy.n_ranks + 1) < taxonomy.species_rank
-        odds = np.where(is_above_species, novelty / constants.fitted_novelty, 1.0)
+        odds = np.where(is_above_species, self.novelty / constants.fitted_novelty, 1.0)
         odds[0] = 0  # A read that passed the screen keeps its domain.
         plain = Prior(
             odds,
             constants.sharpness,
             constants.exact_sharpness,
             taxonomy.species_rank - 1,
-            shares_ties=False,
+            shares_ties=shares_ties,
             margins=constants.name_margin * is_above_species,
             ratios=np.ones(len(taxonomy)),
             weights=np.ones(len(tree.nodes)),
@@ -63,7 +63,7 @@ class NeighborsScorer(Scorer):
             weights=heaviest[:-1],
         )
 
-    def evidence(self, reads: Located) -> Evidence:
+    def evidence(self, reads: Located) -> tuple[Evidence, Alignments]:
         from q2_taxoclass.classifiers.neighbors.kernels.features import score_clades
 
         library, constants, none = self.library, self.constants, np.empty((0, 3), np.int64)
@@ -71,7 +71,8 @@ class NeighborsScorer(Scorer):
         scores, _ = score_clades(
             hits, library.index.median_length, library.owners, self.tree, self.network, constants, none
         )
-        return Evidence(hits, scores, Chimeras.find(hits, library, self.rule))
+        chimeras, distances = Chimeras.find(hits, library, self.rule), partial(self._distances, scores, hits)
+        return Evidence(scores, chimeras), Alignments(library, hits, scores.nearest, chimeras, distances)
 
     def posterior(self, evidence: Evidence, prior: Prior) -> Posterior:
         from q2_taxoclass.classifiers.neighbors.kernels.prior import apply_prior
@@ -81,28 +82,12 @@ class NeighborsScorer(Scorer):
         is_unrelated = _least_distances(evidence.scores) >= self.constants.unrelated * evidence.scores.lengths
         return posterior.limited(np.where(is_unrelated, 1, evidence.chimeras.depths), self.library.taxonomy)
 
-    def sharing_ties(self, prior: Prior) -> Prior:
-        return prior._replace(shares_ties=True)
-
-    def chimeras(self, evidence: Evidence) -> np.ndarray:
-        return evidence.chimeras.first >= 0
-
-    def distances(self, evidence: Evidence) -> Distances:
-        offsets, clades, lengths, _ = evidence.scores
-        least = _least_distances(evidence.scores)
+    def _distances(self, scores: CladeScores, hits: Hits) -> Distances:
+        (offsets, clades, lengths, _), least = scores, _least_distances(scores)
         is_taxon = (clades["parent"] >= 0) & (self.tree.n_children[clades["clade"]] == 0)
         reads, clades = owners_of(offsets)[is_taxon], clades[is_taxon]
         taxa, excess = self.tree.nodes[clades["clade"]], clades["distance"] - least[reads]
-        return Distances(reads, taxa, excess, least / lengths, evidence.hits.gaps / lengths)
-
-    def details(self, evidence: Evidence) -> dict[str, list]:
-        labels, (reads, taxa, excess, *_) = self.library.taxonomy.labels, self.distances(evidence)
-        reads, taxa, names = reads[excess == 0], taxa[excess == 0], []
-        for start, end in pairwise(np.searchsorted(reads, np.arange(len(evidence.scores.offsets)))):
-            more = [f"and {end - start - N_LISTED:,} more"] if end - start > N_LISTED else []
-            names.append(" | ".join([*labels[np.sort(taxa[start:end])[:N_LISTED]], *more]))
-        nearest = self.library.hit_details(evidence.hits, evidence.scores.nearest)
-        return nearest | {"Nearest taxa": names} | evidence.chimeras.details(labels)
+        return Distances(reads, taxa, excess, least / lengths, hits.gaps / lengths)
 
 
 def _least_distances(scores: CladeScores) -> np.ndarray:

@@ -17,7 +17,7 @@ from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.sequences import MIN_BASES, Sequences
 from q2_taxoclass.core.taxonomy import NAMED_RANKS, Taxonomy
 from q2_taxoclass.locate.stretches import Located
-from q2_taxoclass.pipeline.scoring import Scorer
+from q2_taxoclass.pipeline.scoring import LogPriorScorer, Scorer
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.runtime.arrays import Arrays, check_array, require
 from q2_taxoclass.runtime.parameters import parameter, random_state_parameter
@@ -108,20 +108,23 @@ class Network(Discriminative):
     )
     random_state: int = random_state_parameter("Seed of the initial weights, the batches and Word2Vec.")
 
-    def checked_settings(self) -> dict[str, Any]:
-        settings = super().checked_settings()
-        defaults = self.architectures[settings["architecture"]]
-        return settings | {name: defaults[name] for name in defaults.keys() - SCHEDULE if settings[name] is None}
+    def checked(self) -> Any:
+        checked = super().checked()
+        defaults = self.architectures[checked.values["architecture"]]
+        vars(checked).update(
+            {name: defaults[name] for name in defaults.keys() - SCHEDULE if getattr(self, name) is None}
+        )
+        return checked
 
     def fit_reference(self, reference: Reference) -> Any:
-        if (rank := self.checked_settings()["rank"]) is not None:
+        if (rank := self.checked().rank) is not None:
             labels = reference.taxonomy.cut(reference.taxonomy.rank_number(rank))
             taxonomy, taxa = Taxonomy.from_labels(labels)
             reference = dataclasses.replace(reference, taxonomy=taxonomy, taxa=taxa[reference.taxa])
         return super().fit_reference(reference)
 
     def _learn(self, reference: Reference, weights: np.ndarray, summary: dict[str, Any]) -> Arrays:
-        settings, length = self.checked_settings(), reference.screen.usual_length
+        settings, length = self.checked().values, reference.screen.usual_length
         settings |= schedule(settings, self.architectures[settings["architecture"]], len(reference.taxa))
         if settings["normalization"] == "batch" and settings["batch_size"] < MIN_NORMALIZED_BATCH:
             raise ValueError(
@@ -169,8 +172,9 @@ class Network(Discriminative):
         return NetworkScorer(model)
 
 
-class NetworkScorer(Scorer):
+class NetworkScorer(LogPriorScorer[tuple[Sequences, np.ndarray]]):
     def __init__(self, model: Model) -> None:
+        super().__init__(len(model.taxonomy))
         backend.import_extra("keras")
         from q2_taxoclass.classifiers.neural.prediction import Predictor
 
@@ -184,8 +188,8 @@ class NetworkScorer(Scorer):
         )
         self.predictor = Predictor(model, self.encoder, devices.for_classifying(settings["device"]))
 
-    def evidence(self, reads: Located) -> tuple[Sequences, np.ndarray]:
-        return self.frame.fill(reads)
+    def evidence(self, reads: Located) -> tuple[tuple[Sequences, np.ndarray], None]:
+        return self.frame.fill(reads), None
 
     def posterior(self, evidence: tuple[Sequences, np.ndarray], log_prior: np.ndarray) -> Posterior:
         placed, covers = evidence

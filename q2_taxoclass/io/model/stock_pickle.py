@@ -81,7 +81,7 @@ def _convert(vectorizer: dict[str, Any], fitted: dict[str, Any], version: str) -
         weights = np.bincount(taxa[taxa >= 0], prior[taxa >= 0])
         weights = np.maximum(weights, weights[weights > 0].min()) / weights.sum()  # A weight of 0 stays callable.
     # scikit-learn raises a smaller alpha to 1e-10.
-    settings = NaiveBayes(alpha=max(fitted["alpha"], 1e-10), kmer_size=k).checked_settings()
+    settings = NaiveBayes(alpha=max(fitted["alpha"], 1e-10), kmer_size=k).checked().values
     del settings["n_jobs"]
     summary = {
         "n_sequences": int(sum(fitted["class_count_"].state)),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from q2_taxoclass.classifiers.chimeras.rule import ChimeraRule
+from q2_taxoclass.pipeline.chimeras import ChimeraRule
 from q2_taxoclass.reference.library import Owners
 from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel, signed
 from q2_taxoclass.search.hits import SLACK, Hits

@@ -35,10 +35,7 @@ class Chimeras(NamedTuple):
 
     @classmethod
     def find(cls, hits: Hits, library: Library, rule: ChimeraRule) -> "Chimeras":
-        from q2_taxoclass.classifiers.chimeras.kernels import find_chimeras
+        from q2_taxoclass.pipeline.kernels.chimeras import find_chimeras
 
         taxonomy = library.taxonomy
         return cls(*find_chimeras(hits, library.owners, taxonomy.lineages, taxonomy.species_rank - 1, rule).T)
-
-    def details(self, labels: np.ndarray) -> dict[str, list]:
-        return {"Chimera of": np.where(self.first >= 0, labels[self.first] + " | " + labels[self.second], "").tolist()}
