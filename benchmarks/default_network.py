@@ -18,6 +18,7 @@ from q2_taxoclass.classifiers.neighbors.network import Examples, Network, descen
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.reference.settings import ReferenceSettings
+from q2_taxoclass.runtime.arrays import defaults
 
 SOURCES = ["refseq-v4", "refseq-v3v4", "refseq-16s", "its2-cbs", "coi-diptera", "gg97-v4"]
 N_TRIALS, EPOCHS, LEARNING_RATE, RIDGE = 20_000, 20, 0.01, 1
@@ -26,7 +27,7 @@ SMALL_PARTS, N_SMALL_TRIALS = [10, 20, 40, 60, 100, 300] * 2, 600  # their numbe
 
 def examples_of(reference: Reference, n_trials: int, rng: np.random.Generator) -> Examples:
     library = Library.build(reference.sequences, reference.ids, reference.taxa, reference.taxonomy)
-    examples = fitting.collect_examples(library, Constants(*map(float, Constants())), n_trials, rng, n_jobs=2)
+    examples = fitting.collect_examples(library, defaults(Constants), n_trials, rng, n_jobs=2)
     return examples._replace(ranks=fitting.levels_of(reference.taxonomy)[examples.ranks])
 
 

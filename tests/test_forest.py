@@ -6,7 +6,6 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.tree import DecisionTreeClassifier
 
 from q2_taxoclass import RandomForestClassifier, classify
-from q2_taxoclass.classifiers import domains
 from q2_taxoclass.classifiers.forest.estimator import sorted_rows
 from q2_taxoclass.classifiers.forest.kernels import grow_tree
 
@@ -43,10 +42,10 @@ def test_every_split_is_as_good_as_scikit_learns_best(seed):
 
 
 @pytest.mark.parametrize("max_depth", [3, None])
-def test_probabilities_match_walking_the_trees(max_depth, monkeypatch):
-    monkeypatch.setattr(domains, "SURE", 0)
+def test_probabilities_match_walking_the_trees(max_depth):
     forest = RandomForestClassifier(n_estimators=4, max_depth=max_depth, sharpness=1).fit(SEQUENCES, LABELS)
     arrays, n_taxa = forest.model.arrays, len(forest.classes_)
+    arrays["domain_rule"]["sure"] = 0
     expected = np.zeros((len(READS), n_taxa))
     for row, x in zip(expected, features_of(READS.values()).toarray(), strict=True):
         for node in arrays["roots"]:

@@ -127,7 +127,7 @@ def test_the_hits_are_the_references_that_share_most_kmers_on_their_own_diagonal
     starts = rng.integers(100, size=700)
     references = [flank[:start] + mutate(gene, rng.integers(4, 30), rng) for start in starts]
     index = index_of(references)
-    index.constants[3] = 10_000  # a budget for every seed
+    index.search_constants["budget"] = 10_000  # a budget for every seed
     index_kmers = [gene[i : i + K] for i in range(len(gene) - K + 1)]
     shared = np.array([sum(kmer in reference for kmer in index_kmers) for reference in references])
     for n_hits in 5, 300:  # Few hits are looked up by bisection, and many by reading every entry.

@@ -14,7 +14,7 @@ from q2_taxoclass.pipeline.chimeras import ChimeraRule, Chimeras
 from q2_taxoclass.pipeline.scoring import Scorer
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.library import Library
-from q2_taxoclass.runtime.arrays import Arrays, check_constants
+from q2_taxoclass.runtime.arrays import Arrays, as_record, check_constants
 from q2_taxoclass.runtime.parameters import parameter
 from q2_taxoclass.search.hits import MAX_HITS
 
@@ -46,14 +46,14 @@ class Consensus(Classifier):
 
     def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
         library = Library.build(reference.sequences, reference.ids, reference.taxa, reference.taxonomy)
-        return library.arrays | {"chimera_rule": np.array(ChimeraRule(), float)}
+        return library.arrays | {"chimera_rule": as_record(ChimeraRule())}
 
     def _check(self, model: Model) -> None:
         Library.from_arrays(model.arrays, model.taxonomy).check()
         check_constants(model.arrays, "chimera_rule", ChimeraRule)
 
     def _make_scorer(self, model: Model) -> Scorer:
-        rule = ChimeraRule(*model.arrays["chimera_rule"].tolist())
+        rule = check_constants(model.arrays, "chimera_rule", ChimeraRule)
         return ConsensusScorer(Library.from_arrays(model.arrays, model.taxonomy), rule, model.settings)
 
     @property

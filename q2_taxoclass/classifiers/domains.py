@@ -4,21 +4,25 @@ A forest or a network splits a bacterium of an unknown phylum between Bacteria a
 domain do not, so they decide wherever the classifier itself is unsure.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from q2_taxoclass.classifiers.base import Model
 from q2_taxoclass.classifiers.naive_bayes.profiles import ALPHA, KMER_SIZE, Likelihoods, check_counts, count_kmers
-from q2_taxoclass.core.posterior import Posterior
+from q2_taxoclass.core.posterior import ROUNDING, Posterior
 from q2_taxoclass.core.sequences import Sequences, offsets_of
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.stretches import Located
 from q2_taxoclass.pipeline.scoring import Scorer
 from q2_taxoclass.reference.build import Reference
-from q2_taxoclass.runtime.arrays import Arrays
+from q2_taxoclass.runtime.arrays import Arrays, as_record, check_constants
 
-SURE = 0.99
+
+class DomainRule(NamedTuple):
+    """The model stores this."""
+
+    sure: float = 0.99  # A classifier that gives a domain more than this needs no second opinion.
 
 
 def domains_of(taxonomy: Taxonomy) -> np.ndarray:
@@ -28,19 +32,22 @@ def domains_of(taxonomy: Taxonomy) -> np.ndarray:
 
 def count_domains(reference: Reference, n_jobs: int | str) -> Arrays:
     domains = domains_of(reference.taxonomy)
-    return count_kmers(reference.sequences, domains[reference.taxa], domains.max() + 1, KMER_SIZE, n_jobs)
+    counts = count_kmers(reference.sequences, domains[reference.taxa], domains.max() + 1, KMER_SIZE, n_jobs)
+    return counts | {"domain_rule": as_record(DomainRule())}
 
 
 def check_domains(arrays: Arrays, taxonomy: Taxonomy) -> None:
     check_counts(arrays, domains_of(taxonomy).max() + 1)
+    check_constants(arrays, "domain_rule", DomainRule)
 
 
 class DomainScorer(Scorer[tuple[Sequences, Any], np.ndarray]):
-    """Multiplies a scorer's probabilities by each domain's naive Bayes likelihood, if no domain has SURE of them."""
+    """Multiplies a scorer's probabilities by each domain's naive Bayes likelihood, if it is sure of no domain."""
 
     def __init__(self, scorer: Scorer, model: Model, has_trained_weights: bool) -> None:
         self.scorer, self.empty_reason, self.refusal = scorer, scorer.empty_reason, scorer.refusal
         self.domains, self.likelihoods = domains_of(model.taxonomy), Likelihoods(model.arrays, ALPHA)
+        self.rule = check_constants(model.arrays, "domain_rule", DomainRule)
         self.sizes, self.has_trained_weights = model.arrays["sizes"], has_trained_weights
 
     def prior(self, weights: np.ndarray | None, shares_ties: bool) -> np.ndarray:
@@ -58,7 +65,8 @@ class DomainScorer(Scorer[tuple[Sequences, Any], np.ndarray]):
         posterior, n_domains = self.scorer.posterior(own_evidence, log_prior), self.domains.max() + 1
         pairs, pair_of = np.unique(posterior.reads * n_domains + self.domains[posterior.nodes], return_inverse=True)
         owners, domains = np.divmod(pairs, n_domains)
-        unsure = ~np.isin(owners, owners[np.bincount(pair_of, posterior.mass) >= SURE])
+        # 99 votes in 100 are exactly the limit, and processors round their sum to either side of it.
+        unsure = ~np.isin(owners, owners[np.bincount(pair_of, posterior.mass) > self.rule.sure + ROUNDING])
         rows, sizes = np.unique(owners[unsure], return_counts=True)
         features = hashed_kmers(*reads.take(rows).arrays, KMER_SIZE)
         opinions = np.zeros(len(pairs))

@@ -1,6 +1,7 @@
 """The perfect classifier of Ziemski et al. (2021): a look-up of exact sequences."""
 
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class Perfect(Classifier):
     random_state: int = random_state_parameter("Seed for choosing among tied taxa, once for each distinct sequence.")
 
     def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
-        pairs = np.column_stack([reference.sequences.digests(), reference.taxa.astype(np.uint64)])
+        pairs = np.column_stack([reference.sequences.digests()[:, 0], reference.taxa.astype(np.uint64)])
         pairs, copies = np.unique(pairs, axis=0, return_counts=True)
         taxa = pairs[:, 1].astype(np.int32)
         likelihoods = copies / reference.sizes[taxa] if self.count_copies else np.ones(len(taxa))
@@ -47,7 +48,11 @@ class Perfect(Classifier):
         check_array(model.arrays, "likelihoods", np.float64, len(digests))
 
     def _make_scorer(self, model: Model) -> Scorer:
-        return PerfectScorer(len(model.taxonomy), **model.arrays)
+        return PerfectScorer(
+            len(model.taxonomy),
+            *(model.arrays[name] for name in ("digests", "taxa", "likelihoods")),
+            "is_blake2" in model.arrays,
+        )
 
 
 @dataclass
@@ -60,9 +65,12 @@ class PerfectScorer(SequenceScorer):
     digests: np.ndarray
     taxa: np.ndarray
     likelihoods: np.ndarray
+    is_blake2: bool  # Files before format 3 hold another hash, and not the sequences from which to make ours.
 
     def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
-        digests = reads.digests()
+        digests = reads.digests()[:, 0]
+        if self.is_blake2:
+            digests = np.frombuffer(b"".join(blake2b(read, digest_size=8).digest() for read in reads), "<u8")
         starts, ends = np.searchsorted(self.digests, digests), np.searchsorted(self.digests, digests, "right")
         owners, entries = ranges(starts, ends)
         taxa = self.taxa[entries]

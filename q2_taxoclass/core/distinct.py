@@ -20,7 +20,7 @@ class Numbering:
 
     def add(self, strings: Sequences) -> tuple[np.ndarray, np.ndarray]:
         """Return each string's number, and whether this is its first appearance."""
-        from q2_taxoclass.core.kernels.distinct import number_digests, write_digests
+        from q2_taxoclass.core.kernels.distinct import number_digests
 
         start, end = self._size, self._size + len(strings)
         if end > MAX_STRINGS:
@@ -31,7 +31,7 @@ class Numbering:
             self._digests[:start] = known
             del known
             number_digests(self._digests, 0, start, self._slots, np.empty(0, np.int64), np.empty(0, bool))
-        write_digests(*strings.arrays, self._digests[start:end])
+        self._digests[start:end] = strings.digests()
         numbers, is_new = np.empty(len(strings), np.int64), np.empty(len(strings), bool)
         self._size = number_digests(self._digests, start, end, self._slots, numbers, is_new)
         return numbers, is_new

@@ -9,7 +9,6 @@ import re
 from array import array
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from hashlib import blake2b
 from itertools import islice, pairwise
 from typing import Any
 
@@ -103,18 +102,21 @@ class Sequences:
         return self.bases, self.offsets
 
     def digests(self) -> np.ndarray:
-        """Return a uint64 for each sequence, equal only for equal sequences."""
-        return np.frombuffer(b"".join(blake2b(codes, digest_size=8).digest() for codes in self), "<u8")
+        """Return uint64[n, 2]: a hash of each sequence. One column tells a reference's apart, and both any reads."""
+        from q2_taxoclass.core.kernels.distinct import write_digests
+
+        write_digests(*self.arrays, digests := np.empty((len(self), 2), np.uint64))
+        return digests
 
     def canonical_order(self) -> tuple[np.ndarray, np.ndarray]:
         """Return an order that depends on the bases alone, and in that order a number that equal sequences share.
 
         Sequences that begin alike come together, as relatives then do.
         """
-        from q2_taxoclass.core.kernels.sequences import sort_keys
+        from q2_taxoclass.core.kernels.sequences import write_beginnings
 
-        beginnings, digests = np.empty((2, len(self)), np.uint64)
-        sort_keys(*self.arrays, beginnings, digests)
+        beginnings, digests = np.empty(len(self), np.uint64), self.digests()[:, 0]
+        write_beginnings(*self.arrays, beginnings)
         order = np.lexsort([digests, beginnings])
         return order, np.append(0, np.cumsum(np.diff(digests[order]) != 0))
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from q2_taxoclass.core.sequences import MAX_LENGTH, OVERLONG, Sequences, owners_of
 from q2_taxoclass.locate.landmarks import SAMPLED_BASES, Landmarks
-from q2_taxoclass.runtime.arrays import Arrays, check_array, check_constants, require
+from q2_taxoclass.locate.stretches import MIN_OVERLAP
+from q2_taxoclass.runtime.arrays import Arrays, as_record, check_array, check_constants, defaults, require
 
 KMER_SIZES = range(12, 16)
 MAX_CHANCE = 1 / 96  # The k-mers grow longer until a random one is in the set at most this often.
@@ -32,6 +33,8 @@ class ScreenConstants(NamedTuple):
     most_doubtful: float = 7
     word_weight: float = 0.25
     significance: float = 1  # nats that a read needs to pass
+    min_overlap: float = MIN_OVERLAP
+    overlong: float = OVERLONG
 
 
 # Learning a reference. Evidence is in nats.
@@ -51,11 +54,11 @@ class Screen:
     word_counts: np.ndarray
     usual_length: int  # the 95th percentile of the references' lengths
     landmarks: Landmarks = field(default_factory=Landmarks.none)
-    constants: ScreenConstants = field(default_factory=lambda: ScreenConstants(*map(float, ScreenConstants())))
+    constants: ScreenConstants = field(default_factory=lambda: defaults(ScreenConstants))
 
     @property
     def arrays(self) -> Arrays:
-        sizes, constants = np.array([self.kmer_size, self.usual_length], np.int64), np.array(self.constants)
+        sizes, constants = np.array([self.kmer_size, self.usual_length], np.int64), as_record(self.constants)
         arrays = {"sizes": sizes, "kmers": self.kmers, "word_counts": self.word_counts, "constants": constants}
         return arrays | self.landmarks.arrays
 

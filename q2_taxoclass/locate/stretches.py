@@ -1,10 +1,10 @@
 """Locating reads: the step that gives every classifier a read's strand, and the stretch that the reference covers."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import OVERLONG, Sequences
+from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.locate.landmarks import UNKNOWN, Landmarks
 from q2_taxoclass.runtime.arrays import Arrays
 
@@ -16,6 +16,10 @@ class AnyScreen(Protocol):
 
     @property
     def arrays(self) -> Arrays: ...
+
+    @property
+    def constants(self) -> Any:
+        """A named tuple that has `min_overlap` and `overlong`."""
 
     @property
     def landmarks(self) -> Landmarks: ...
@@ -74,11 +78,11 @@ def locate(reads: Sequences, screen: AnyScreen, orientation: str = "auto") -> Lo
 
 def _barely_overlap(reads: Sequences, starts: np.ndarray, ends: np.ndarray, screen: AnyScreen) -> np.ndarray:
     """Mark the reads of a neighbouring region, which share with the references little more than a conserved end."""
-    return ends - starts < np.minimum(reads.lengths / 2, min(MIN_OVERLAP, screen.usual_length / 3))
+    return ends - starts < np.minimum(reads.lengths / 2, min(screen.constants.min_overlap, screen.usual_length / 3))
 
 
 def _max_length(screen: AnyScreen) -> int:
-    return int(OVERLONG * screen.usual_length)
+    return int(screen.constants.overlong * screen.usual_length)
 
 
 def _stretches(reads: Sequences, screen: AnyScreen) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -52,7 +52,7 @@ def _check_enough_kept(n_before: Counter[Any], n_after: Counter[Any]) -> None:
 
 def taxa_sharing_sequences(sequences: Sequences, taxa: np.ndarray, taxonomy: Taxonomy) -> list[list[int]]:
     """Return each set of taxa that have a sequence in common and different real names, as [n sequences, *taxa]."""
-    hashes = np.fromiter(map(hash, sequences), np.int64, len(sequences))
+    hashes = sequences.digests()[:, 0]
     order = np.lexsort((taxa, hashes))
     hashes, taxa = hashes[order], taxa[order]
     firsts = np.flatnonzero(np.diff(hashes, prepend=~hashes[0]))

@@ -1,11 +1,12 @@
 """A model's plain arrays, and the checks that make them safe to hand to kernels, which check no bounds."""
 
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 Arrays = dict[str, np.ndarray]
+Constants = TypeVar("Constants", bound=NamedTuple)
 
 
 class DamagedModel(ValueError):
@@ -29,9 +30,24 @@ def check_array(
     return array
 
 
-def check_constants(arrays: Arrays, name: str, kind: Any) -> Any:
-    """Return a named tuple of floats from the array of its values."""
-    return kind(*check_array(arrays, name, np.float64, len(kind._fields), -1e6, 1e6).tolist())
+def as_record(constants: Any) -> np.ndarray:
+    """Return a named tuple of numbers as an array of one record, which stores each under its name."""
+    return np.array([tuple(constants)], [(name, "<f8") for name in constants._fields])
+
+
+def check_constants(arrays: Arrays, name: str, kind: type[Constants]) -> Constants:
+    """Return the named tuple of floats that `as_record` stored, having checked that it has exactly these names."""
+    record = arrays[name]
+    require(len(record) == 1 and sorted(record.dtype.names or ()) == sorted(kind._fields), name)
+    values = {
+        field: check_array({field: record[field]}, field, np.float64, 1, -1e6, 1e6).item() for field in kind._fields
+    }
+    return kind._make(values.values())
+
+
+def defaults(kind: type[Constants]) -> Constants:
+    """Return today's constants as floats, so that a kernel is compiled once for these and for stored ones."""
+    return kind._make(map(float, kind._field_defaults.values()))
 
 
 def check_offsets(arrays: Arrays, name: str, n_rows: int | None, n_entries: int) -> np.ndarray:

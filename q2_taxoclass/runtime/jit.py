@@ -1,10 +1,15 @@
 """The decorator that compiles our kernels, and the notice that a first run gets."""
 
 import contextlib
+import functools
 import logging
 import os
 import pickle
+import re
+import sys
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -39,6 +44,11 @@ def filling_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 class _OptionalCache(FunctionCache):
     """Machine code that cannot be saved, as on a full disk, or that cannot be loaded, is compiled again."""
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # numba looks only at the kernel's own file, although its callees and its constants are compiled into it.
+        self._cache_file._source_stamp = _stamp(function.__module__)
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             # numba's own method first imports all that its compiler may need, which is a third of a short run. Machine
@@ -59,6 +69,14 @@ class _OptionalCache(FunctionCache):
     def _forget(self) -> None:
         with contextlib.suppress(OSError):
             os.remove(self._cache_file._index_path)
+
+
+@functools.cache
+def _stamp(module: str) -> int:
+    """Return a checksum of a module's source, and of all our modules that it imports as it loads."""
+    source = Path(str(sys.modules[module].__file__)).read_bytes()
+    imported = re.findall(rb"^from (q2_taxoclass[\w.]*) import", source, re.MULTILINE)
+    return zlib.crc32(repr([_stamp(name.decode()) for name in imported]).encode(), zlib.crc32(source))
 
 
 class _CompilationNotice(event.Listener):

@@ -29,6 +29,25 @@ HIT = np.dtype(
 )
 
 
+class SearchConstants(NamedTuple):
+    """The numbers that decide which hits a read gets, and over which stretch. An index stores them."""
+
+    budget: float = 48  # entries of the index that a search reads, for each base of a read and each 100,000 references
+    short_read: float = 250  # bases. A shorter read gets the same budget.
+    long_read: float = 1000  # So does a longer one, and half the hits, because its many seeds rank the references well.
+    # A hit is near if its edits per base are at most `near_factor` times the best hit's, plus `near_margin`. The margin
+    # keeps the references that run on into a read's adapter among the near ones.
+    near_factor: float = 1.5
+    near_margin: float = 0.02
+    missing_cost: float = 0.15  # edits for each base that a hit lacks, so that a fragment does not decide the stretch
+    covering: float = 0.8  # the share of the near hits that must reach each end of the common stretch
+    # An end of a read is poorly matched if its edits exceed what the rest leads one to expect: by `min_excess`, and by
+    # `min_deviations` standard deviations more than the greatest that chance gives among so many blocks.
+    min_excess: float = 6
+    min_deviations: float = 0.4
+    n_end_hits: float = 12  # further hits for such an end
+
+
 class Hits(NamedTuple):
     """The references that were aligned to read i are table[offsets[i]:offsets[i + 1]]."""
 

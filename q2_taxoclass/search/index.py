@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
 from q2_taxoclass.core.sequences import ANY_BASE, MAX_LENGTH, Sequences, offsets_of, owners_of, ranges
-from q2_taxoclass.runtime.arrays import Arrays, check_array, check_offsets, require
-from q2_taxoclass.search.hits import HIT, MAX_HITS, Hits
+from q2_taxoclass.runtime.arrays import Arrays, as_record, check_array, check_constants, check_offsets, require
+from q2_taxoclass.search.hits import HIT, MAX_HITS, Hits, SearchConstants
 
 K = 11
 # In a reference of more bases, every 11-mer occurs hundreds of times by chance, so k-mers are a base longer.
@@ -15,10 +16,6 @@ LARGE = 1e8
 FULLY_INDEXED = 3e6  # bases. A larger reference indexes fewer of its k-mers, since its reads find near relatives.
 MAX_STEP = 8
 BUCKETS_PER_BASE = 2  # In a small reference k-mers share buckets. That costs a few chance votes, and keeps it small.
-BUDGET = 48  # entries of the index that a search reads, for each base of a read and each 100,000 references
-SHORT_READ = 250  # bases. A shorter read gets the same budget.
-LONG_READ = 1000  # So does a longer one, and half the hits, because its many seeds rank the references well.
-N_END_HITS = 12  # for an end of a read that its best hit matches poorly
 
 Hidden = tuple[np.ndarray, np.ndarray]
 
@@ -27,7 +24,8 @@ Hidden = tuple[np.ndarray, np.ndarray]
 class Index:
     """Its fields are the arrays of the model file. `Seeds` and `kernels.planes` explain them."""
 
-    constants: np.ndarray  # k, the step between indexed k-mers, the median length of a reference, and BUDGET
+    sizes: np.ndarray  # k, the step between indexed k-mers, and the median length of a reference
+    search_constants: np.ndarray
     offsets: np.ndarray  # Reference r is bases offsets[r]:offsets[r + 1] of the planes.
     planes: np.ndarray
     seed_starts: np.ndarray
@@ -55,9 +53,9 @@ class Index:
         seeds = Seeds(k, step, np.cumsum(starts, out=starts), *_entries(starts[-1]))
         index_seeds(*sequences.arrays, members, seeds, False, *room)
 
-        constants = np.array([k, step, np.median(lengths), BUDGET], np.int64)
         return cls(
-            constants,
+            np.array([k, step, np.median(lengths)], np.int64),
+            as_record(SearchConstants()),
             offsets,
             planes.ravel(),
             starts[:-1],
@@ -73,15 +71,16 @@ class Index:
 
     @property
     def arrays(self) -> Arrays:
-        return dict(vars(self))
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def check(self) -> None:
         """Raise DamagedModel unless the arrays are safe to search."""
         from q2_taxoclass.search.kernels.planes import n_words
 
         arrays = self.arrays
-        k, step, *_ = check_array(arrays, "constants", np.int64, 4, 1, MAX_LENGTH + 1).tolist()
-        require(k <= 15 and step <= 64, "constants")
+        k, step, _ = check_array(arrays, "sizes", np.int64, 3, 1, MAX_LENGTH + 1).tolist()
+        require(k <= 15 and step <= 64, "sizes")
+        require(1 <= self.constants.n_end_hits <= MAX_HITS and 0 <= self.constants.covering <= 1, "search_constants")
         require(len(self.offsets) > 1, "offsets")
         lengths = np.diff(check_offsets(arrays, "offsets", None, self.offsets[-1]))
         require(lengths.max() <= MAX_LENGTH, "offsets")
@@ -96,7 +95,11 @@ class Index:
 
     @property
     def median_length(self) -> int:
-        return int(self.constants[2])
+        return int(self.sizes[2])
+
+    @cached_property
+    def constants(self) -> SearchConstants:
+        return check_constants(self.arrays, "search_constants", SearchConstants)
 
     def id_of(self, reference: int) -> str:
         return self.id_bytes[slice(*self.id_offsets[reference : reference + 2])].tobytes().decode(errors="replace")
@@ -131,7 +134,7 @@ class Index:
 
         lengths, every, planes = reads.lengths, np.arange(len(reads)), self.planes.reshape(-1, 4)
         n_hits, longest = min(n_hits, MAX_HITS), lengths.max(initial=0)
-        n_wanted = np.where(lengths > LONG_READ, (n_hits + 1) // 2, n_hits)
+        n_wanted = np.where(lengths > self.constants.long_read, (n_hits + 1) // 2, n_hits)
         stretches = np.column_stack([np.zeros_like(lengths), lengths]).astype(np.int32)
         hits = Hits.unaligned(reads, stretches, *self._propose(reads, n_wanted, hidden))
         align(reads, every, planes, self.offsets, hits)
@@ -139,14 +142,16 @@ class Index:
             return hits
 
         room = np.empty(MAX_HITS), np.empty((2, longest + 1), np.int32)
-        narrow_stretches(hits.offsets, hits.table, stretches, self.median_length, *room)
+        narrow_stretches(hits.offsets, hits.table, stretches, self.median_length, self.constants, *room)
         align(reads, every[np.diff(stretches).ravel() < lengths], planes, self.offsets, hits)
 
         ends = np.zeros((len(reads), 2), np.int64)
-        find_poor_ends(*reads.arrays, hits, np.empty((longest, 2), np.int64), ends)
+        find_poor_ends(*reads.arrays, hits, self.constants, np.empty((longest, 2), np.int64), ends)
         if not ends.any():
             return hits
-        offsets, table = self._propose(reads.slices(*ends.T), np.full(len(reads), N_END_HITS), hidden, hits)
+        offsets, table = self._propose(
+            reads.slices(*ends.T), np.full(len(reads), int(self.constants.n_end_hits)), hidden, hits
+        )
         table["diagonal"] -= ends[owners_of(offsets), 0]
         table["votes"] = 0  # They cannot be compared with those of the whole read.
         others = Hits.unaligned(reads, stretches, offsets, table)
@@ -160,9 +165,9 @@ class Index:
         from q2_taxoclass.search.kernels.seeds import Seeds
         from q2_taxoclass.search.kernels.voting import Request, propose
 
-        k, step, _, budget = self.constants.tolist()
+        (k, step, _), (budget, short_read, long_read, *_) = self.sizes.tolist(), self.constants
         seeds = Seeds(k, step, self.seed_starts, self.seed_references, self.seed_positions)
-        budgets = (budget * max(len(self) / 100_000, 1) * reads.lengths.clip(SHORT_READ, LONG_READ)).astype(np.int64)
+        budgets = (budget * max(len(self) / 100_000, 1) * reads.lengths.clip(short_read, long_read)).astype(np.int64)
         groups, own_groups = (side.astype(np.int32) for side in hidden or (np.empty(0), np.empty(0)))
         excluded = (known.offsets, known.table) if known else (np.zeros(len(reads) + 1, np.int64), np.empty(0, HIT))
         request = Request(n_wanted, 0 if known else MAX_HITS, budgets, groups, own_groups, *excluded)

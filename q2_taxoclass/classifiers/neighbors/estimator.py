@@ -13,7 +13,7 @@ from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer
 from q2_taxoclass.pipeline.chimeras import ChimeraRule
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.library import Library
-from q2_taxoclass.runtime.arrays import Arrays, check_array, check_constants, require
+from q2_taxoclass.runtime.arrays import Arrays, as_record, check_array, check_constants, defaults, require
 from q2_taxoclass.runtime.parameters import parameter, random_state_parameter
 from q2_taxoclass.search.hits import MAX_HITS
 
@@ -40,12 +40,12 @@ class Neighbors(Classifier):
 
     def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
         library = Library.build(reference.sequences, reference.ids, reference.taxa, reference.taxonomy)
-        constants = Constants(*map(float, Constants()))
+        constants = defaults(Constants)
         network = fit_network(library, constants, int(self.random_state), self.n_jobs)
         return library.arrays | {
             "network": network.values,
-            "scoring": np.array(constants),
-            "chimera_rule": np.array(ChimeraRule(), float),
+            "scoring": as_record(constants),
+            "chimera_rule": as_record(ChimeraRule()),
         }
 
     def _check(self, model: Model) -> None:
@@ -59,8 +59,8 @@ class Neighbors(Classifier):
         return NeighborsScorer(
             library,
             network,
-            Constants(*model.arrays["scoring"].tolist()),
-            ChimeraRule(*model.arrays["chimera_rule"].tolist()),
+            check_constants(model.arrays, "scoring", Constants),
+            check_constants(model.arrays, "chimera_rule", ChimeraRule),
             model.settings["novelty"],
         )
 

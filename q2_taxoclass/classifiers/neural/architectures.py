@@ -20,8 +20,6 @@ ENSEMBLES = {
 DROPOUT = 0.2
 # Classifying standardises by averages over the last ten or so batches. Keras's 0.99 lags behind in a short training.
 MOMENTUM = 0.9
-# The networks in files from before these settings existed.
-EARLIER_SETTINGS = {"global_pooling": False, "normalization": "off"}
 
 Tensor = Any
 
@@ -31,7 +29,7 @@ def build_network(settings: dict[str, Any], encoder: Encoder, shares: np.ndarray
 
     An ensemble has three members, and any other network has one.
     """
-    builder = _Builder(EARLIER_SETTINGS | settings, Vectors(encoder.table), device)
+    builder = _Builder(settings, Vectors(encoder.table), device)
     codes = keras.Input((encoder.n_positions,), dtype="int32")
     members = []
     for name in ENSEMBLES.get(settings["architecture"], [settings["architecture"]]):

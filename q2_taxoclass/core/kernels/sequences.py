@@ -63,19 +63,12 @@ def write_kmers(sequence: np.ndarray, k: int, kmers: np.ndarray) -> int:
 
 
 @filling_kernel
-def sort_keys(bases: np.ndarray, offsets: np.ndarray, beginnings: np.ndarray, digests: np.ndarray) -> None:
-    """Write two uint64 for each sequence: its first 32 bases, and a hash of all of them."""
-    for i in range(len(digests)):
-        sequence = bases[offsets[i] : offsets[i + 1]]
-        beginning, digest = np.uint64(0), np.uint64(len(sequence))
-        for j in range(min(len(sequence), 32)):
-            beginning |= np.uint64(TWO_BIT[sequence[j]] & 3) << np.uint64(62 - 2 * j)
-        for start in range(0, len(sequence), 16):
-            for j in range(start, min(start + 16, len(sequence))):
-                digest ^= np.uint64(sequence[j]) << np.uint64(4 * (j - start))
-            for multiplier in (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)):  # as in SplitMix64
-                digest = (digest ^ digest >> np.uint64(30)) * multiplier
-        beginnings[i], digests[i] = beginning, digest
+def write_beginnings(bases: np.ndarray, offsets: np.ndarray, beginnings: np.ndarray) -> None:
+    """Write the first 32 bases of each sequence as a uint64."""
+    for i in range(len(beginnings)):
+        beginnings[i] = 0
+        for j, base in enumerate(bases[offsets[i] : min(offsets[i] + 32, offsets[i + 1])]):
+            beginnings[i] |= np.uint64(TWO_BIT[base] & 3) << np.uint64(62 - 2 * j)
 
 
 @inner_kernel

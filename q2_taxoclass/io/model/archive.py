@@ -19,6 +19,7 @@ LOCAL_HEADER = struct.Struct("<26xHH")  # of a zip member, ending in the sizes o
 ZIP64_FIELD, PADDING_FIELD = 20, struct.Struct("<HH")
 PADDING_TAG = 0xD935  # the extra field that the zip specification lists for alignment
 MAX_DESCRIPTOR = 24  # bytes that follow each member of a zip that was written to a pipe
+MAX_ARRAY_HEADER = 4096  # bytes. That of a record names its fields.
 MIN_MAPPED = 1 << 26  # bytes. A smaller file is read at once, so that overwriting it cannot harm a loaded model.
 
 
@@ -68,7 +69,7 @@ def _content(file: IO[bytes]) -> memoryview:
 
 
 def _array(part: memoryview, name: str) -> np.ndarray:
-    head = io.BytesIO(part[: 4 * ALIGNMENT])
+    head = io.BytesIO(part[:MAX_ARRAY_HEADER])
     np.lib.format.read_magic(head)
     shape, _, dtype = np.lib.format.read_array_header_1_0(head)
     require(len(shape) == 1 and shape[0] * dtype.itemsize == len(part) - head.tell(), name)

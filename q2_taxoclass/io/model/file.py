@@ -18,7 +18,7 @@ from q2_taxoclass.locate.screen import Screen
 from q2_taxoclass.runtime.arrays import Arrays, check_array, require
 
 FORMAT = "q2-taxoclass model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAGIC = b"PK\x03\x04"
 
 

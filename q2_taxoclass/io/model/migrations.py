@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
 from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES, Sequences
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.landmarks import JITTER, REACH, Landmarks
-from q2_taxoclass.locate.screen import ScreenConstants, fit_screen
+from q2_taxoclass.locate.screen import fit_screen
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.runtime.arrays import Arrays, check_array, check_offsets, require
 
@@ -21,6 +22,16 @@ Sections = dict[str, Arrays]
 
 FIRST_NOVELTY = 0.05  # the default in format 1
 MAX_COPIES = 10**8  # of all sequences together
+
+# The constants of formats 1 and 2, in the order in which format 2 stored some. These must never change.
+SCREEN = {"hit_after_miss": 0.04, "hit_after_hit": 0.85, "chance_extension": 0.3, "word_pseudocount": 12}
+SCREEN |= {"word_leniency": 0.4, "least_doubtful": -5, "most_doubtful": 7, "word_weight": 0.25, "significance": 1}
+POOLED_SCREEN = {"stretch": 150, "max_repetition": 4, "commonest": 0.5, "min_ratio": 16, "min_share": 0.024}
+POOLED_SCREEN |= {"min_share_if_conserved": 0.032, "conserved": 0.7}
+LOCATING = {"min_overlap": 100, "overlong": 1.5}
+SEARCH = {"short_read": 250, "long_read": 1000, "near_factor": 1.5, "near_margin": 0.02, "missing_cost": 0.15}
+SEARCH |= {"covering": 0.8, "min_excess": 6, "min_deviations": 0.4, "n_end_hits": 12}
+CHIMERA_RULE = "gain noise ratio errors_per_gap sure_gain sure_noise within_genus"
 
 
 def from_format_1(header: Header, sections: Sections) -> None:
@@ -33,7 +44,32 @@ def from_format_1(header: Header, sections: Sections) -> None:
             kmers, places = arrays.pop("landmarks"), arrays.pop("landmark_places")
             near = places <= REACH
             landmarks = Landmarks(2 * kmers[near], places[near].astype(np.uint8), near[near].view(np.uint8), JITTER + 1)
-        screen |= {"sizes": screen["sizes"][:2], "constants": np.array(ScreenConstants(), float), **landmarks.arrays}
+        screen |= {"sizes": screen["sizes"][:2], "constants": np.array([*SCREEN.values()], float), **landmarks.arrays}
+    if "architecture" in header["settings"]:
+        header["settings"] = {"global_pooling": False, "normalization": "off"} | header["settings"]
+
+
+def from_format_2(header: Header, sections: Sections) -> None:
+    """Give every constant its name, and store those that were in the code."""
+    screen, arrays = sections["screen"], sections["classifier"]
+    if "log_odds" in screen:
+        screen["constants"] = _record(POOLED_SCREEN | LOCATING)
+    elif not screen["constants"].dtype.names:
+        screen["constants"] = _record(dict(zip(SCREEN, screen["constants"], strict=True)) | LOCATING)
+    if "constants" in arrays:  # of an index
+        arrays["sizes"], (budget,) = np.split(arrays.pop("constants"), [3])
+        arrays["search_constants"] = _record({"budget": budget} | SEARCH)
+        arrays["chimera_rule"] = _record(dict(zip(CHIMERA_RULE.split(), arrays["chimera_rule"], strict=True)))
+        if "scoring" in arrays:
+            arrays["scoring"] = _record(dict(zip(Constants._fields, arrays["scoring"], strict=True)))
+    if "weighting" in header["settings"]:
+        arrays["domain_rule"] = _record({"sure": 0.99})
+    if "digests" in arrays:
+        arrays["is_blake2"] = np.empty(0, np.uint8)
+
+
+def _record(values: dict[str, Any]) -> np.ndarray:
+    return np.array([tuple(values.values())], [(name, "<f8") for name in values])
 
 
 def _refit_neighbors(header: Header, arrays: Arrays) -> tuple[Arrays, Arrays]:
@@ -56,4 +92,4 @@ def _refit_neighbors(header: Header, arrays: Arrays) -> tuple[Arrays, Arrays]:
     return reference.screen.arrays, Neighbors(**header["settings"]).fit_reference(reference).model.arrays
 
 
-MIGRATIONS: dict[int, Callable[[Header, Sections], None]] = {1: from_format_1}
+MIGRATIONS: dict[int, Callable[[Header, Sections], None]] = {1: from_format_1, 2: from_format_2}

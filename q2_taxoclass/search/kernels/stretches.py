@@ -3,17 +3,8 @@
 import numpy as np
 
 from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel
-from q2_taxoclass.search.hits import SLACK, Hits
+from q2_taxoclass.search.hits import SLACK, Hits, SearchConstants
 from q2_taxoclass.search.kernels.alignment import cut_blocks
-
-# A hit is near if its edits per base are at most NEAR_FACTOR times the best hit's, plus NEAR_MARGIN. The margin keeps
-# the references that run on into a read's adapter among the near ones.
-NEAR_FACTOR, NEAR_MARGIN = 1.5, 0.02
-MISSING_COST = 0.15  # edits for each base that a hit lacks, so that a fragment does not decide the stretch for all
-COVERING = 0.8  # the share of the near hits that must reach each end of the common stretch
-# An end of a read is poorly matched if its edits exceed what the rest of the read leads one to expect: by MIN_EXCESS
-# and by MIN_DEVIATIONS standard deviations more than the greatest that chance gives among so many blocks.
-MIN_EXCESS, MIN_DEVIATIONS = 6, 0.4
 
 
 @filling_kernel
@@ -22,6 +13,7 @@ def narrow_stretches(
     table: np.ndarray,
     stretches: np.ndarray,
     median_length: int,
+    constants: SearchConstants,
     rates: np.ndarray,
     counts: np.ndarray,
 ) -> None:
@@ -43,16 +35,23 @@ def narrow_stretches(
         least, expected, n_near = np.inf, min(widest, median_length), 0
         for i, hit in enumerate(hits):
             span = min(hit.read_end - hit.read_start, median_length)
-            rates[i] = (hit.distance + MISSING_COST * (expected - span)) / expected if 2 * span > expected else np.inf
+            rates[i] = (
+                (hit.distance + constants.missing_cost * (expected - span)) / expected
+                if 2 * span > expected
+                else np.inf
+            )
             least = min(least, rates[i])
         for i in range(length + 1):
             counts[0, i] = counts[1, i] = 0
         for i, hit in enumerate(hits):
-            if rates[i] <= NEAR_FACTOR * least + NEAR_MARGIN:
+            if rates[i] <= constants.near_factor * least + constants.near_margin:
                 counts[0, hit.read_start] += 1
                 counts[1, length - hit.read_end] += 1
                 n_near += 1
-        before, after = quantile(counts[0], COVERING * n_near), quantile(counts[1], COVERING * n_near)
+        before, after = (
+            quantile(counts[0], constants.covering * n_near),
+            quantile(counts[1], constants.covering * n_near),
+        )
         if 2 * (length - before - after) > expected:  # Otherwise the near hits lie on different parts.
             stretches[read, 0], stretches[read, 1] = before * (before > SLACK), length - after * (after > SLACK)
 
@@ -67,7 +66,9 @@ def quantile(counts: np.ndarray, total: float) -> int:
 
 
 @filling_kernel
-def find_poor_ends(bases: np.ndarray, offsets: np.ndarray, hits: Hits, blocks: np.ndarray, ends: np.ndarray) -> None:
+def find_poor_ends(
+    bases: np.ndarray, offsets: np.ndarray, hits: Hits, constants: SearchConstants, blocks: np.ndarray, ends: np.ndarray
+) -> None:
     """Where a read's best hit matches one end far worse than the rest, write the bounds of that end to `ends`."""
     for read in range(len(ends)):
         table, best = hits.table[hits.offsets[read] : hits.offsets[read + 1]], 0
@@ -79,10 +80,10 @@ def find_poor_ends(bases: np.ndarray, offsets: np.ndarray, hits: Hits, blocks: n
             before += edits[n_before - 1]
             share = n_before / n_blocks
             surplus = before - share * table[best].distance
-            if abs(surplus) < MIN_EXCESS * (1 - share if surplus > 0 else share):
+            if abs(surplus) < constants.min_excess * (1 - share if surplus > 0 else share):
                 continue
             deviations = abs(surplus) / np.sqrt(share * (1 - share) * (table[best].distance + 1))
-            if deviations > max(most, MIN_DEVIATIONS + np.sqrt(2 * np.log(n_blocks))):
+            if deviations > max(most, constants.min_deviations + np.sqrt(2 * np.log(n_blocks))):
                 cut_blocks(bases[offsets[read] :], hits.stretches[read, 0], hits.stretches[read, 1], blocks)
                 ends[read, 0] = blocks[0 if surplus > 0 else n_before, 0]
                 ends[read, 1] = blocks[n_before, 0] if surplus > 0 else blocks[n_blocks - 1, 1]
