@@ -14,7 +14,7 @@ import references
 
 from q2_taxoclass.classifiers.neighbors import fitting
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.network import Examples, Network, descend
+from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Examples, descend
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.reference.settings import ReferenceSettings
@@ -27,8 +27,7 @@ SMALL_PARTS, N_SMALL_TRIALS = [10, 20, 40, 60, 100, 300] * 2, 600  # their numbe
 
 def examples_of(reference: Reference, n_trials: int, rng: np.random.Generator) -> Examples:
     library = Library.build(reference.sequences, reference.ids, reference.taxa, reference.taxonomy)
-    examples = fitting.collect_examples(library, defaults(Constants), n_trials, rng, n_jobs=2)
-    return examples._replace(ranks=fitting.levels_of(reference.taxonomy)[examples.ranks])
+    return fitting.collect_examples(library, defaults(Constants), n_trials, rng, n_jobs=2)
 
 
 def small_part(reference: Reference, n_genera: int, rng: np.random.Generator) -> Reference:
@@ -52,9 +51,9 @@ def all_examples(data: Path, rng: np.random.Generator) -> Iterator[Examples]:
 def main() -> None:
     options, rng = harness.parser(__doc__).parse_args(), np.random.default_rng(0)
     examples = Examples.join(list(all_examples(options.data, rng)))
-    start = rng.normal(0, 0.2, Network.n_values(fitting.N_LEVELS))
+    start = rng.normal(0, 0.2, N_VALUES)
     values = descend(start, np.zeros(len(start)), examples, EPOCHS, LEARNING_RATE, RIDGE, rng)
-    header = "The values of neighbors' Network, with a rank for each level. benchmarks/default_network.py writes this."
+    header = "The values of neighbors' Network. benchmarks/default_network.py writes this."
     np.savetxt(Path(fitting.__file__).with_name(fitting.DEFAULT_NETWORK), values, "%.4f", header=header)
 
 

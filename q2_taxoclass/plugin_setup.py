@@ -35,8 +35,6 @@ WITHOUT_STOCK_PLUGIN = (
     "q2-feature-classifier, which is not installed here. Install that plugin, or use the taxoclass command, which "
     "does the same work and reads .qza files."
 )
-# q2cli keeps one pool for each pipeline, and the first run to finish deletes it.
-ONE_POOL = " To run this action twice at the same time, give each run --no-recycle, or its own --recycle-pool."
 
 plugin = Plugin(
     name="taxoclass",
@@ -131,7 +129,7 @@ register(
     name="Classify reads on several machines",
     description=(
         "Split the reads into parts, which --parallel sends to Parsl's workers. The result is exactly that of "
-        "classify, which is quicker on one machine." + ONE_POOL
+        "classify, which is quicker on one machine."
     ),
     examples={"classify_partitioned": examples.classify_partitioned},
 )
@@ -162,7 +160,7 @@ register(
         "Count the reads of each taxon in each sample, for Nanopore, PacBio or Illumina reads. The reads that have "
         "a clear match help to assign the ambiguous reads of the same sample, and species that cannot be told apart "
         "are counted at their common ancestor. "
-        "--parallel sends the samples to Parsl's workers." + ONE_POOL
+        "--parallel sends the samples to Parsl's workers."
     ),
     examples={"estimate_abundance": examples.estimate_abundance},
 )
@@ -254,7 +252,7 @@ register(
     name="Cross-validate classifiers for a habitat",
     description=(
         "Find the classifier that suits your reference and habitat, by the protocol of Ziemski et al. "
-        "Held-out reference sequences are mixed into samples like yours, classified and scored." + ONE_POOL
+        "Held-out reference sequences are mixed into samples like yours, classified and scored."
     ),
     citations=[citations["kaehler2019species"]],
     examples={"cross_validate": examples.cross_validate},

@@ -1,8 +1,17 @@
+import atexit
+import os
+import shutil
+import tempfile
+
 import pytest
 from helpers import fitted
 from hypothesis import settings
 
 from q2_taxoclass.classifiers import CLASSIFIERS
+
+# QIIME 2 keeps its cache in the temporary folder, where any other `qiime` would share our pipelines' pools.
+tempfile.tempdir = os.environ["TMPDIR"] = tempfile.mkdtemp(prefix="q2t")
+atexit.register(shutil.rmtree, tempfile.tempdir, ignore_errors=True)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

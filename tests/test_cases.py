@@ -19,6 +19,7 @@ REFUSED = {
     "empty-reads": "no reads",
 }
 REPORTED = {
+    "duplicate-records": "Left out 3 exact repeats of an earlier record",
     "short-reference": "fewer than 30 unambiguous bases (first: 'stub')",
     "reversed-references": "on the other strand",
     "weights-renamed": "Matched 1 weight labels by their last two names",
@@ -30,12 +31,13 @@ ALIGNING = {"neighbors", "consensus"}
 SKILLED = {"naive-bayes", *ALIGNING}  # The others answer only for reads that are in their reference.
 QUICK_TO_FIT = set(CLASSIFIERS) - set(NETWORKS)
 ONLY_FOR = {"its-flanks": ALIGNING, "chimeras": ALIGNING, "concatenated-pairs": SKILLED, "noisy-long-reads": SKILLED}
+ONLY_FOR["interim-names"] = ALIGNING
 # What these cases change is the same for every classifier, and the networks take long to fit.
 ONLY_FOR |= dict.fromkeys(["one-per-species", "primers-in-references"], SKILLED)
 ONLY_FOR |= dict.fromkeys(
     [
         *("label-spelling", "label-trailing-space", "mothur-bootstraps", "sintax-lineages", "species-first-columns"),
-        *("placeholder-ranks", "reversed-references", "short-reference", "shared-amplicon-last"),
+        *("placeholder-ranks", "reversed-references", "short-reference", "shared-amplicon-last", "duplicate-records"),
     ],
     QUICK_TO_FIT,
 )

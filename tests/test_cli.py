@@ -233,3 +233,24 @@ def test_the_first_run_announces_compiling_and_needs_no_writable_folder(model, t
 def test_classifying_imports_no_heavy_library(model):
     imports = run("taxoclass", "classify", model, READS, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert {"sklearn", "pandas", "qiime2", "matplotlib", "keras"}.isdisjoint(imports.split())
+
+
+@pytest.mark.parametrize("failing", ["-o", "--report"])
+def test_neither_output_is_replaced_if_one_fails(model, tmp_path, failing):
+    (kept := tmp_path / "kept").write_text("old")
+    outputs = {"-o": kept, "--report": kept, failing: "/dev/full"}
+    result = taxoclass("estimate-abundance", model, READS, *(word for pair in outputs.items() for word in pair))
+    assert "No space left" in result.output
+    assert (os.listdir(tmp_path), kept.read_text()) == (["kept"], "old")
+
+
+def test_scores_and_weights_hold_no_formulas_and_the_weights_still_match(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("taxonomy").write_text(TAXONOMY.read_text().replace("k__", "=k"))
+    Path("table").write_text("id\t=1+1\n" + "".join(f"{read}\t1\n" for read in set(BASE_READS.values())))
+    shutil.copy("taxonomy", "=calls")
+    taxoclass("fit", "naive-bayes", REFERENCE, "taxonomy", "-o", "model")
+    taxoclass("generate-class-weights", "model", "table", "-o", "weights")
+    text = Path("weights").read_text() + taxoclass("evaluate-classification", "taxonomy", "=calls").output
+    assert {cell[:3] for cell in text.split() if "=" in cell} == {"'=k", "'=c"}
+    assert taxoclass("classify", "model", READS, "--class-weight", "weights", "-o", "calls").output == ""

@@ -221,3 +221,16 @@ def test_tables_whose_features_are_sequences(saved, content):
 def test_a_count_that_is_not_plain_is_refused(saved, count):
     with pytest.raises(ValueError, match=r"Line 3 .* plain count"):
         read_samples(saved(f"id\ts1\na\t1\nb\t{count}\n"))
+
+
+def test_a_gzip_file_that_ends_like_a_zip_is_read(saved):
+    content = gzip.compress(FASTA.encode(), mtime=0)
+    name = b"PK\x05\x06" + b"\1" * 18  # the mark of a zip's last record, in the gzip header's optional file name
+    path = saved(content[:3] + b"\x08" + content[4:10] + name + b"\0" + content[10:])
+    assert zipfile.is_zipfile(path)
+    assert dict(read_sequences(path).items()) == {"007": "ACGTAC", "NA": "GGTT"}
+
+
+def test_a_table_with_semicolons_may_have_spaces_in_its_sample_names(saved):
+    table = read_samples(saved(f";{'AC' * 20};{'GT' * 20}\ngut A;0;3\ngut B;5;1\nsoil C;2;2\n"))
+    assert (table.ids().tolist(), table.sum("sample").tolist()) == (["gut A", "gut B", "soil C"], [3, 6, 4])

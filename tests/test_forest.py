@@ -8,6 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 from q2_taxoclass import RandomForestClassifier, classify
 from q2_taxoclass.classifiers.forest.estimator import sorted_rows
 from q2_taxoclass.classifiers.forest.kernels import grow_tree
+from q2_taxoclass.core.posterior import Posterior
 
 features_of = HashingVectorizer(
     analyzer="char_wb", ngram_range=(7, 7), n_features=8192, alternate_sign=False, dtype=np.float32
@@ -45,7 +46,7 @@ def test_every_split_is_as_good_as_scikit_learns_best(seed):
 def test_probabilities_match_walking_the_trees(max_depth):
     forest = RandomForestClassifier(n_estimators=4, max_depth=max_depth, sharpness=1).fit(SEQUENCES, LABELS)
     arrays, n_taxa = forest.model.arrays, len(forest.classes_)
-    arrays["domain_rule"]["sure"] = 0
+    arrays["domain_rule"][0] = 0, 0  # the plain votes
     expected = np.zeros((len(READS), n_taxa))
     for row, x in zip(expected, features_of(READS.values()).toarray(), strict=True):
         for node in arrays["roots"]:
@@ -88,3 +89,26 @@ def test_weights_taken_in_training_count_and_cannot_be_swapped():
 def test_sequences_that_no_feature_separates_share_one_leaf():
     forest = RandomForestClassifier(n_estimators=200, sharpness=1).fit([SEQUENCES[0]] * 4, ["A;x", "A;x", "A;x", "A;y"])
     np.testing.assert_allclose(forest.predict_proba(SEQUENCES[:1]), [[0.75, 0.25]], atol=0.05)
+
+
+def test_the_last_bit_of_a_sum_does_not_decide_whether_the_domain_is_sure(monkeypatch):
+    """Processors differ in that bit, and 99 votes in 100 are exactly the limit."""
+    scoring = RandomForestClassifier(n_estimators=2).fit(SEQUENCES, LABELS).scoring()
+    evidence, results = (pack(SEQUENCES[:1]), None), []
+    for share in np.nextafter(0.99, [0, 0.99, 1]):
+        votes = Posterior(
+            np.array([0, 2]), np.array([0, len(scoring.taxonomy) - 1], np.int32), np.array([1 - share, share])
+        )
+        monkeypatch.setattr(scoring.scorer.scorer, "posterior", lambda *_, votes=votes: votes)
+        results.append(scoring.scorer.posterior(evidence, scoring.prior).mass)
+    assert np.ptp(results, axis=0).max() < 1e-12
+
+
+def test_without_weights_the_size_of_an_unnamed_taxon_counts_for_less():
+    labels = [label.rpartition("; g__")[0] + "; g__; s__" if i % 3 else label for i, label in enumerate(LABELS)]
+    forest = RandomForestClassifier(n_estimators=30).fit(SEQUENCES, labels)
+    by_size = dict(zip(forest.classes_, forest.model.arrays["sizes"], strict=True))
+    named, before = (
+        classify(READS, forest, weights)["Taxon"].str.contains(r"g__\w").sum() for weights in (None, by_size)
+    )
+    assert named > before

@@ -10,7 +10,6 @@ from helpers import fitted
 
 from q2_taxoclass import NeighborsClassifier, classify, load_model, read_sequences, save_model
 from q2_taxoclass.core.sequences import Sequences, decode
-from q2_taxoclass.io.model import archive as array_archive
 from q2_taxoclass.io.model.file import read_model, write_model
 
 STORED = Path(__file__).parent / "stored_models"
@@ -48,7 +47,7 @@ def test_models_of_earlier_releases_give_the_same_calls(path):
     expected = pd.read_csv(path.with_suffix(".tsv"), sep="\t", index_col=0)
     if "converted" in path.stem:  # Its first screen refused real reads that the stock action names.
         calls, expected = (table[expected["Strand"] != "unknown"] for table in (calls, expected))
-    if path.parent.name == "format-1" and path.stem.startswith("neighbors"):  # It is fitted again, and says more.
+    if path.parent.name != "format-3" and path.stem.startswith("neighbors"):  # It is fitted again, and says more.
         pairs = zip(calls["Taxon"], expected["Taxon"], strict=True)
         assert all(new.startswith(old) or old.startswith(new) for new, old in pairs)
         calls, expected = calls[["Strand"]], expected[["Strand"]]
@@ -99,10 +98,10 @@ def test_a_flipped_bit_anywhere_gives_the_same_model_or_one_error(folder):
     assert messages == {"The model is truncated or damaged"}
 
 
-def test_a_large_model_is_used_where_it_lies_in_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(array_archive, "MIN_MAPPED", 0)
+def test_a_loaded_model_is_aligned_and_outlives_its_file(tmp_path):
     save_model(fitted("neighbors"), tmp_path / "model")
     loaded, reads = load_model(tmp_path / "model"), read_sequences(STORED / "reads.fasta")
+    (tmp_path / "model").write_bytes(b"")
     assert {(one.flags.owndata, one.ctypes.data % 64) for one in loaded.model.arrays.values()} == {(False, 0)}
     pd.testing.assert_frame_equal(classify(reads, loaded), classify(reads, fitted("neighbors")))
 
@@ -119,7 +118,7 @@ def test_arrays_that_would_send_a_kernel_out_of_bounds_are_refused(classifier, t
     path = tmp_path / "model"
     arrays = {f"classifier/{name}.npy": array for name, array in classifier.model.arrays.items()}
     for name, array in (arrays | {"screen/kmers.npy": classifier.model.screen.kmers}).items():
-        wrong = [array.astype(np.complex64)]
+        wrong = [np.zeros(len(array), np.complex64)]
         if (len(array) and array.dtype.kind == "i") or name.endswith(("kmers.npy", "buckets.npy")):
             wrong += [np.full_like(array, np.iinfo(array.dtype).max)]
         for replacement in wrong:

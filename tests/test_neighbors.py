@@ -26,9 +26,7 @@ from scipy.special import log_softmax
 from q2_taxoclass import NaiveBayesClassifier, NeighborsClassifier, classify
 from q2_taxoclass.classifiers.neighbors.features import N_FEATURES
 from q2_taxoclass.classifiers.neighbors.kernels.features import score_clades
-from q2_taxoclass.classifiers.neighbors.network import Examples, Network, loss_and_gradient
-from q2_taxoclass.core.names import is_real_name
-from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Examples, Network, loss_and_gradient
 from q2_taxoclass.search.index import Index
 
 LETTERS = string.ascii_uppercase
@@ -46,9 +44,9 @@ def slow_scores(network, features, ranks):
 
 def test_the_loss_is_a_softmax_with_a_new_clade_and_the_gradient_is_its_slope():
     rng = np.random.default_rng(0)
-    values, features = rng.normal(0, 0.3, Network.n_values(3)), rng.normal(size=(60, N_FEATURES)).astype(np.float32)
+    values, features = rng.normal(0, 0.3, N_VALUES), rng.normal(size=(60, N_FEATURES)).astype(np.float32)
     ranks, right, weights = rng.integers(3, size=20), rng.integers(4, size=20), rng.random(20)
-    examples = Examples(3 * np.arange(21), weights, ranks, features, (right[:, None] == np.arange(3)).ravel())
+    examples = Examples(3 * np.arange(21), weights, ranks.repeat(3), features, (right[:, None] == np.arange(3)).ravel())
 
     def slow_loss(values):
         scores = slow_scores(Network.of(values), features.astype(float), ranks.repeat(3)).reshape(20, 3)
@@ -68,11 +66,11 @@ def test_clades_have_their_nearest_hits_distance_and_the_networks_score(neighbor
     nearest = {}
     for hit in hits.table:
         for taxon in library.owners.taxa[slice(*library.owners.starts[hit["reference"] :][:2])]:
-            for node in library.taxonomy.lineages[taxon]:
-                nearest[node] = min(nearest.get(node, np.inf), hit["distance"])
+            for clade in library.tree.lineages[library.tree.leaves[taxon]]:
+                nearest[clade] = min(nearest.get(clade, np.inf), hit["distance"])
     clades = scores.clades[1:]
     assert dict(zip(clades["clade"], clades["distance"], strict=True)) == nearest
-    expected = slow_scores(scorer.network, features[1:], library.tree.ranks[clades["clade"]])
+    expected = slow_scores(scorer.network, features[1:], library.tree.levels[clades["clade"]])
     np.testing.assert_allclose(clades["score"], expected, atol=1e-4)
 
 
@@ -134,29 +132,6 @@ def test_one_stray_name_among_unnamed_references_is_not_trusted():
     references = [shared] * 41 + [mutate(elsewhere, 1, rng) for _ in range(40)]
     classifier = NeighborsClassifier().fit(references, ["k__B; g__G; s__"] * 40 + ["k__B; g__G; s__named"] * 41)
     assert classify([shared], classifier)["Taxon"][0] == "k__B; g__G"
-
-
-@pytest.mark.parametrize(
-    ("names", "are_real"),
-    [
-        ("g__Ruminococcus_E|s__coli|Rikenellaceae_RC9_gut_group|s__Bacteroides sp002491635|g__Bacillus_X", True),
-        (
-            "g__|s__unidentified|D_6__gut metagenome|s__Russula_sp|Bacillus sp. A1|f__Helotiales_fam_Incertae_sedis",
-            False,
-        ),
-        ("NA|Lachnospiraceae bacterium|Unknown_Family|Dinophyceae_XX|g__norank", False),
-    ],
-)
-def test_real_names_are_told_from_placeholders(names, are_real):
-    assert {is_real_name(name) for name in names.split("|")} == {are_real}
-
-
-@pytest.mark.parametrize(
-    ("label", "species_rank"),
-    [("k__B;f__F;g__G", 4), ("k__B;g__G;s__x;t__y", 3), ("Bacteria;Blautia", 3), ("Bacteria;Blautia;Blautia obeum", 3)],
-)
-def test_the_last_rank_is_not_taken_for_species_unless_it_is(label, species_rank):
-    assert Taxonomy([label, label + "2"], ";").species_rank == species_rank
 
 
 def test_novelty_applies_at_the_last_rank_when_that_is_a_genus():
@@ -243,3 +218,14 @@ def test_every_owner_of_a_shared_amplicon_gets_the_same_share():
     shares = classifier.predict_proba([shared])[0, :300]
     assert shares.min() == pytest.approx(shares.max())
     assert classify([shared], classifier, details=True)["Nearest taxa"][0].endswith("A;G;s009 | and 290 more")
+
+
+def test_a_chimera_changes_no_other_row_of_its_batch():
+    genes, labels = simulated_genes()
+    classifier = NeighborsClassifier().fit([*genes, genes[1]], [*labels, labels[0].rpartition(";")[0]])
+    reads = [mutate(gene, 25, np.random.default_rng(0)) for gene in genes[:3]]
+    alone, together = (
+        classify(one, classifier, details=True) for one in (reads, [*reads, genes[0][:700] + genes[20][700:]])
+    )
+    assert together["Chimera of"][3]
+    assert_frame_equal(together[:3], alone, check_exact=True)

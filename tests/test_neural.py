@@ -224,3 +224,11 @@ def test_without_the_extra_the_command_says_what_to_install(tmp_path):
     result = fit_command(tmp_path, check=False, env={"PYTHONPATH": search_path})
     assert result.returncode == 1
     assert "pip install '.[neural]'" in result.stderr
+
+
+def test_the_summary_of_a_network_of_genera_lists_the_genera_that_share_a_sequence():
+    twins = {f"twin{i}": BASE_REFERENCE[name] for i, name in enumerate(list(BASE_REFERENCE)[-2:])}
+    last = BASE_TAXONOMY[list(BASE_REFERENCE)[-1]]
+    labels = BASE_TAXONOMY | {"twin0": f"{last}x", "twin1": last.replace("g__", "g__Twin")}
+    network = tiny(rank="genus", epochs=1, encoding="one-hot").fit(BASE_REFERENCE | twins, labels)
+    assert "2 named taxa have a reference sequence that is identical" in classifier_page(network)

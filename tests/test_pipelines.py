@@ -84,6 +84,24 @@ def test_a_killed_study_resumes_where_it_stopped(folder):
     assert_scores_are_pythons(folder)
 
 
+def test_two_runs_of_a_pipeline_at_once_both_finish_and_leave_no_pool(folder):
+    qiime2.Cache(str(folder / "cache"))
+    command = [BIN / "qiime", *STUDY.split(), "--use-cache", "cache"]
+    with subprocess.Popen([*command, "--p-folds", "4"], cwd=folder, stderr=subprocess.PIPE, text=True) as slower:
+        next(line for line in slower.stderr if line.startswith("Fold 1 of 4"))
+        with qiime2.Cache(
+            str(folder / "cache")
+        ).lock:  # A run that is stopped while it holds this would block the other.
+            slower.send_signal(signal.SIGSTOP)
+        try:
+            run(*command, "--p-folds", "2", cwd=folder, timeout=120)
+        finally:
+            slower.send_signal(signal.SIGCONT)
+        log = slower.stderr.read()
+    assert slower.returncode == 0, log
+    assert not qiime2.Cache(str(folder / "cache")).get_pools()
+
+
 def test_partitions_on_worker_processes_give_exactly_classifys_table(folder):
     (classifier,) = ours["fit_classifier_naive_bayes"](artifacts.sequences(REFERENCE), artifacts.taxonomy(TAXONOMY))
     classifier.save(str(folder / "classifier"))

@@ -2,6 +2,7 @@ import zipfile
 
 import artifacts
 import numpy as np
+import pandas as pd
 import pytest
 import qiime2
 from artifacts import ours, stock, table
@@ -129,3 +130,23 @@ def test_provenance_shows_every_parameter(reference, tmp_path):
         assert f" {name}: " in record
     assert "novelty: 0.125" in record
     assert "confidence: 0.875" in record
+
+
+def test_repairs_to_swapped_weights_are_in_the_table(reference):
+    (classifier,), reads = ours["fit_classifier_naive_bayes"](*reference), artifacts.sequences(BASE_READS)
+    labels = sorted(set(TAXONOMY.values()))
+    whole, some = (
+        table(*ours["classify"](reads, classifier, artifacts.weights(dict.fromkeys(one, 1 / len(one)))))
+        for one in (labels, labels[3:])
+    )
+    assert "Weight repairs" not in whole
+    assert some["Weight repairs"].str.contains("to 3 of").all()
+
+
+def test_scores_without_real_names_can_be_viewed_as_metadata():
+    genera = artifacts.taxonomy({name: label.rpartition("; ")[0] + "; s__" for name, label in BASE_TAXONOMY.items()})
+    candidates = qiime2.Metadata(pd.DataFrame({"method": "naive-bayes"}, pd.Index(["=nb"], name="id")))
+    scores, _ = ours["cross_validate"](artifacts.sequences(BASE_REFERENCE), genera, candidates=candidates, folds=2)
+    frame = scores.view(qiime2.Metadata).to_dataframe()
+    assert frame["name_f_measure"].isna().tolist() == (frame["rank"] == 7).tolist()
+    assert set(frame["candidate"]) == {"=nb"}

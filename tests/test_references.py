@@ -30,6 +30,12 @@ HEADERS = {
     "AB3.1.17_U|18S_rRNA|nucleus|strain_a b|Eukaryota|TSAR|X_sp.": ("AB3.1.17_U", "Eukaryota;TSAR;X_sp."),
     "KY2.1.<1.>15###root_1;Eukaryota_2759;Gadus morhua_8049": ("KY2.1.<1.>15", "Eukaryota_2759;Gadus morhua_8049"),
     "MG5.1.<1.>690\troot_1;Eukaryota_2759;Gadus morhua_8049": ("MG5.1.<1.>690", "Eukaryota_2759;Gadus morhua_8049"),
+    "AB2;k__Metazoa;g__Pan;s__troglodytes": ("AB2", "k__Metazoa;g__Pan;s__troglodytes"),
+    "A1-10|COI-5P|Costa Rica|Animalia,B,C,D,E,None,None,Gus,Gus us,None": ("A1-10", "Animalia;B;C;D;E;;;Gus;Gus us"),
+    'S01 Gus us; K1\tLineage=Root;rootrank;A;domain;"B";phylum;Xidae;subclass;Gus;genus': ("S01", "A;B;Gus"),
+    "S02 a fungus\tLineage=Root;rootrank;A;domain;B;phylum;unclassified_B;": ("S02", "A;B"),
+    "AB0 count=1; species_name=Gus us; genus_name=Gus; family_name=Fidae;": ("AB0", "Fidae;Gus;Gus us"),
+    'AB1 {"count":1,"genus_name":"Gus","species_name":"Gus us"}': ("AB1", "Gus;Gus us"),
     "42 k__Bacteria; p__Firmicutes; c__": ("42", "k__Bacteria;p__Firmicutes;c__"),
 }
 
@@ -52,7 +58,14 @@ def test_lineages_in_headers(saved, header):
 
 
 @pytest.mark.parametrize(
-    "header", ["862101", "otu1;size=3;", "NR_1.1 Bacillus subtilis strain 168", "A1 Fungus sp. 18S gene, partial; ITS1"]
+    "header",
+    [
+        "862101",
+        "otu1;size=3;",
+        "NR_1.1 Bacillus subtilis strain 168",
+        "A1 Fungus sp. 18S gene, partial; ITS1",
+        "A1 count=1; taxid=9;",
+    ],
 )
 def test_headers_without_lineages_are_refused(saved, header):
     with pytest.raises(ValueError, match=r"no lineages .* taxonomy table"):
@@ -144,3 +157,42 @@ def test_plain_species_names_are_one_rank(saved):
 
 def test_weights_are_read_as_their_reference_is(saved):
     assert read_class_weights(saved("d:A,p:b\t3\nd:A,p:c\t1\n")) == {"d:A;p:b": 3, "d:A;p:c": 1}
+
+
+def test_a_species_set_may_have_longer_names_among_its_binomials(saved):
+    longer = [
+        "Candidatus Pelagibacter ubique",
+        "Salmonella enterica subsp. enterica",
+        "Clostridium sensu stricto 1 butyricum",
+    ]
+    _, labels = read_reference(
+        saved("".join(f">{i} {name}\nACGT\n" for i, name in enumerate(["Gus  us"] * 3 + longer)))
+    )
+    assert list(labels.values())[2:] == [
+        "Gus;us",
+        "Candidatus Pelagibacter;ubique",
+        "Salmonella;enterica subsp. enterica",
+        "Clostridium sensu stricto 1;butyricum",
+    ]
+
+
+@pytest.mark.parametrize("last", ["t__type", "type"])
+def test_a_last_rank_may_be_one_word_for_all(saved, last):
+    assert (
+        len(read_taxonomy(saved("".join(f"{name}\t{label}; {last}\n" for name, label in BASE_TAXONOMY.items())))) == 184
+    )
+
+
+@pytest.mark.parametrize(
+    ("write", "repair"),
+    [
+        (lambda header, bases: f">{header}\n{bases}\n" * 2, "Left out 184 exact repeats"),
+        (lambda header, bases: f">{header}\n{bases};\n", "Removed a ';' from the end of 184"),
+        (lambda header, bases: f">{header}\n{bases[:99]}I{bases[100:]}\n", "Read inosine (I) as N in 184"),
+    ],
+)
+def test_harmless_faults_of_a_reference_are_repaired(saved, write, repair, caplog):
+    content = "".join(write(f"{name} {BASE_TAXONOMY[name]}", bases) for name, bases in BASE_REFERENCE.items())
+    classifier = NaiveBayesClassifier().fit(*read_reference(saved(content)))
+    assert repair in caplog.text
+    assert classify(BASE_READS, classifier)["Taxon"].equals(classify(BASE_READS, fitted("naive-bayes"))["Taxon"])

@@ -147,3 +147,24 @@ def test_an_end_that_matches_poorly_gets_hits_of_its_own():
         assert (0 in table["reference"]) == (read == 1)
         edits = hits.block_edits[hits.block_offsets[read] :][: len(table) * hits.n_blocks[read]]
         assert edits.reshape(len(table), -1).sum(axis=1).tolist() == table["distance"].tolist()
+
+
+@pytest.mark.parametrize("n_haplotypes", [100, 400, 3000])
+def test_the_budget_loses_no_nearest_reference_among_many_haplotypes(n_haplotypes):
+    rng, (gene, *others) = np.random.default_rng(0), random_reads(30, 313)
+    references = [gene, *{mutate(gene, rng.integers(1, 4), rng): 0 for _ in range(n_haplotypes)}, *others]
+    reads = [gene, gene[40:200], *references[1:6], *(mutate(one, 2, rng) for one in references[:6])]
+    hits, bases = index_of(references).search(pack(reads), 64), pack(references).bases.reshape(-1, 313)
+    for read, found in zip(reads, np.split(hits.table, hits.offsets[1:-1]), strict=True):
+        start = 40 * (len(read) < 313)
+        assert found["edits"].min() == (bases[:, start : start + len(read)] != pack([read]).bases).sum(axis=1).min()
+
+
+def test_a_repeat_gives_a_reference_no_more_votes_than_the_read_has_seeds():
+    (gene,) = random_reads(1, 300)
+    references = [gene + "AC" * 400, mutate(gene, 30, np.random.default_rng(0))]
+    index = index_of(references)
+    index.search_constants["budget"] = 10_000
+    assert index.search(pack(references[:1]), 1).table[["reference", "votes"]].tolist() == [
+        (0, len(references[0]) - K + 1)
+    ]

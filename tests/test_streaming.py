@@ -91,3 +91,16 @@ def test_reads_past_the_limit_are_refused_before_they_end(monkeypatch):
     monkeypatch.setattr(distinct, "MAX_STRINGS", 10_000)
     with pytest.raises(ValueError, match="more than 10,000 reads, which is the limit"):
         classify(itertools.cycle(DISTINCT), fitted("naive-bayes"))
+
+
+def test_a_kernel_is_compiled_again_when_its_callee_changes_in_another_file(tmp_path):
+    package = tmp_path / "q2_taxoclass_probe"
+    package.mkdir()
+    start = "from q2_taxoclass.runtime.jit import inner_kernel, kernel\n"
+    (package / "outer.py").write_text(
+        f"{start}from q2_taxoclass_probe.inner import one\nouter = kernel(lambda: one())\n"
+    )
+    for value in 1, 22:
+        (package / "inner.py").write_text(f"{start}one = inner_kernel(lambda: {value})\n")
+        printed = run("python", "-c", "from q2_taxoclass_probe.outer import outer; print(outer())", cwd=tmp_path).stdout
+        assert printed == f"{value}\n"

@@ -1,5 +1,6 @@
 """Class weights from the samples of a habitat."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from scipy import sparse
 from q2_taxoclass.abundance.samples import Samples, feature_sequences, taxon_counts
 from q2_taxoclass.abundance.settings import PoolingSettings, WeightSettings
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.core.weights import as_spelled
 from q2_taxoclass.pipeline.scoring import Batch
 
 MIN_SHARE = 0.01  # times the best taxon's probability. A feature tells less probable taxa from that one.
@@ -41,8 +41,10 @@ def generate_class_weights(
     taxa = sparse.vstack(list(scoring.map(shares, reads, checked.n_jobs)), format="csr")
     advice = "If they are off target, as host DNA is, raise max_unassigned."
     weights = pool_counts(taxon_counts(table, taxa, checked.max_unassigned, advice), checked)
-    labels = [as_spelled(taxon, classifier.model.summary.get("spelling")) for taxon in scoring.taxonomy.taxa]
-    return pd.Series(weights, pd.Index(labels, name="Taxon"), name="Weight")
+    # q2-feature-classifier needs a weight for each of the reference's labels, also where we have merged some.
+    spellings = list(map(scoring.taxonomy.spellings, scoring.taxonomy.taxa))
+    sizes = np.array(list(map(len, spellings)))
+    return pd.Series((weights / sizes).repeat(sizes), pd.Index(list(chain(*spellings)), name="Taxon"), name="Weight")
 
 
 def pool_counts(counts: sparse.csr_array, settings: PoolingSettings) -> np.ndarray:

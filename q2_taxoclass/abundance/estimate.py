@@ -16,8 +16,7 @@ from q2_taxoclass.abundance.settings import AbundanceSettings
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.sequences import MAX_LENGTH, Sequences, encoded_batches, has_ids, items_of
 from q2_taxoclass.core.taxonomy import UNASSIGNED
-from q2_taxoclass.io.rank_table import rank_titles
-from q2_taxoclass.io.result_table import as_text
+from q2_taxoclass.io.result_table import write_frame
 from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.pipeline.scoring import Scoring
 
@@ -33,28 +32,41 @@ class Abundance:
     counts : the reads of each lineage (rows) in each sample (columns). Junk and chimeras are in the row 'Unassigned'.
     samples : for each sample, its `reads`, how many are `junk` and `chimeras`, and its `error_rate`
     ranks : the names of the ranks
+    names : each lineage's names at those ranks, down to its last
+    repairs : sentences on what was repaired in the class weights
     """
 
     counts: pd.DataFrame
     samples: pd.DataFrame
     ranks: list[str]
+    names: dict[str, list[str]]
+    repairs: list[str]
 
     @classmethod
     def join(cls, parts: Sequence["Abundance"]) -> "Abundance":
         counts = pd.concat([part.counts for part in parts], axis=1).fillna(0).astype(int)
         counts = counts.loc[sorted(counts.index, key=lambda label: (label == UNASSIGNED, label))].rename_axis("Taxon")
-        return cls(counts, pd.concat([part.samples for part in parts if len(part.samples)]), parts[0].ranks)
+        names = {label: names for part in parts for label, names in part.names.items()}
+        return cls(
+            counts,
+            pd.concat([part.samples for part in parts if len(part.samples)]),
+            parts[0].ranks,
+            names,
+            parts[0].repairs,
+        )
 
     def write_table(self, file: IO[bytes]) -> None:
-        file.write(self.counts.rename(index=as_text, columns=as_text).to_csv(sep="\t").encode())
+        write_frame(self.counts.reset_index(allow_duplicates=True), file)
 
     def write(self, file: IO[str]) -> None:
-        json.dump([self.counts.to_dict("split"), self.samples.to_dict("split"), self.ranks], file)
+        json.dump(
+            [self.counts.to_dict("split"), self.samples.to_dict("split"), self.ranks, self.names, self.repairs], file
+        )
 
     @classmethod
     def read(cls, file: IO[str]) -> "Abundance":
-        counts, samples, ranks = json.load(file)
-        return cls(pd.DataFrame(**counts), pd.DataFrame(**samples), ranks)
+        counts, samples, ranks, names, repairs = json.load(file)
+        return cls(pd.DataFrame(**counts), pd.DataFrame(**samples), ranks, names, repairs)
 
 
 def estimate_abundance(samples: Any, classifier: Classifier, class_weight: Any = None, **settings: Any) -> Abundance:
@@ -64,11 +76,10 @@ def estimate_abundance(samples: Any, classifier: Classifier, class_weight: Any =
     if not len(samples):
         raise ValueError("There are no samples. Give at least one file or folder of reads.")
     checked, scoring = AbundanceSettings(**settings).checked(), classifier.scoring(class_weight, shares_ties=True)
-    ranks = rank_titles(scoring.taxonomy)
-    return Abundance.join([_estimate(str(name), reads, scoring, checked, ranks) for name, reads in samples.items()])
+    return Abundance.join([_estimate(str(name), reads, scoring, checked) for name, reads in samples.items()])
 
 
-def _estimate(name: str, reads: Any, scoring: Scoring, settings: AbundanceSettings, ranks: list[str]) -> Abundance:
+def _estimate(name: str, reads: Any, scoring: Scoring, settings: AbundanceSettings) -> Abundance:
     batches = _batches(name, reads, scoring.reads_per_batch)
     parts, numbers = [], array("q")
     for part in scoring.run(lambda batch: Reads.of(batch, scoring), batches, settings.n_jobs, np.inf):
@@ -81,7 +92,14 @@ def _estimate(name: str, reads: Any, scoring: Scoring, settings: AbundanceSettin
         facts["junk"], facts["chimeras"] = int(copies @ found.is_junk), int(copies @ found.is_chimera)
     logger.info("%s: %s reads", name, f"{facts['reads']:,}")
     column = {scoring.taxonomy.labels[node]: count for node, count in counts.items() if count or node < 0}
-    return Abundance(pd.DataFrame({name: column}), pd.DataFrame(facts, [name]), ranks)
+    names = {scoring.taxonomy.labels[node]: scoring.taxonomy.by_rank(node) for node in counts}
+    return Abundance(
+        pd.DataFrame({name: column}),
+        pd.DataFrame(facts, [name]),
+        scoring.taxonomy.columns.titles,
+        names,
+        scoring.repairs,
+    )
 
 
 def _batches(name: str, reads: Any, size: int) -> Iterator[tuple[list[Hashable], Sequences]]:

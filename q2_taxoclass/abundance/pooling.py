@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.sequences import owners_of
 from q2_taxoclass.core.taxonomy import Taxonomy
@@ -97,11 +98,15 @@ def pool(reads: Reads, copies: np.ndarray, taxonomy: Taxonomy, confidence: float
     pooled = sparse.csr_array((weights, (groups, owners))) @ posteriors
     pooled.sort_indices()
     is_known, is_new = _judge_divergence(divergences[owners], groups, counts, error_rate)
-    entry_groups, genus_depth = owners_of(pooled.indptr), taxonomy.species_rank - 1
-    is_new_species = (pooled.indices >= len(taxonomy)) & (taxonomy.depths[pooled.indices] == genus_depth)
+    entry_groups, groups_taxa = owners_of(pooled.indptr), excess.indices[np.unique(groups, return_index=True)[1]]
+    above_species = taxonomy.ancestors(Rank.SUBGENUS)
+    is_new_species = (pooled.indices >= len(taxonomy)) & np.isin(
+        pooled.indices, above_species[taxonomy.ranks == Rank.SPECIES]
+    )
+    genus_depths = np.append(taxonomy.depths, 0)[above_species[groups_taxa]]
     mass = np.where(is_known[entry_groups] & is_new_species, 0, pooled.data)
     posterior = Posterior.from_entries(pooled.shape[0], entry_groups, pooled.indices, mass + np.finfo(float).tiny)
-    posterior = posterior.limited(np.where(is_new, genus_depth, -1), taxonomy)
+    posterior = posterior.limited(np.where(is_new, genus_depths, -1), taxonomy)
     nodes, node_of = np.unique(posterior.support(taxonomy, "bottom-up").cut(confidence)[0], return_inverse=True)
     totals = dict(zip(nodes.tolist(), _whole_numbers(np.bincount(node_of[groups], counts)).tolist(), strict=True))
     return totals | {-1: totals.get(-1, 0) + n_unassigned}, error_rate

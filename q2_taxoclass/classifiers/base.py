@@ -130,9 +130,9 @@ class Classifier(ReferenceSettings, ABC):
 
     def scoring(self, class_weight: Any = None, shares_ties: bool = False) -> Scoring:
         """Get ready to score reads, with these weights in place of the model's own if any are given."""
-        model, weights = self.model, self.model.weights
+        model, weights, repairs = self.model, self.model.weights, list[str]()
         if class_weight is not None:
             weights, repairs, _ = match_weights(class_weight, model.taxonomy)
             for repair in repairs:
                 logger.warning(repair)
-        return Scoring(model.taxonomy, model.screen, self.scorer, self.scorer.prior(weights, shares_ties))
+        return Scoring(model.taxonomy, model.screen, self.scorer, self.scorer.prior(weights, shares_ties), repairs)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
+from q2_taxoclass.core.names import Kind
 from q2_taxoclass.core.posterior import ROUNDING, Posterior
 from q2_taxoclass.core.sequences import offsets_of, owners_of, ranges
 from q2_taxoclass.locate.stretches import Located
@@ -105,9 +106,29 @@ class ConsensusScorer(Scorer[Votes, np.ndarray]):
         shares = (places_left / np.bincount(tie_of, copies, len(places_left))).clip(0, 1)[tie_of]
         voters = np.flatnonzero(shares)
         voter_of, entries = ranges(owners.starts[references[voters]], owners.starts[references[voters] + 1])
-        ballots = read_of[voters][voter_of], owners.taxa[entries], shares[voters][voter_of] * owners.copies[entries]
+        voters = voters[voter_of]
+        ballots = self._without_interim(
+            read_of[voters], owners.taxa[entries], shares[voters] * owners.copies[entries], merit[order][voters]
+        )
         chimeras = Chimeras.find(hits, library, self.rule)
         return Votes(np.append(passes, False)[best], *ballots, chimeras), Alignments(library, hits, best, chimeras)
+
+    def _without_interim(
+        self, reads: np.ndarray, taxa: np.ndarray, votes: np.ndarray, merit: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Drop the votes for interim names and hybrids that are no nearer than a species of their genus.
+
+        The genus keeps its total.
+        """
+        kinds = self.library.taxonomy.kinds[taxa]
+        if not (is_interim := (kinds == Kind.INTERIM) | (kinds == Kind.HYBRID)).any():
+            return reads, taxa, votes
+        groups = np.unique(reads << 32 | self.library.genera[taxa], return_inverse=True)[1]
+        best_real = np.full(len(groups), -np.inf)
+        np.maximum.at(best_real, groups[kinds <= Kind.STRAIN], merit[kinds <= Kind.STRAIN])
+        kept = ~is_interim | (merit > best_real[groups])
+        scales = np.bincount(groups, votes) / np.bincount(groups, votes * kept)
+        return reads[kept], taxa[kept], (votes * scales[groups])[kept]
 
     def posterior(self, evidence: Votes, prior: np.ndarray) -> Posterior:
         taxonomy, depths = self.library.taxonomy, evidence.chimeras.depths
@@ -115,4 +136,6 @@ class ConsensusScorer(Scorer[Votes, np.ndarray]):
         reads, taxa = np.divmod(keys, len(taxonomy))
         votes = np.bincount(groups, evidence.votes, len(keys)) * prior[taxa]
         posterior = Posterior.from_entries(len(depths), reads, taxa, votes)._replace(follows_majority=True)
-        return posterior.limited(np.where(evidence.is_accepted | (depths == 0), depths, 1), taxonomy)
+        domain_depths = np.zeros(len(depths), int)
+        np.maximum.at(domain_depths, reads, self.library.domain_depths[self.library.tree.leaves[taxa]])
+        return posterior.limited(np.where(evidence.is_accepted | (depths == 0), depths, domain_depths), taxonomy)

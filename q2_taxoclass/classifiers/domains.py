@@ -20,14 +20,18 @@ from q2_taxoclass.runtime.arrays import Arrays, as_record, check_constants
 
 
 class DomainRule(NamedTuple):
-    """The model stores this."""
+    """The model stores these."""
 
     sure: float = 0.99  # A classifier that gives a domain more than this needs no second opinion.
+    # A label such as 'g__; s__' pools many organisms, and has so many sequences that it outvotes named taxa. Without
+    # class weights, its probability is divided by this power of their number. On the tuning eighth of Greengenes, 0.5
+    # took the forest's F-measure from 0.85 to 0.86 at genus and from 0.64 to 0.76 at species; 1 gave more wrong names.
+    unnamed_power: float = 0.5
 
 
 def domains_of(taxonomy: Taxonomy) -> np.ndarray:
     """Number the names of the first rank, and return each taxon's."""
-    return np.unique(taxonomy.cut(1), return_inverse=True)[1]
+    return np.unique(taxonomy.labels[taxonomy.lineages[: len(taxonomy), 0]], return_inverse=True)[1]
 
 
 def count_domains(reference: Reference, n_jobs: int | str) -> Arrays:
@@ -48,12 +52,16 @@ class DomainScorer(Scorer[tuple[Sequences, Any], np.ndarray]):
         self.scorer, self.empty_reason, self.refusal = scorer, scorer.empty_reason, scorer.refusal
         self.domains, self.likelihoods = domains_of(model.taxonomy), Likelihoods(model.arrays, ALPHA)
         self.rule = check_constants(model.arrays, "domain_rule", DomainRule)
+        self.is_unnamed = (model.taxonomy.named_depths < model.taxonomy.depths)[: len(model.taxonomy)]
+        self.is_the_papers = model.settings["weighting"] == "training"
         self.sizes, self.has_trained_weights = model.arrays["sizes"], has_trained_weights
 
     def prior(self, weights: np.ndarray | None, shares_ties: bool) -> np.ndarray:
         """The scorer has learnt that a taxon with many sequences is more probable, which a weight must replace."""
-        is_learnt = weights is None or self.has_trained_weights
-        return self.scorer.prior(None if is_learnt else weights / self.sizes, shares_ties)
+        if self.is_the_papers and (weights is None or self.has_trained_weights):
+            return self.scorer.prior(None, shares_ties)
+        unweighted = np.where(self.is_unnamed, self.sizes**-self.rule.unnamed_power, 1)
+        return self.scorer.prior(unweighted if weights is None else weights / self.sizes, shares_ties)
 
     def evidence(self, reads: Located) -> tuple[tuple[Sequences, Any], None]:
         return (reads.stretches, self.scorer.evidence(reads)[0]), None

@@ -48,11 +48,8 @@ class Perfect(Classifier):
         check_array(model.arrays, "likelihoods", np.float64, len(digests))
 
     def _make_scorer(self, model: Model) -> Scorer:
-        return PerfectScorer(
-            len(model.taxonomy),
-            *(model.arrays[name] for name in ("digests", "taxa", "likelihoods")),
-            "is_blake2" in model.arrays,
-        )
+        digests, taxa, likelihoods = (model.arrays[name] for name in ("digests", "taxa", "likelihoods"))
+        return PerfectScorer(len(model.taxonomy), digests, taxa, likelihoods, "is_blake2" in model.arrays)
 
 
 @dataclass

@@ -13,7 +13,7 @@ from q2_taxoclass.abundance.settings import SAMPLE_READS_HELP, AbundanceSettings
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.cli.options import INPUT, OUTPUT, options_of, output_option
-from q2_taxoclass.cli.running import as_message, running, second_output
+from q2_taxoclass.cli.running import as_message, running, running_with
 from q2_taxoclass.evaluation.settings import (
     ABUNDANCES_HELP,
     CONFIDENCES,
@@ -25,7 +25,7 @@ from q2_taxoclass.io.model.file import write_model
 from q2_taxoclass.io.model.opening import read_classifier
 from q2_taxoclass.io.rank_table import split_by_rank
 from q2_taxoclass.io.references import read_reference
-from q2_taxoclass.io.result_table import write_table
+from q2_taxoclass.io.result_table import write_frame, write_table
 from q2_taxoclass.io.sequences import read_sequences, write_fasta
 from q2_taxoclass.io.taxonomy import read_expected_taxonomy, read_taxonomy
 from q2_taxoclass.io.weights import read_class_weights
@@ -123,7 +123,7 @@ def estimate_abundance(
     with as_message():
         files = q2_taxoclass.read_sample_files(samples)
     inputs = model, class_weight, *(str(one.path) for some in files.values() for one in some)
-    with running(output, *inputs) as file, second_output(report, output, *inputs) as page:
+    with running_with(output, [report], *inputs) as (file, (page,)):
         abundance = q2_taxoclass.estimate_abundance(files, read_classifier(model), _weights(class_weight), **settings)
         abundance.write_table(file)
         if page:
@@ -160,7 +160,7 @@ def generate_class_weights(model: str, samples: str, sample_reads: str | None, o
     """Estimate how common each taxon of MODEL is in your habitat, from the feature table SAMPLES."""
     with running(output, model, samples, sample_reads) as file:
         inputs = read_samples(samples), read_classifier(model), sample_reads and read_sequences(sample_reads)
-        file.write(q2_taxoclass.generate_class_weights(*inputs, **settings).to_csv(sep="\t").encode())
+        write_frame(q2_taxoclass.generate_class_weights(*inputs, **settings).reset_index(), file)
 
 
 @main.command("cross-validate", epilog=ONE_FILE)
@@ -194,7 +194,7 @@ def cross_validate(
 ) -> None:
     """Find the classifier and the confidence that suit your reference and habitat."""
     inputs = reference, taxonomy, samples, sample_reads, class_weight, candidates
-    with running(output, *inputs) as file, second_output(report, output, *inputs) as page:
+    with running_with(output, [report], *inputs) as (file, (page,)):
         study = q2_taxoclass.cross_validate(
             *read_reference(reference, taxonomy),
             read_samples(samples) if samples else None,
@@ -223,7 +223,7 @@ def evaluate_classification(
     from q2_taxoclass.evaluation.comparison import name_classifications
 
     inputs = expected, *observed, samples
-    with running(output, *inputs) as file, second_output(report, output, *inputs) as page:
+    with running_with(output, [report], *inputs) as (file, (page,)):
         names = [os.path.basename(path) for path in observed]
         calls = name_classifications(
             names if len(set(names)) == len(names) else observed, [*map(read_taxonomy, observed)]

@@ -8,12 +8,11 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from typing import IO
 
 import click
 
-from q2_taxoclass.io.files import atomic_output, partial_outputs
+from q2_taxoclass.io.files import atomic_outputs, partial_outputs
 from q2_taxoclass.runtime.progress import reporting
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -22,10 +21,24 @@ STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP"
 @contextlib.contextmanager
 def running(output: str, *inputs: str | None) -> Iterator[IO[bytes]]:
     """Open the output before the work starts, and turn what can go wrong into one message."""
-    quiet = click.get_current_context().find_root().params["quiet"]
-    with as_message(), _stopping_at_once(), reporting(logging.WARNING if quiet else logging.INFO):  # noqa: SIM117
-        with open_output(output, *inputs) as file:
-            yield file
+    with running_with(output, [], *inputs) as (file, _):
+        yield file
+
+
+@contextlib.contextmanager
+def running_with(
+    output: str, others: list[str | None], *inputs: str | None
+) -> Iterator[tuple[IO[bytes], list[IO[bytes] | None]]]:
+    """Like `running`, with optional further outputs, such as a report. '-' is standard output."""
+    _check_outputs([output, *filter(None, others)], inputs)
+    level = logging.WARNING if click.get_current_context().find_root().params["quiet"] else logging.INFO
+    with as_message(), _stopping_at_once(), reporting(level), atomic_outputs() as open_file:
+
+        def open_output(path: str) -> IO[bytes]:
+            return sys.stdout.buffer if path == "-" else open_file(path)
+
+        yield open_output(output), [open_output(path) if path else None for path in others]
+        sys.stdout.buffer.flush()
 
 
 @contextlib.contextmanager
@@ -41,28 +54,19 @@ def as_message() -> Iterator[None]:
         raise click.ClickException(f"Out of memory ({error}). Use fewer jobs, or a machine with more.") from None
 
 
-@contextlib.contextmanager
-def open_output(output: str, *inputs: str | None) -> Iterator[IO[bytes]]:
-    """Open a file that appears only when it is complete, or standard output for '-'."""
-    if output.endswith((".qza", ".qzv")):
-        raise click.UsageError(
-            f"The output is a plain file, so {output} would be misnamed. Choose another ending; "
-            "`qiime tools import` makes a .qza from the result."
-        )
-    if any(
-        path and os.path.isfile(path) and os.path.isfile(output) and os.path.samefile(path, output) for path in inputs
-    ):
-        raise click.UsageError(f"The output {output} is also an input, which would be lost. Choose another name.")
-    with contextlib.nullcontext(sys.stdout.buffer) if output == "-" else atomic_output(output) as file:
-        yield file
-        file.flush()
-
-
-def second_output(path: str | None, first: str, *inputs: str | None) -> AbstractContextManager[IO[bytes] | None]:
-    """Open an optional output, such as a report, inside `running`."""
-    if path and os.path.realpath(path) == os.path.realpath(first):
-        raise click.UsageError(f"Both outputs would go to {path}. Give each its own name.")
-    return open_output(path, *inputs) if path else contextlib.nullcontext()
+def _check_outputs(outputs: list[str], inputs: tuple[str | None, ...]) -> None:
+    for number, output in enumerate(outputs):
+        if output.endswith((".qza", ".qzv")):
+            raise click.UsageError(
+                f"The output is a plain file, so {output} would be misnamed. Choose another ending; "
+                "`qiime tools import` makes a .qza from the result."
+            )
+        if os.path.isfile(output) and any(
+            path and os.path.isfile(path) and os.path.samefile(path, output) for path in inputs
+        ):
+            raise click.UsageError(f"The output {output} is also an input, which would be lost. Choose another name.")
+        if os.path.realpath(output) in map(os.path.realpath, outputs[:number]):
+            raise click.UsageError(f"Both outputs would go to {output}. Give each its own name.")
 
 
 @contextlib.contextmanager

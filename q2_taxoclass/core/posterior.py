@@ -84,11 +84,17 @@ class Posterior(NamedTuple):
             np.append(reads, reads[kept]),
             np.append(self.nodes, ancestors),
             np.append(mass, self.mass[kept] - mass[kept]),
+            depths >= 0,
         )
 
-    def merged(self, reads: np.ndarray, nodes: np.ndarray, mass: np.ndarray) -> "Posterior":
-        """Return a posterior of as many reads with these entries, summed by node. A read's keep their order."""
-        _, firsts, groups = np.unique(reads << 32 | nodes, return_index=True, return_inverse=True)
+    def merged(
+        self, reads: np.ndarray, nodes: np.ndarray, mass: np.ndarray, chosen: np.ndarray | None = None
+    ) -> "Posterior":
+        """Return a posterior with these entries, summed by node for all reads or the chosen. They keep their order."""
+        keys = reads << 32 | nodes
+        if chosen is not None:
+            keys = np.where(chosen[reads], keys, ~np.arange(len(keys)))
+        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
         order = np.lexsort((firsts, reads[firsts]))
         offsets = offsets_of(np.bincount(reads[firsts], minlength=len(self.offsets) - 1))
         return self._replace(

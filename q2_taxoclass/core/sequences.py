@@ -7,6 +7,7 @@ between the two halves of an unmerged read pair.
 import os
 import re
 from array import array
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -29,8 +30,13 @@ _SYNONYMS = bytes.maketrans(b"UX", b"TN")
 _CODES = bytes(LETTERS.find(letter) % 256 for letter in bytes(range(256)).upper().translate(_SYNONYMS))
 _DECODE = LETTERS.ljust(256)
 _SPACER = re.compile(b"%c{%d,}" % (ANY_BASE, SPACER_LENGTH))
+_REPAIRS = {
+    "Read inosine (I) as N in": (re.compile(rb"[Ii]"), b"N"),
+    "Removed a ';' from the end of": (re.compile(rb";\s*\Z"), b""),
+}
 
 Record = tuple[Hashable, bytes]
+Mended = defaultdict[str, list[Hashable]]
 
 
 @dataclass(frozen=True)
@@ -144,10 +150,11 @@ def ranges(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return owners, np.arange(len(owners)) + (starts - offsets[:-1])[owners]
 
 
-def encode(sequence: Any, name: Hashable = None) -> bytes:
+def encode(sequence: Any, name: Hashable = None, mended: Mended | None = None) -> bytes:
     """Return the base codes of DNA or RNA in either case, without gaps.
 
-    One space joins an unmerged pair. Any other white space is layout, as in GenBank's blocks of ten.
+    One space joins an unmerged pair. Any other white space is layout, as in GenBank's blocks of ten. The name is
+    noted in `mended` under each of the _REPAIRS that the sequence needs.
 
     >>> decode(encode("ac-gu..N"))
     'ACGTN'
@@ -155,6 +162,10 @@ def encode(sequence: Any, name: Hashable = None) -> bytes:
     text = sequence if isinstance(sequence, bytes) else str(sequence).encode()
     codes = text.translate(_CODES, _GAPS)
     if _INVALID in codes or 0 in codes:
+        for repair, (pattern, replacement) in _REPAIRS.items():
+            text, n_changes = pattern.subn(replacement, text)
+            if n_changes and mended is not None:
+                mended[repair].append(name)
         parts = text.translate(None, _GAPS).split()
         text = (b" " if len(parts) == 2 else b"").join(parts)
         codes = text.translate(_CODES)
@@ -193,13 +204,13 @@ def record_batches(sequences: Any, size: int) -> Iterator[tuple[list[Hashable], 
 
 
 def encoded_batches(
-    items: Iterator[tuple[Hashable, Any]], size: int, place: str = ""
+    items: Iterator[tuple[Hashable, Any]], size: int, place: str = "", mended: Mended | None = None
 ) -> Iterator[tuple[list[Hashable], Sequences]]:
     """Encode pairs of an ID and a text. `place` begins the message about a text that is no sequence."""
     while batch := list(islice(items, size)):
         names, texts = [item[0] for item in batch], [item[1] for item in batch]
         try:
-            sequences = _encode_plain(texts) or Sequences.pack(map(encode, texts, names))
+            sequences = _encode_plain(texts) or Sequences.pack(encode(text, name, mended) for name, text in batch)
         except ValueError as error:
             raise ValueError(f"{place}{error}") from None
         yield names, sequences

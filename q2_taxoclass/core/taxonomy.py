@@ -1,17 +1,16 @@
 """Lineage labels and the tree that they form."""
 
-import re
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.names import is_real_name
+from q2_taxoclass.core.names import Kind, Name, Rank, parse_name
+from q2_taxoclass.core.ranks import find_kinds, find_ranks
+from q2_taxoclass.runtime.arrays import Arrays, check_array
 
 UNASSIGNED = "Unassigned"
-NAMED_RANKS = {"phylum": 2, "class": 3, "order": 4, "family": 5, "genus": 6, "species": 7}
-BINOMIAL = re.compile(r"[A-Z][a-z]+[ _][a-z]{2,}")
 MAX_RANKS = 64
 MAX_TAXA = 1_000_000
 
@@ -36,15 +35,25 @@ def label_key(label: Any) -> str:
     return ";".join(split_ranks(label))
 
 
+class Lineages(dict[str, str]):
+    """The lineage of each ID in a file, and the rank of each depth if the file's titles or its format say."""
+
+    def __init__(self, lineages: Any = (), ranks: list[Rank] | None = None) -> None:
+        super().__init__(lineages)
+        self.ranks = ranks
+
+
 class Taxonomy:
     """The taxa of a reference and all their ancestors, as numbered nodes.
 
     Nodes 0 to len(taxa) - 1 are the taxa, in sorted order. A taxon may be another's ancestor. Node -1 is Unassigned.
+    The ranks and the kinds of names are worked out once. A model stores them, and `with_taxa` hands them on.
     """
 
-    def __init__(self, taxa: Iterable[str], separator: str) -> None:
-        self.taxa = list(taxa)
-        self.separator = separator
+    def __init__(self, taxa: Iterable[str], separator: str, stated: list[Rank] | None = None) -> None:
+        self.taxa, self.separator, self.stated = list(taxa), separator, stated
+        # How the reference wrote its taxa: the ending that most labels have, and all the labels of the other taxa
+        self.ending, self.written = "", dict[str, list[str]]()
         if len(self.taxa) > MAX_TAXA:
             raise ValueError(
                 f"The reference has {len(self.taxa):,} different labels, and the limit is {MAX_TAXA:,}. "
@@ -59,7 +68,7 @@ class Taxonomy:
             )
 
     @classmethod
-    def from_labels(cls, labels: list[Any]) -> tuple["Taxonomy", np.ndarray]:
+    def from_labels(cls, labels: list[Any], stated: list[Rank] | None = None) -> tuple["Taxonomy", np.ndarray]:
         """Return the tree, spelled as most of the labels are, and each label's taxon, or -1 if it names none."""
         ranks = {label: split_ranks(label) for label in dict.fromkeys(labels)}
         spaced = sum(("; " in str(label)) - 0.5 for label, names in ranks.items() if len(names) > 1) > 0
@@ -73,76 +82,91 @@ class Taxonomy:
             )
         number = {taxon: i for i, taxon in enumerate(taxa)}
         taxon_of = {label: number.get(taxon, -1) for label, taxon in spelled.items()}
-        return cls(taxa, separator), np.array([taxon_of[label] for label in labels])
+        taxonomy = cls(taxa, separator, stated)
+        taxonomy.note_spelling({str(label).strip(): taxon for label, taxon in spelled.items() if taxon in number})
+        return taxonomy, np.array([taxon_of[label] for label in labels])
+
+    def note_spelling(self, taxon_of: dict[str, str]) -> None:
+        """Keep the labels as they were written, by which weights are matched and made.
+
+        q2-feature-classifier pairs weights with taxa by sorting both, so weights for it need the reference's own
+        spelling: 'MAST-1' sorts before 'MAST-10', but 'MAST-1;' sorts after 'MAST-10;'.
+        """
+        self.ending = ";" if 2 * sum(label.endswith(";") for label in taxon_of) > len(taxon_of) else ""
+        odd = {taxon for label, taxon in taxon_of.items() if label != taxon + self.ending}
+        self.written = {taxon: [] for taxon in sorted(odd)}
+        for label in sorted(label for label, taxon in taxon_of.items() if taxon in odd):
+            self.written[taxon_of[label]].append(label)
+
+    def spellings(self, taxon: str) -> list[str]:
+        return self.written.get(taxon) or [taxon + self.ending]
+
+    def with_taxa(self, nodes: Iterable[int]) -> "Taxonomy":
+        """Return the taxonomy whose taxa are some of these nodes."""
+        other = Taxonomy(sorted({self.labels[node] for node in nodes}), self.separator, self.stated)
+        own = [self.numbers[label] for label in other.labels[:-1]]
+        other.ranks, other.kinds = self.ranks[own], self.kinds[own]
+        return other
+
+    def relabelled(self, labels: list[str]) -> tuple["Taxonomy", np.ndarray]:
+        """Return the taxonomy in which each taxon has one of these labels, and the new number of each."""
+        if labels == self.taxa:
+            return self, np.arange(len(self))
+        other, taxa = Taxonomy.from_labels(labels, self.stated)
+        other.note_spelling(
+            {one: other.taxa[new] for old, new in zip(self.taxa, taxa, strict=True) for one in self.spellings(old)}
+        )
+        return other, taxa
 
     def __len__(self) -> int:
         return len(self.taxa)
 
-    def cut(self, n_ranks: int) -> list[str]:
-        """Return each taxon's label down to a rank."""
-        return [self.separator.join(taxon.split(self.separator)[:n_ranks]) for taxon in self.taxa]
+    @property
+    def arrays(self) -> Arrays:
+        return {"ranks": self.ranks, "kinds": self.kinds}
 
-    def rank_number(self, rank: int | str) -> int:
-        """Find a named rank by its prefix, such as 'g__', or else by its place among the usual seven."""
-        if not isinstance(rank, str):
-            return rank
-        for taxon in self.taxa:
-            for number, name in enumerate(taxon.split(self.separator), start=1):
-                if name.startswith(f"{rank[0]}__"):
-                    return number
-        if self.n_ranks != len(NAMED_RANKS) + 1:
-            raise ValueError(f"It is not clear which rank of {self.taxa[0]!r} is the {rank}. Give its number, from 1.")
-        return NAMED_RANKS[rank]
-
-    @cached_property
-    def species_rank(self) -> int:
-        """The number of the species' rank, from 1. It is past the last rank if the labels stop higher."""
-        deepest = [
-            names
-            for taxon in self.taxa[:: 1 + len(self) // 1000]
-            if len(names := taxon.split(self.separator)) == self.n_ranks
-        ]
-        for prefix, ranks_below in ("s__", 0), ("g__", 1), ("f__", 2):
-            for number, name in enumerate(deepest[0] if deepest else [], start=1):
-                if name.startswith(prefix):
-                    return number + ranks_below
-        # Without prefixes, a species is a binomial or an epithet, and a genus is one word with a capital.
-        n_species = sum(names[-1][:1].islower() or bool(BINOMIAL.search(names[-1])) for names in deepest)
-        return self.n_ranks + (2 * n_species < len(deepest))
+    def restore(self, arrays: Arrays) -> "Taxonomy":
+        """Take the ranks and the kinds from stored arrays."""
+        self.ranks = check_array(arrays, "ranks", np.uint8, len(self.parents), below=len(Rank))
+        self.kinds = check_array(arrays, "kinds", np.uint8, len(self.parents), below=len(Kind))
+        return self
 
     @cached_property
     def keys(self) -> dict[str, int]:
-        """Map the `label_key` of each taxon to its number."""
-        return {taxon.replace(self.separator, ";"): i for i, taxon in enumerate(self.taxa)}
+        """Map the `label_key` of each taxon, and of each label that was merged into it, to its number."""
+        merged = {label_key(label): self.numbers[taxon] for taxon, labels in self.written.items() for label in labels}
+        return merged | {taxon.replace(self.separator, ";"): i for i, taxon in enumerate(self.taxa)}
 
     @cached_property
-    def _tree(self) -> tuple[list[str], list[int]]:
+    def _tree(self) -> tuple[dict[str, int], list[int]]:
         labels, parents = list(self.taxa), []
-        number = {label: i for i, label in enumerate(labels)} | {"": -1}
+        number = {label: i for i, label in enumerate(labels)}
         for label in labels:  # The list grows as ancestors turn up.
             parent = label.rpartition(self.separator)[0]
-            if parent not in number:
+            if parent and parent not in number:
                 number[parent] = len(labels)
                 labels.append(parent)
-            parents.append(number[parent])
-        return labels, parents
+            parents.append(number[parent] if parent else -1)
+        return number, parents
+
+    @property
+    def numbers(self) -> dict[str, int]:
+        """The node of each label."""
+        return self._tree[0]
+
+    @property
+    def parents(self) -> list[int]:
+        return self._tree[1]
 
     @cached_property
     def labels(self) -> np.ndarray:
         """The label of each node, with Unassigned last."""
-        return np.array([*self._tree[0], UNASSIGNED], object)
+        return np.array([*self.numbers, UNASSIGNED], object)
 
     @cached_property
     def lineages(self) -> np.ndarray:
         """int32[n_nodes, n_ranks]: each node's ancestors from the first rank down, then itself, then -1."""
-        labels, parents = self._tree[0], np.array(self._tree[1])
-        depths = np.array([label.count(self.separator) for label in labels])
-        lineages = np.full((len(labels), self.n_ranks), -1, np.int32)
-        for rank in range(self.n_ranks):
-            nodes = np.flatnonzero(depths == rank)
-            lineages[nodes, :rank] = lineages[parents[nodes], :rank]
-            lineages[nodes, rank] = nodes
-        return lineages
+        return lineages_of(np.array(self.parents))
 
     @cached_property
     def depths(self) -> np.ndarray:
@@ -150,7 +174,72 @@ class Taxonomy:
         return (self.lineages >= 0).sum(axis=1)
 
     @cached_property
+    def names(self) -> list[Name]:
+        """The last name of each node's label."""
+        return [parse_name(label.rpartition(self.separator)[2]) for label in self.numbers]
+
+    @cached_property
+    def _paths(self) -> list[list[int]]:
+        return [
+            row[:depth] for row, depth in zip(self.lineages[: len(self)].tolist(), self.depths.tolist(), strict=False)
+        ]
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """The Rank of each node."""
+        return np.array(find_ranks(self.names, self.parents, self._paths, self.stated), np.uint8)
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        """The Kind of each node's name."""
+        return np.array(find_kinds(self.names, self.ranks.tolist(), self._paths), np.uint8)
+
+    @cached_property
     def named_depths(self) -> np.ndarray:
         """The number of ranks in each node's label, down to the last that has a real name."""
-        is_named = np.array([is_real_name(label.rpartition(self.separator)[2]) for label in self._tree[0]] + [False])
+        is_named = np.append(self.kinds <= Kind.STRAIN, False)
         return (is_named[self.lineages] * np.arange(1, self.n_ranks + 1)).max(axis=1)
+
+    def ancestors(self, rank: Rank) -> np.ndarray:
+        """Return each node's deepest ancestor, or itself, that is not below this rank; or else -1."""
+        ranks = np.append(self.ranks, Rank.NONE)[self.lineages]
+        is_below = np.maximum.accumulate(ranks, axis=1) > rank
+        is_below[:, 1:] |= np.maximum.accumulate(ranks == rank, axis=1)[:, :-1]
+        depths = ((self.lineages >= 0) & ~is_below).sum(axis=1)
+        return np.where(depths > 0, self.lineages[np.arange(len(depths)), depths - 1], -1)
+
+    @cached_property
+    def columns(self) -> "Columns":
+        """Lay the names out by rank: by depth if each depth has one rank, and else under the ranks that are known."""
+        pairs = sorted(set(zip(self.depths.tolist(), self.ranks.tolist(), strict=True)))
+        known = sorted({rank for _, rank in pairs} - {Rank.NONE})
+        if len(pairs) == self.n_ranks and sum(rank > 0 for _, rank in pairs) == len(known):
+            titles = [Rank(rank).name.capitalize() if rank else f"Rank{depth}" for depth, rank in pairs]
+            return Columns(titles, self.depths - 1)
+        of_nodes = np.where(self.ranks > 0, np.searchsorted(known, self.ranks), -1)
+        return Columns([Rank(rank).name.capitalize() for rank in known], of_nodes)
+
+    def by_rank(self, node: int) -> list[str]:
+        """Return a node's names in the order of `columns`, down to its last. A rank that it skips is blank."""
+        lineage = self.lineages[node, : self.depths[node]] if node >= 0 else self.lineages[0, :0]
+        names = dict(
+            zip(self.columns.of_nodes[lineage].tolist(), self.labels[node].split(self.separator), strict=False)
+        )
+        return [names.get(column, "") for column in range(max(names, default=-1) + 1)]
+
+
+class Columns(NamedTuple):
+    titles: list[str]
+    of_nodes: np.ndarray  # the column of each node's name, or -1 if it has none
+
+
+def lineages_of(parents: np.ndarray) -> np.ndarray:
+    """Return int32[n_nodes, greatest depth]: each node's ancestors from the top down, then itself, then -1."""
+    upward, parents = [np.arange(len(parents))], np.append(parents, -1)
+    while (above := parents[upward[-1]]).max() >= 0:
+        upward.append(above)
+    depths = np.sum(np.array(upward) >= 0, axis=0)
+    lineages = np.full((len(depths), len(upward)), -1, np.int32)
+    for steps, nodes in enumerate(upward):
+        lineages[nodes >= 0, depths[nodes >= 0] - 1 - steps] = nodes[nodes >= 0]
+    return lineages

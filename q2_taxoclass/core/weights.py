@@ -112,23 +112,6 @@ def _check_absent(shares: dict[str, float], matched: float, unlisted: list[str],
     )
 
 
-def spelling_of(labels: Iterable[Any], taxonomy: Taxonomy) -> dict[str, Any]:
-    """Record how a reference spells its taxa, as the ending that most labels have and the exceptions.
-
-    q2-feature-classifier pairs weights with taxa by sorting both, so weights for it need the reference's own spelling:
-    'MAST-1' sorts before 'MAST-10', but 'MAST-1;' sorts after 'MAST-10;'.
-    """
-    written = {taxonomy.separator.join(split_ranks(label)): str(label).strip() for label in dict.fromkeys(labels)}
-    ending = ";" if 2 * sum(label.endswith(";") for label in written.values()) > len(written) else ""
-    others = {taxon: written[taxon] for taxon in taxonomy.taxa if written.get(taxon, taxon + ending) != taxon + ending}
-    return {"ending": ending, "exceptions": others}
-
-
-def as_spelled(taxon: str, spelling: dict[str, Any] | None) -> str:
-    """Return a taxon's label as its reference wrote it."""
-    return spelling["exceptions"].get(taxon, taxon + spelling["ending"]) if spelling else taxon
-
-
 def _check_weight(label: Any, value: Any) -> float:
     try:
         weight = float(value)

@@ -10,10 +10,10 @@ from scipy import sparse
 
 from q2_taxoclass.abundance.samples import Samples
 from q2_taxoclass.core.sequences import has_ids
-from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, split_ranks
-from q2_taxoclass.evaluation.metrics import cut_labels
+from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, label_key, split_ranks
+from q2_taxoclass.evaluation.metrics import NO_CALL, cut_labels, in_columns
 from q2_taxoclass.evaluation.study import Study, collate, score_calls
-from q2_taxoclass.io.rank_table import rank_titles
+from q2_taxoclass.reference.labels import species_labels
 from q2_taxoclass.reference.resolution import common_ancestor
 from q2_taxoclass.runtime.wording import counted
 
@@ -52,9 +52,15 @@ def evaluate_classification(expected: Any, observed: Any, samples: Any = None) -
     rows = np.flatnonzero(counts.sum(axis=1))
     if not len(rows):
         raise ValueError(f"Every feature is expected to be {LEFT_OUT!r}, so there is nothing to score.")
-    lineages = [list(dict.fromkeys(map(split_ranks, choices[feature]))) for feature in features]
-    ranks = rank_titles(Taxonomy(sorted({_label(names) for some in lineages for names in some}), ";"))
-    n_ranks = len(ranks)
+    for name, calls in named.items():
+        _check_covered(features, calls, name)
+    given = [label for feature in features for label in choices[feature]]
+    standard, ranks = _standard_labels(given, [calls[feature] for calls in named.values() for feature in features])
+    lineages = [
+        list(dict.fromkeys(split_ranks(standard[label_key(one)]) for one in choices[feature])) for feature in features
+    ]
+    n_ranks = max(len(names) for some in lineages for names in some) or 1
+    ranks = ranks[:n_ranks]
     notes = [f"Scored {counted(len(kept), 'feature')} in {counted(len(rows), 'sample')}."]
     if n_left_out := len(table.features) - len(kept):
         share = 1 - counts.sum() / table.counts.sum()
@@ -67,13 +73,22 @@ def evaluate_classification(expected: Any, observed: Any, samples: Any = None) -
 
     parts, labelled = [], {EXPECTED: np.array([_label(common_ancestor(some)) for some in lineages], object)}
     for name, calls in named.items():
-        _check_covered(features, calls, name)
-        labelled[name] = np.array([calls[feature] for feature in features], object)
+        labelled[name] = np.array([standard[label_key(calls[feature])] for feature in features], object)
         wanted = np.array([_label(_nearest(*pair)) for pair in zip(lineages, labelled[name], strict=True)], object)
         study = score_calls(wanted, {np.nan: labelled[name]}, counts[rows], [table.ids[i] for i in rows], n_ranks)
         parts.append(study.named(name, 1, notes))
     shares = counts[rows].T @ (1 / counts[rows].sum(axis=1)) / len(rows)
     return Comparison(**vars(replace(collate(parts), ranks=ranks)), composition=_composition(labelled, shares, n_ranks))
+
+
+def _standard_labels(expected: list[Any], observed: list[Any]) -> tuple[dict[str, str], list[str]]:
+    """Map each `label_key` to its species' label with each rank in its place, and return the titles of the ranks."""
+    keys = {label_key(label) for label in [*expected, *observed]}
+    standard = {key: key or UNASSIGNED for key in keys}
+    written = Taxonomy(sorted(keys - NO_CALL - {""}) or [UNASSIGNED], ";")
+    labels = species_labels(written)
+    taxonomy = Taxonomy(sorted(set(labels)), ";")
+    return standard | dict(zip(written.taxa, in_columns(labels, taxonomy), strict=True)), taxonomy.columns.titles
 
 
 def name_classifications(names: Sequence[str], classifications: Sequence[Any]) -> dict[str, Any]:

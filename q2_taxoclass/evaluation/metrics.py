@@ -8,12 +8,20 @@ from scipy import sparse
 
 from q2_taxoclass.abundance.samples import sum_columns
 from q2_taxoclass.core.names import is_real_name
-from q2_taxoclass.core.taxonomy import UNASSIGNED, split_ranks
+from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, split_ranks
 
 NO_CALL = {UNASSIGNED, "Unclassified", "No blast hit", "other"}
+NO_NAME = "__"  # at a rank that a lineage skips
 METRICS = ["precision", "recall", "f_measure", "mcc", "overclassified", "underclassified", "tar", "tdr", "bray_curtis"]
 METRICS += ["name_f_measure"]
 N_BINS = 10  # of confidence, for calibration: each is 0.1 wide
+
+
+def in_columns(labels: Iterable[str], taxonomy: Taxonomy) -> np.ndarray:
+    """Write labels of a taxonomy so that each rank has the same place in all, which ragged lineages lack."""
+    codes, distinct = pd.factorize(np.asarray(labels, object))
+    lineages = (taxonomy.by_rank(taxonomy.numbers.get(label, -1)) for label in distinct)
+    return np.array([";".join(name or NO_NAME for name in names) or UNASSIGNED for names in lineages], object)[codes]
 
 
 def cut_labels(labels: Iterable[str], rank: int) -> np.ndarray:

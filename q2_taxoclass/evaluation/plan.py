@@ -87,7 +87,9 @@ class Plan:
             "sample_ids": self.sample_ids,
         }
         arrays: dict[str, Any] = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        arrays |= reference.screen.arrays | vars(reference.sequences) | {"taxa": reference.taxa}
+        arrays |= (
+            reference.screen.arrays | reference.taxonomy.arrays | vars(reference.sequences) | {"taxa": reference.taxa}
+        )
         arrays |= {name: getattr(self.counts, name) for name in ("data", "indices", "indptr")}
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
@@ -95,7 +97,7 @@ class Plan:
     def read(cls, file: IO[bytes]) -> "Plan":
         with np.load(file) as stored:
             header = json.loads(stored["header"].tobytes())
-            taxonomy = Taxonomy(*header["taxonomy"])
+            taxonomy = Taxonomy(*header["taxonomy"]).restore(stored)
             sequences, screen = Sequences(stored["bases"], stored["offsets"]), Screen.from_arrays(stored)
             shape = len(header["sample_ids"]), len(taxonomy)
             return cls(

@@ -19,7 +19,7 @@ from q2_taxoclass.evaluation.candidates import Candidate
 from q2_taxoclass.evaluation.folds import Fold
 from q2_taxoclass.evaluation.plan import Plan
 from q2_taxoclass.evaluation.settings import ADVISED_CONFIDENCE
-from q2_taxoclass.io.rank_table import rank_titles
+from q2_taxoclass.io.result_table import write_frame
 from q2_taxoclass.pipeline.scoring import Scoring
 from q2_taxoclass.runtime.parameters import Parameter, parameters_of
 from q2_taxoclass.runtime.wording import counted
@@ -72,7 +72,7 @@ class Study:
         return Study(**keyed, notes=notes, ranks=self.ranks)
 
     def write_scores(self, file: IO[bytes]) -> None:
-        file.write(self.scores.to_csv(sep="\t", index=False, float_format="%.10g").encode())
+        write_frame(self.scores, file, "%.10g")
 
     def write(self, file: IO[str]) -> None:
         tables = {name: getattr(self, name).to_dict("list") for name in TABLES}
@@ -111,7 +111,7 @@ def run_job(plan: Plan, number: int, candidate: Candidate, confidences: Sequence
         "fit_seconds": fit_seconds,
     }
     jobs = pd.DataFrame([job]).join(study.jobs)
-    study = dataclasses.replace(study, jobs=jobs, ranks=rank_titles(plan.reference.taxonomy))
+    study = dataclasses.replace(study, jobs=jobs, ranks=plan.reference.taxonomy.columns.titles)
     return study.named(candidate.name, number + 1, _notes(plan))
 
 
@@ -128,17 +128,20 @@ def score_fold(
         )
     )
     job = pd.DataFrame([{"classify_seconds": time.perf_counter() - start, "classified": len(fold.test)}])
-    labels, reads = scoring.taxonomy.labels, fold.abundances.sum(axis=0)
+    whole, reads = plan.reference.taxonomy, fold.abundances.sum(axis=0)
+    labels, expected, truth = (
+        metrics.in_columns(one, whole) for one in (scoring.taxonomy.labels, fold.expected, fold.truth)
+    )
     calls = {level: labels[np.concatenate([one[rule].cut(level)[0] for one in supports])] for level in confidences}
     # The bottom-up rule gives the most probable name at every rank, which is what calibration is measured on.
     nodes, mass = map(np.concatenate, zip(*(one["bottom-up"] for one in supports), strict=True))
-    bins = [
-        metrics.calibration_bins(fold.expected[some], labels[nodes[some, i]], mass[some, i], reads[some], i + 1)
-        for i, some in enumerate(nodes.T >= 0)
-    ]
-    study = score_calls(
-        fold.expected, calls, fold.abundances, fold.sample_ids, plan.reference.taxonomy.n_ranks, fold.truth
-    )
+    columns = np.append(whole.columns.of_nodes[[whole.numbers[label] for label in scoring.taxonomy.numbers]], -1)[nodes]
+    bins = []
+    for column in range(n_ranks := len(whole.columns.titles)):
+        rows, depths = np.nonzero(columns == column)
+        best = labels[nodes[rows, depths]]
+        bins.append(metrics.calibration_bins(expected[rows], best, mass[rows, depths], reads[rows], column + 1))
+    study = score_calls(expected, calls, fold.abundances, fold.sample_ids, n_ranks, truth)
     return dataclasses.replace(study, calibration=pd.concat(bins), jobs=job)
 
 

@@ -17,6 +17,7 @@ from xopen import xopen
 
 FilePath = str | os.PathLike[str]
 
+ZIP_MAGIC = b"PK\x03\x04"
 COMPRESSED = (".gz", ".bz2", ".xz")
 # The file that holds an artifact's data, by how its semantic type starts. Each kind of sequence has its own name.
 DATA_FILES = {
@@ -80,8 +81,11 @@ class _Decompressed(io.RawIOBase):
 
 def _artifact_data(path: FilePath, semantic_types: tuple[str, ...], stack: contextlib.ExitStack) -> IO[bytes] | None:
     """Open the data file of an artifact, or return None if the path is not one."""
-    if not (os.path.isfile(path) and (str(path).endswith(".qza") or zipfile.is_zipfile(path))):
+    if not os.path.isfile(path):
         return None
+    with open(path, "rb") as start:  # is_zipfile() looks for four bytes near the end, which compressed data may have.
+        if start.read(len(ZIP_MAGIC)) != ZIP_MAGIC and not str(path).endswith(".qza"):
+            return None
     archive = stack.enter_context(zipfile.ZipFile(path))
     metadata = [name for name in archive.namelist() if re.fullmatch(r"[^/]+/metadata\.yaml", name)]
     if not metadata:
@@ -102,7 +106,30 @@ def _artifact_data(path: FilePath, semantic_types: tuple[str, ...], stack: conte
 @contextlib.contextmanager
 def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
     """Give a file that takes the place of `path` only once it is complete, and is compressed if its name says so."""
-    with _replacing(path) as file:
+    with atomic_outputs() as open_output:
+        yield open_output(path)
+
+
+@contextlib.contextmanager
+def atomic_outputs() -> Iterator[Callable[[FilePath], IO[bytes]]]:
+    """Give a function that opens such files. None takes its place until all are complete."""
+    targets: dict[Path, Path] = {}
+    try:
+        with contextlib.ExitStack() as files:
+            yield lambda path: files.enter_context(_compressing(path, targets))
+        for partial, target in targets.items():
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.replace(target)
+    finally:
+        for partial in targets:
+            partial.unlink(missing_ok=True)
+            partial_outputs.discard(partial)
+
+
+@contextlib.contextmanager
+def _compressing(path: FilePath, targets: dict[Path, Path]) -> Iterator[IO[bytes]]:
+    with _partial(path, targets) as file:
         if (suffix := Path(path).suffix) not in COMPRESSED:
             yield file
             return
@@ -114,7 +141,7 @@ def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def _replacing(path: FilePath) -> Iterator[IO[bytes]]:
+def _partial(path: FilePath, targets: dict[Path, Path]) -> Iterator[IO[bytes]]:
     if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
         with open(path, "wb") as file:
             yield file
@@ -122,16 +149,11 @@ def _replacing(path: FilePath) -> Iterator[IO[bytes]]:
     target = Path(path).resolve()
     partial = target.with_name(f".{secrets.token_hex(4)}.partial")
     partial_outputs.add(partial)
+    targets[partial] = target
     try:
         with open(partial, "xb") as file:
             yield file
-        if target.exists():
-            shutil.copymode(target, partial)
-        partial.replace(target)
     except OSError as error:
         if error.errno and error.filename in (None, str(partial)):
             raise OSError(error.errno, error.strerror, str(path)) from None
         raise
-    finally:
-        partial.unlink(missing_ok=True)
-        partial_outputs.discard(partial)

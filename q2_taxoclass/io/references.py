@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from q2_taxoclass.core.taxonomy import Lineages
 from q2_taxoclass.io.files import FilePath
-from q2_taxoclass.io.lineages import ID_SUFFIX, check_tree, header_format, split_header, standard_lineages
+from q2_taxoclass.io.lineages import ID_SUFFIX, check_tree, header_format, split_headers, standard_lineages
 from q2_taxoclass.io.sequences import Record, SequenceFile
 from q2_taxoclass.io.taxonomy import read_taxonomy
 
@@ -25,11 +26,11 @@ class RenamedSequences:
         return ((name, sequence) for name, (_, sequence, _) in zip(self.ids, self.records(), strict=True))
 
 
-def read_reference(sequences: FilePath, taxonomy: FilePath | None = None) -> tuple[Any, dict[str, str]]:
+def read_reference(sequences: FilePath, taxonomy: FilePath | None = None) -> tuple[Any, Lineages]:
     """Return a reference's sequences and the lineage of each ID, as `fit` and `cross_validate` take them.
 
-    Without a taxonomy table, the lineages are read from the FASTA headers of DADA2, SINTAX, UNITE, SILVA, GTDB, PR2
-    or MIDORI.
+    Without a taxonomy table, the lineages are read from the FASTA headers of DADA2, SINTAX, UNITE, SILVA, GTDB, PR2,
+    MIDORI, BOLD, EUKARYOME, the RDP or OBITools.
     """
     file = SequenceFile(sequences)
     # The headers are read first and the bases later, which a pipe does not allow.
@@ -47,25 +48,34 @@ def read_reference(sequences: FilePath, taxonomy: FilePath | None = None) -> tup
         return file, labels
     ids = [_first_word(header) for header, _, _ in records()]
     if by_start:
-        labels = {name: labels.get(ID_SUFFIX.sub("", name), "") for name in ids}
+        labels = Lineages({name: labels.get(ID_SUFFIX.sub("", name), "") for name in ids}, labels.ranks)
     return RenamedSequences(ids, records), labels
 
 
-def _from_headers(head: list[str], records: Iterable[Record], path: FilePath) -> tuple[list[str], dict[str, str]]:
+def _from_headers(head: list[str], records: Iterable[Record], path: FilePath) -> tuple[list[str], Lineages]:
     if not head:
         raise ValueError(f"{path} has no sequences. Check that the file is not empty.")
-    if (pattern := header_format(head)) is None:
+    if (form := header_format(head)) is None:
         raise ValueError(
             f"The headers of {path} hold no lineages that we can read (first: {head[0]!r:.150}). Give the database's "
             "taxonomy table too, or write each header as an ID, a space and the ranks with ';' between them."
         )
-    labels: dict[str, str] = {}
-    for number, (header, _, _) in enumerate(records, start=1):
-        name, label = split_header(header.strip(), number, pattern)
-        labels[f"{name}#{number}" if name in labels else name] = label  # Copies of a gene may share an accession.
-    lineages = standard_lineages(dict.fromkeys(labels.values()))
+    checksums: list[int] = []
+
+    def headers() -> Iterator[str]:
+        for header, sequence, _ in records:
+            checksums.append(hash(sequence))
+            yield header.strip()
+
+    ids, labels, ranks = split_headers(headers(), form)
+    lineages = standard_lineages(dict.fromkeys(labels))
     check_tree(dict.fromkeys(lineages.values()), path)
-    return list(labels), {name: lineages[label] for name, label in labels.items()}
+    if len(set(ids)) < len(ids):  # Copies of a gene may share an accession. An exact repeat keeps its record's ID.
+        known, names = set(), dict[tuple[str, str, int], str]()
+        for number, record in enumerate(zip(ids, labels, checksums, strict=True)):
+            ids[number] = names.setdefault(record, f"{record[0]}#{number + 1}" if record[0] in known else record[0])
+            known.add(record[0])
+    return ids, Lineages(zip(ids, map(lineages.get, labels), strict=True), ranks)
 
 
 def _first_word(header: str) -> str:

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
 from q2_taxoclass.pipeline.table import ID_COLUMN, Table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def write_table(parts: Iterable[Table], file: IO[bytes], quoted: bool = False) -> None:
@@ -34,3 +37,19 @@ def _cells(column: np.ndarray) -> list[str]:
 def as_text(cell: str) -> str:
     """Put an apostrophe in front of what a spreadsheet would take for a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if as_text(cell[1:]) == cell else cell
+
+
+def write_frame(table: "pd.DataFrame", file: IO[bytes], float_format: str | None = None) -> None:
+    """Write a table as tab-separated text, in which no title or cell is taken for a formula by a spreadsheet."""
+    table = table.rename(columns=lambda title: as_text(str(title)))
+    for position, kind in enumerate(table.dtypes):
+        if kind.kind not in "biuf":
+            table.isetitem(
+                position, table.iloc[:, position].map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
+            )
+    file.write(table.to_csv(sep="\t", index=False, float_format=float_format).encode())

@@ -67,9 +67,15 @@ def _rows(lines: Iterable[tuple[int, str]], separator: str | None, path: FilePat
 def _separator(lines: list[str]) -> str | None:
     """Return the first separator that ends the first cell of most lines, or None for plain white space.
 
-    Lineages have semicolons, and names have spaces and commas, so the order matters.
+    Lineages have semicolons, and names have spaces and commas, so the order matters. A name with spaces ends at
+    a semicolon only if numbers follow.
     """
-    for separator, first_cell in ("\t", r"[^\t]*"), (",", r'[^",]*'), ("|", r'[^"|]*'), (";", r'[^"\s;]*'):
+    for separator, first_cell in (
+        ("\t", r"[^\t]*"),
+        (",", r'[^",]*'),
+        ("|", r'[^"|]*'),
+        (";", r'[^"\s;]*|[^";]*(?=(?:;[\d.]*)+\s*$)'),
+    ):
         pattern = re.compile(rf'(\s*"(?:[^"]|"")*" *|{first_cell}){re.escape(separator)}')
         if 2 * sum(bool(pattern.match(line)) for line in lines) > len(lines):
             return separator

@@ -3,7 +3,8 @@
 import re
 import sys
 
-from q2_taxoclass.core.taxonomy import label_key
+from q2_taxoclass.core.names import Rank
+from q2_taxoclass.core.taxonomy import Lineages, label_key
 from q2_taxoclass.io.files import FilePath, open_input
 from q2_taxoclass.io.lineages import NOT_A_RANK, check_tree, rank_of_column, standard_lineages
 from q2_taxoclass.io.tables import ID_COLUMNS, LABEL_COLUMNS, Row, Sheet, find_column, read_sheet
@@ -12,13 +13,13 @@ MISSING = ("", "NA")
 ALTERNATIVES = " | "
 
 
-def read_taxonomy(path: FilePath) -> dict[str, str]:
+def read_taxonomy(path: FilePath) -> Lineages:
     """Return the lineage of each ID in a table or a FeatureData[Taxonomy] .qza.
 
     The table has IDs and then lineages, or one named column per rank. A header is otherwise optional.
     """
-    labels: dict[str, str] = {}
-    rows, has_header = _labelled_rows(path)
+    rows, has_header, ranks = _labelled_rows(path)
+    labels = Lineages(ranks=ranks)
     lineages = standard_lineages(dict.fromkeys(label for _, _, label in rows))
     for line, name, label in rows:
         label = lineages[label]
@@ -44,8 +45,8 @@ def read_expected_taxonomy(path: FilePath) -> dict[str, list[str]]:
     return expected
 
 
-def _labelled_rows(path: FilePath) -> tuple[list[tuple[int, str, str]], bool]:
-    """Return (line, ID, label) for each row, and whether the table has a header."""
+def _labelled_rows(path: FilePath) -> tuple[list[tuple[int, str, str]], bool, list[Rank] | None]:
+    """Return (line, ID, label) for each row, whether the table has a header, and the ranks if that names them."""
     with open_input(path, "FeatureData[Taxonomy]") as file:
         sheet = read_sheet(file, path, _is_header)
         titles, header, rows, separator = sheet
@@ -78,7 +79,8 @@ def _labelled_rows(path: FilePath) -> tuple[list[tuple[int, str, str]], bool]:
                 labelled.append((line, words[0], sys.intern(label)))
     if not any(label for _, _, label in labelled):
         raise ValueError(f"{path} has no taxonomy rows. Each row needs a sequence ID, a tab and a lineage.")
-    return labelled, bool(header)
+    numbers = [rank_of_column(header[column]) or len(Rank) for column in label_columns] if header else [len(Rank)]
+    return labelled, bool(header), list(map(Rank, numbers)) if max(numbers) < len(Rank) else None
 
 
 def _is_header(names: list[str]) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from q2_taxoclass.io.feature_tables import parse_biom
 from q2_taxoclass.io.files import FilePath, open_input
 from q2_taxoclass.io.lineages import standard_lineages
+from q2_taxoclass.io.result_table import from_text
 from q2_taxoclass.io.tables import LABEL_COLUMNS, TOTALS, column_key, find_column, read_sheet
 
 WEIGHT_COLUMNS = ("weight", "weights", "classweight", "relativefrequency", "relativeabundance", "abundance")
@@ -47,7 +48,7 @@ def _text_rows(file: io.BufferedReader, path: FilePath) -> Iterator[tuple[int, s
     in_title = not header
     for line, cells in rows:
         label, text = (cells[column] if column < len(cells) else "" for column in (label_column, weight_column))
-        weight = _number(text)
+        label, weight = from_text(label), _number(text)
         in_title &= ";" not in label and weight is None
         if in_title or column_key(label) in TOTALS:
             continue

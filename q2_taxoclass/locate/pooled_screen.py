@@ -21,14 +21,14 @@ N_RANDOM = 1 << 20  # bases of such a sequence: over a hundred for each bucket
 
 
 class PooledConstants(NamedTuple):
-    """The model stores these. They pass 99.9% of held-out 16S, 98% of ITS and under 1% of junk (benchmarks/screen.py)."""
+    """The model stores these. In benchmarks/screen.py they pass 99.9% of 16S, 98% of ITS and under 1% of junk."""
 
     stretch: float = 150  # windows over which a read's k-mers must be typical
     max_repetition: float = 4  # times that a k-mer of the read occurs in it, on average
     # A taxon of many sequences has nearly every bucket, and so proves nothing. It keeps only its commonest, this many
     # times the usual length. With whole genes, that loses a third as many short reads and passes less junk.
     commonest: float = 0.5
-    # A read's log likelihood ratio must be above a floor and above a share of an exact match's. ITS needs a lower share.
+    # A read's log likelihood ratio must be above a floor and above a share of an exact match's. ITS needs less.
     min_ratio: float = 16
     min_share: float = 0.024
     min_share_if_conserved: float = 0.032

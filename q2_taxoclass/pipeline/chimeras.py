@@ -37,5 +37,4 @@ class Chimeras(NamedTuple):
     def find(cls, hits: Hits, library: Library, rule: ChimeraRule) -> "Chimeras":
         from q2_taxoclass.pipeline.kernels.chimeras import find_chimeras
 
-        taxonomy = library.taxonomy
-        return cls(*find_chimeras(hits, library.owners, taxonomy.lineages, taxonomy.species_rank - 1, rule).T)
+        return cls(*find_chimeras(hits, library.owners, library.taxonomy.lineages, library.genera, rule).T)

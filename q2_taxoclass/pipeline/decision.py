@@ -51,6 +51,7 @@ def _details(batch: Batch, scoring: Scoring, support: Support, calls: np.ndarray
 
 
 def _runners_up(posterior: Posterior, best: np.ndarray, labels: np.ndarray) -> list[str]:
+    posterior = posterior.merged(posterior.reads, posterior.nodes, posterior.mass)
     reads = posterior.reads
     entries = np.flatnonzero((posterior.mass >= MIN_RUNNER_UP) & (posterior.nodes != best[reads]))
     entries = entries[np.lexsort((-posterior.mass[entries], reads[entries]))]

@@ -97,6 +97,7 @@ class Scoring:
     screen: AnyScreen
     scorer: Scorer
     prior: Any
+    repairs: list[str]  # to weights that replace the model's own
 
     @property
     def reads_per_batch(self) -> int:

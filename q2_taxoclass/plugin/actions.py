@@ -1,9 +1,11 @@
 """The actions that fit and classify. Annotations are QIIME 2's view types."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from q2_types.feature_data import DNAFASTAFormat, TSVTaxonomyFormat
 from q2_types.feature_table import BIOMV210Format
 from sklearn.pipeline import Pipeline
@@ -15,6 +17,7 @@ from q2_taxoclass.io.sequences import SequenceFile, write_fasta
 from q2_taxoclass.io.weights import read_class_weights
 from q2_taxoclass.pipeline.classification import classify_reads
 from q2_taxoclass.pipeline.settings import ClassifySettings
+from q2_taxoclass.pipeline.table import Table
 from q2_taxoclass.runtime.progress import reporting
 from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 from q2_taxoclass.stock_action import as_stock_pipeline
@@ -55,9 +58,16 @@ def classification_of(
 ) -> TSVTaxonomyFormat:
     classification = TSVTaxonomyFormat()
     with reporting(), open(str(classification), "wb") as file:
-        parts = classify_reads(reads, classifier.scoring(weights_of(class_weight)), settings, is_whole)
-        write_table(parts, file, quoted=True)
+        scoring = classifier.scoring(weights_of(class_weight))
+        parts = classify_reads(reads, scoring, settings, is_whole)
+        write_table((_with_repairs(part, scoring.repairs) for part in parts), file, quoted=True)
     return classification
+
+
+def _with_repairs(part: Table, repairs: list[str]) -> Table:
+    """`qiime` hides our messages, and a taxonomy has no other place for them than a column."""
+    text = " ".join(re.sub(r" \((first|heaviest): .*", ".", repair) for repair in repairs)
+    return Table(part.ids, part.columns | {"Weight repairs": np.full(len(part.ids), text, object)}) if text else part
 
 
 def extract_reads(sequences: SequenceFile, **settings: Any) -> DNAFASTAFormat:

@@ -14,6 +14,7 @@ from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.io.model.archive import HEADER
 from q2_taxoclass.io.model.file import write_model
 from q2_taxoclass.io.model.opening import read_classifier
+from q2_taxoclass.io.result_table import from_text
 from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, ClassifierDirectory, LinkedFormat
 from q2_taxoclass.stock_action import as_stock_pipeline
@@ -60,7 +61,8 @@ TaxoclassStepDirectoryFormat = model.SingleFileDirectoryFormat(
 
 
 def scores_to_frame(scores: TaxoclassScoresFormat) -> pd.DataFrame:
-    return pd.read_csv(str(scores), sep="\t", dtype={"candidate": str, "sample": str}, keep_default_na=False)
+    names = dict.fromkeys(["candidate", "sample"], from_text)
+    return pd.read_csv(str(scores), sep="\t", converters=names, keep_default_na=False, na_values={"name_f_measure": ""})
 
 
 def scores_to_metadata(scores: TaxoclassScoresFormat) -> qiime2.Metadata:

@@ -9,6 +9,7 @@ import numpy as np
 
 from q2_taxoclass.core.sequences import Sequences, offsets_of
 from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.reference.clades import DOMAIN, GENUS, Tree, build_clades, check_clades
 from q2_taxoclass.runtime.arrays import Arrays, check_array, check_offsets, require
 from q2_taxoclass.search.index import Index
 
@@ -23,43 +24,33 @@ class Owners(NamedTuple):
     copies: np.ndarray  # int32
 
 
-class Tree(NamedTuple):
-    """The clades: every node of the taxonomy, and one more for each label that stops where others go on.
-
-    Such a label is a child of its own node, like a 'g__' that was not written.
-    """
-
-    leaves: np.ndarray  # the clade of each taxon
-    nodes: np.ndarray  # the node of each clade
-    parents: np.ndarray  # -1 at the first rank
-    ranks: np.ndarray  # counted from 0
-    named_depths: np.ndarray  # as in Taxonomy
-    sizes: np.ndarray  # the number of reference sequences
-    n_children: np.ndarray
-
-
 @dataclass(frozen=True)
 class Library:
     taxonomy: Taxonomy
     index: Index
     owners: Owners
-    named_depths: np.ndarray  # as in Taxonomy. They are stored, so that a model keeps its idea of a real name.
+    clades: Arrays  # of the Tree
 
     @classmethod
     def build(cls, sequences: Sequences, ids: Sequence[Hashable], taxa: np.ndarray, taxonomy: Taxonomy) -> "Library":
         """Return the same library for any order of the sequences. Identical ones get the first ID in the alphabet."""
         members, names, owners = _distinct(sequences, ids, taxa, taxonomy)
-        return cls(taxonomy, Index.build(sequences, members, names), owners, taxonomy.named_depths.astype(np.uint8))
+        return cls(taxonomy, Index.build(sequences, members, names), owners, build_clades(taxonomy))
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, taxonomy: Taxonomy) -> "Library":
         owners = Owners(*(arrays[f"owner_{name}"] for name in Owners._fields))
-        return cls(taxonomy, Index.from_arrays(arrays), owners, arrays["named_depths"])
+        return cls(
+            taxonomy,
+            Index.from_arrays(arrays),
+            owners,
+            {name: one for name, one in arrays.items() if name.startswith("clade_")},
+        )
 
     @property
     def arrays(self) -> Arrays:
         owners = {f"owner_{name}": array for name, array in self.owners._asdict().items()}
-        return self.index.arrays | owners | {"named_depths": self.named_depths}
+        return self.index.arrays | owners | self.clades
 
     def check(self) -> None:
         """Raise DamagedModel unless the arrays are safe to use."""
@@ -69,7 +60,7 @@ class Library:
         check_array(arrays, "owner_copies", np.int32, len(taxa), low=1, below=2**30)
         require(np.diff(check_offsets(arrays, "owner_starts", len(self.index), len(taxa))).all(), "owner_starts")
         require(self.sizes.all(), "owner_taxa")
-        check_array(arrays, "named_depths", np.uint8, len(self.taxonomy.lineages))
+        check_clades(arrays, self.taxonomy)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -88,19 +79,19 @@ class Library:
 
     @cached_property
     def tree(self) -> Tree:
-        taxonomy = self.taxonomy
-        lineages, taxa = taxonomy.lineages, np.arange(len(taxonomy))
-        nodes, ranks = np.arange(len(lineages)), taxonomy.depths - 1
-        parents = np.where(ranks > 0, lineages[nodes, ranks - 1], -1)
-        sizes = np.bincount(lineages[taxa].ravel() + 1, self.sizes.repeat(taxonomy.n_ranks), len(nodes) + 1)[1:]
+        return Tree.from_arrays(self.clades, self.sizes)
 
-        short = np.intersect1d(taxa, parents)
-        leaves = taxa.copy()
-        leaves[short] = len(nodes) + np.arange(len(short))
-        nodes, parents, ranks = np.append(nodes, short), np.append(parents, short), np.append(ranks, ranks[short] + 1)
-        sizes, n_children = np.append(sizes, self.sizes[short]), np.bincount(parents + 1, minlength=len(nodes) + 1)[1:]
-        columns = leaves, nodes, parents, ranks, self.named_depths[nodes], sizes, n_children
-        return Tree(*(column.astype(np.int32) for column in columns))
+    @cached_property
+    def genera(self) -> np.ndarray:
+        """The genus of each taxon, or its own clade if it has none."""
+        genera = self.tree.at_level(GENUS)
+        return np.where(genera >= 0, genera, self.tree.leaves)
+
+    @cached_property
+    def domain_depths(self) -> np.ndarray:
+        """For each clade, the number of names in the label of its domain, or 0 if the lineage has none."""
+        tops = self.tree.lineages[:, 0]
+        return np.where(self.tree.levels[tops] == DOMAIN, self.taxonomy.depths[self.tree.nodes[tops]], 0)
 
 
 def _distinct(

@@ -1,10 +1,14 @@
 """The parameters that say how a reference is prepared, for every fit and for cross-validation."""
 
+import re
 from dataclasses import dataclass
 
+from q2_taxoclass.core.names import RANK_WORDS, Rank
 from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES
 from q2_taxoclass.runtime.parameters import Settings, n_jobs_parameter, parameter
 from q2_taxoclass.search.primers import primer_parameter
+
+RANK_LIST = re.compile(rf"\W*(?:(?:{'|'.join(RANK_WORDS)}|clade)(?:\W+|$))+", re.IGNORECASE)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -22,11 +26,25 @@ class ReferenceSettings(Settings):
         low=MIN_BASES,
         high=MAX_LENGTH,
     )
+    ranks: str | None = parameter(
+        None,
+        "The rank of each name in a lineage, such as 'domain,phylum,class,order,family,genus'. Write 'clade' for a "
+        "name that has no rank. By default they are told from prefixes, column titles and the names themselves.",
+        str,
+        pattern=RANK_LIST,
+        pattern_help="the names of ranks with commas between them, such as 'family,subfamily,clade,genus,species'",
+    )
     ignore_unlabelled: bool = parameter(
         False, "Leave out reference sequences that have no taxonomy. Otherwise they are an error."
     )
     n_jobs: int | str = n_jobs_parameter()
 
+    @property
+    def stated_ranks(self) -> list[Rank]:
+        return [RANK_WORDS.get(word, Rank.NONE) for word in re.findall(r"\w+", (self.ranks or "").lower())]
+
     def _check_together(self) -> None:
+        if (named := [rank for rank in self.stated_ranks if rank]) != sorted(set(named)):
+            raise ValueError(f"ranks is {self.ranks!r}. Name each rank once, from the highest down.")
         if bool(self.f_primer) != bool(self.r_primer):
             raise ValueError("An amplicon needs two primers. Give both f_primer and r_primer, or neither.")

@@ -4,7 +4,7 @@ import pandas as pd
 
 from q2_taxoclass.abundance.estimate import Abundance
 from q2_taxoclass.core.names import is_real_name
-from q2_taxoclass.core.taxonomy import UNASSIGNED, split_ranks
+from q2_taxoclass.core.taxonomy import UNASSIGNED
 from q2_taxoclass.reports import charts
 from q2_taxoclass.reports.names import at_rank, rank_name
 from q2_taxoclass.reports.page import Section, render
@@ -16,7 +16,7 @@ N_RANKS_SHOWN = 6  # the deepest ones, which is phylum to species in most refere
 def abundance_page(abundance: Abundance) -> str:
     samples, ranks = abundance.samples, abundance.ranks
     counts = abundance.counts.drop(UNASSIGNED)
-    lineages = [split_ranks(label) for label in counts.index]
+    lineages = [abundance.names[label] for label in counts.index]
     shares = samples[["junk", "chimeras"]].rename(columns=str.capitalize)
     for depth, rank in list(enumerate(ranks, start=1))[-N_RANKS_SHOWN:]:
         shares[rank] = counts.loc[[len(names) >= depth and is_real_name(names[depth - 1]) for names in lineages]].sum()
@@ -25,6 +25,7 @@ def abundance_page(abundance: Abundance) -> str:
         f"{counted(n_reads, 'read')} in {counted(len(samples), 'sample')}: {totals[ranks[-1]]:.0%} have a name "
         f"{at_rank(ranks[-1])}.",
         f"{totals['Junk']:.1%} are junk and {totals['Chimeras']:.1%} are chimeras. Both are counted as Unassigned.",
+        *abundance.repairs,
     ]
     table = shares.div(samples["reads"], axis=0).assign(**{"Error rate": samples["error_rate"].astype(float)})
     shown = table.map(lambda share: "" if pd.isna(share) else f"{share:.1%}")
@@ -39,12 +40,15 @@ def abundance_page(abundance: Abundance) -> str:
         table=shown.rename_axis("Sample").reset_index(),
         downloads={"samples": table.assign(Reads=samples["reads"]).rename_axis("Sample").reset_index()},
     )
-    bars = [_composition(counts, depth, ranks[depth - 1]) for depth in range(max(len(ranks) - 1, 1), len(ranks) + 1)]
+    bars = [
+        _composition(counts, abundance.names, depth, ranks[depth - 1])
+        for depth in range(max(len(ranks) - 1, 1), len(ranks) + 1)
+    ]
     return render("Abundances", verdict, [*bars, quality] if len(counts) else [quality])
 
 
-def _composition(counts: pd.DataFrame, depth: int, rank: str) -> Section:
-    grouped = counts.groupby(lambda label: ";".join(split_ranks(label)[:depth])).sum()
+def _composition(counts: pd.DataFrame, names: dict[str, list[str]], depth: int, rank: str) -> Section:
+    grouped = counts.groupby(lambda label: ";".join(names[label][:depth]).strip(";")).sum()
     shares = grouped.loc[:, grouped.sum() > 0] / grouped.sum()[grouped.sum() > 0]
     text = "The bars show each taxon's share of the assigned reads. Reads that stop higher are shown where they stop."
     return Section(

@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.classifiers.base import Model
-from q2_taxoclass.core.taxonomy import split_ranks
-from q2_taxoclass.io.rank_table import rank_titles
+from q2_taxoclass.core.names import Kind
+from q2_taxoclass.core.taxonomy import Taxonomy, split_ranks
 from q2_taxoclass.reference.resolution import common_ancestor, named_apart
 from q2_taxoclass.reports.charts import COLOURS
 from q2_taxoclass.reports.names import rank_name
@@ -24,11 +24,11 @@ N_SHOWN = 25
 
 def classifier_page(classifier: Classifier) -> str:
     model, summary = classifier.model, classifier.model.summary
-    ranks = ", ".join(map(rank_name, rank_titles(model.taxonomy)))
+    titles = model.taxonomy.columns.titles
     verdict = [
         f"This is a {classifier.method} classifier of {len(model.taxonomy):,} taxa, "
         f"{'without' if model.weights is None else 'with'} class weights.",
-        f"Its lineages have {counted(model.taxonomy.n_ranks, 'rank')}: {ranks}.",
+        f"Its lineages have {counted(len(titles), 'rank')}: {', '.join(map(rank_name, titles))}.",
     ]
     if "origin" in summary:
         verdict.append(f"It was trained by {summary['origin']}.")
@@ -41,6 +41,7 @@ def classifier_page(classifier: Classifier) -> str:
     sections = [
         Section("Settings", table=pd.DataFrame(settings.items(), columns=["Parameter", "Value"])),
         Section("Reference and repairs", reference + (summary["repairs"] or ["Nothing needed repair."])),
+        _ranks(model.taxonomy),
         _weights(model),
     ]
     if summary.get("lost_taxa"):
@@ -51,6 +52,23 @@ def classifier_page(classifier: Classifier) -> str:
     if "history" in summary:
         sections.append(_training(pd.DataFrame(summary["history"]), summary["device"]))
     return render("Classifier summary", verdict, sections)
+
+
+def _ranks(taxonomy: Taxonomy) -> Section:
+    (titles, columns), rows = taxonomy.columns, []
+    for column, title in [*enumerate(titles), (-1, "No rank")]:
+        if len(nodes := np.flatnonzero(columns == column)):
+            kinds = np.bincount(taxonomy.kinds[nodes].clip(min=Kind.STRAIN), minlength=len(Kind))[Kind.STRAIN :]
+            example = taxonomy.labels[nodes[taxonomy.kinds[nodes].argmin()]].rpartition(taxonomy.separator)[2]
+            rows.append([title, example, *kinds.tolist()])
+    table = pd.DataFrame(
+        rows, columns=["Rank", "Example", "Real names", "Hybrids", "Interim names", "Hosts", "Placeholders"]
+    )
+    text = (
+        "The ranks were worked out from prefixes, column titles and the names themselves. If they are wrong, fit again "
+        "with the parameter ranks. An interim name has 'sp.', 'cf.' or a code, and a placeholder is no name at all."
+    )
+    return Section("Ranks and names", [text], table=table.loc[:, table.astype(bool).any()].astype(object))
 
 
 def _shared(model: Model) -> Section:

@@ -13,7 +13,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from q2_taxoclass.io.result_table import as_text
+from q2_taxoclass.io.result_table import write_frame
 
 STYLE: Any = {
     "axes.grid": True,
@@ -69,10 +69,8 @@ def render(title: str, verdict: list[str], sections: list[Section]) -> str:
 
 
 def _tsv(table: pd.DataFrame) -> bytes:
-    """Write a table in which no text is taken for a formula by a spreadsheet."""
-    text = table.select_dtypes(exclude=["number", "bool"]).columns
-    defused = {name: table[name].astype(str).map(as_text) for name in text}
-    return table.assign(**defused).to_csv(sep="\t", index=False, float_format="%.6g").encode()
+    write_frame(table, file := io.BytesIO(), "%.6g")
+    return file.getvalue()
 
 
 def _cell(value: Any) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from q2_taxoclass.classifiers.base import Classifier, Model
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.fitting import fit_network
-from q2_taxoclass.classifiers.neighbors.network import Network
+from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Network
 from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer
 from q2_taxoclass.pipeline.chimeras import ChimeraRule
 from q2_taxoclass.reference.build import Reference
@@ -40,9 +40,13 @@ class Neighbors(Classifier):
 
     def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
         library = Library.build(reference.sequences, reference.ids, reference.taxa, reference.taxonomy)
+        return library.arrays | self.learn(library)
+
+    def learn(self, library: Library) -> Arrays:
+        """Return the arrays of the model that are not the library's."""
         constants = defaults(Constants)
         network = fit_network(library, constants, int(self.random_state), self.n_jobs)
-        return library.arrays | {
+        return {
             "network": network.values,
             "scoring": as_record(constants),
             "chimera_rule": as_record(ChimeraRule()),
@@ -50,7 +54,7 @@ class Neighbors(Classifier):
 
     def _check(self, model: Model) -> None:
         Library.from_arrays(model.arrays, model.taxonomy).check()
-        check_array(model.arrays, "network", np.float32, Network.n_values(model.taxonomy.n_ranks), -1e3, 1e3)
+        check_array(model.arrays, "network", np.float32, N_VALUES, -1e3, 1e3)
         require(1 <= check_constants(model.arrays, "scoring", Constants).n_hits <= MAX_HITS, "scoring")
         check_constants(model.arrays, "chimera_rule", ChimeraRule)
 

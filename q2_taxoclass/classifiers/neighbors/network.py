@@ -7,31 +7,28 @@ import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.features import N_FEATURES
 from q2_taxoclass.core.sequences import offsets_of, owners_of, ranges
+from q2_taxoclass.reference.clades import N_LEVELS
 
 N_UNITS = 32
+N_VALUES = (N_FEATURES + 1) * N_UNITS + N_LEVELS * (N_UNITS + 1)
 EXAMPLES_PER_STEP = 512
 # A value whose gradient stays below this hardly moves, as for a small reference that is already learnt.
 STEADYING = 0.1
 
 
 class Network(NamedTuple):
-    """A clade of rank r with features x scores max(x @ inputs + biases[r], 0) @ outputs + offsets[r]."""
+    """A clade of level l with features x scores max(x @ inputs + biases[l], 0) @ outputs + offsets[l]."""
 
     inputs: np.ndarray  # float32[N_FEATURES, N_UNITS]
     outputs: np.ndarray  # float32[N_UNITS]
-    biases: np.ndarray  # float32[n_ranks, N_UNITS]
-    offsets: np.ndarray  # float32[n_ranks]
+    biases: np.ndarray  # float32[N_LEVELS, N_UNITS]
+    offsets: np.ndarray  # float32[N_LEVELS]
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Network":
-        n_ranks = (len(values) - (N_FEATURES + 1) * N_UNITS) // (N_UNITS + 1)
-        ends = np.cumsum([N_FEATURES * N_UNITS, N_UNITS, n_ranks * N_UNITS])
+        ends = np.cumsum([N_FEATURES * N_UNITS, N_UNITS, N_LEVELS * N_UNITS])
         inputs, outputs, biases, offsets = np.split(values.astype(np.float32), ends)
         return cls(inputs.reshape(-1, N_UNITS), outputs, biases.reshape(-1, N_UNITS), offsets)
-
-    @staticmethod
-    def n_values(n_ranks: int) -> int:
-        return (N_FEATURES + 1) * N_UNITS + n_ranks * (N_UNITS + 1)
 
     @property
     def values(self) -> np.ndarray:
@@ -43,7 +40,7 @@ class Examples(NamedTuple):
 
     offsets: np.ndarray
     weights: np.ndarray  # of each example
-    ranks: np.ndarray  # of each example
+    levels: np.ndarray  # of each clade
     features: np.ndarray  # float32[n_clades, N_FEATURES]
     is_right: np.ndarray  # of each clade
 
@@ -55,17 +52,18 @@ class Examples(NamedTuple):
     def take(self, chosen: np.ndarray) -> "Examples":
         starts, ends = self.offsets[chosen], self.offsets[chosen + 1]
         rows = ranges(starts, ends)[1]
-        per_example = self.weights[chosen], self.ranks[chosen]
-        return Examples(offsets_of(ends - starts), *per_example, self.features[rows], self.is_right[rows])
+        return Examples(
+            offsets_of(ends - starts), self.weights[chosen], self.levels[rows], self.features[rows], self.is_right[rows]
+        )
 
 
 def loss_and_gradient(values: np.ndarray, examples: Examples) -> tuple[float, np.ndarray]:
     """Return the weighted cross-entropy of a softmax over each example's clades and a new one, whose score is 0."""
     network, starts, example_of = Network.of(values), examples.offsets[:-1], owners_of(examples.offsets)
-    by_rank = np.eye(len(network.offsets), dtype=np.float32)[examples.ranks[example_of]]
-    units = examples.features @ network.inputs + by_rank @ network.biases
+    by_level = np.eye(len(network.offsets), dtype=np.float32)[examples.levels]
+    units = examples.features @ network.inputs + by_level @ network.biases
     np.maximum(units, 0, out=units)
-    scores = (units @ network.outputs + by_rank @ network.offsets).astype(float)
+    scores = (units @ network.outputs + by_level @ network.offsets).astype(float)
     top = np.maximum(np.maximum.reduceat(scores, starts), 0)
     log_totals = top + np.log(np.add.reduceat(np.exp(scores - top[example_of]), starts) + np.exp(-top))
     weights = examples.weights[example_of]
@@ -73,8 +71,8 @@ def loss_and_gradient(values: np.ndarray, examples: Examples) -> tuple[float, np
 
     slopes = (weights * (np.exp(scores - log_totals[example_of]) - examples.is_right)).astype(np.float32)
     active = (units > 0) * slopes[:, None]
-    by_unit = (examples.features.T @ active * network.outputs, slopes @ units, by_rank.T @ active * network.outputs)
-    return float(loss), Network(*by_unit, slopes @ by_rank).values.astype(float)
+    by_unit = (examples.features.T @ active * network.outputs, slopes @ units, by_level.T @ active * network.outputs)
+    return float(loss), Network(*by_unit, slopes @ by_level).values.astype(float)
 
 
 def descend(

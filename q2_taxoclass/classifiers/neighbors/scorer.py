@@ -15,6 +15,7 @@ from q2_taxoclass.locate.stretches import Located
 from q2_taxoclass.pipeline.alignments import Alignments, Distances
 from q2_taxoclass.pipeline.chimeras import ChimeraRule, Chimeras
 from q2_taxoclass.pipeline.scoring import Scorer
+from q2_taxoclass.reference.clades import DOMAIN, N_LEVELS, SPECIES
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.search.hits import Hits
 
@@ -38,14 +39,13 @@ class NeighborsScorer(Scorer[Evidence, Prior]):
 
     def prior(self, weights: np.ndarray | None, shares_ties: bool) -> Prior:
         taxonomy, tree, constants = self.library.taxonomy, self.tree, self.constants
-        is_above_species = np.arange(1, taxonomy.n_ranks + 1) < taxonomy.species_rank
+        is_above_species = np.arange(N_LEVELS) < SPECIES
         odds = np.where(is_above_species, self.novelty / constants.fitted_novelty, 1.0)
-        odds[0] = 0  # A read that passed the screen keeps its domain.
+        odds[DOMAIN] = 0  # A read that passed the screen keeps its domain.
         plain = Prior(
             odds,
             constants.sharpness,
             constants.exact_sharpness,
-            taxonomy.species_rank - 1,
             shares_ties=shares_ties,
             margins=constants.name_margin * is_above_species,
             ratios=np.ones(len(taxonomy)),
@@ -54,7 +54,7 @@ class NeighborsScorer(Scorer[Evidence, Prior]):
         if weights is None:
             return plain
         shares, heaviest = self.library.sizes**constants.size_power, np.zeros(len(tree.nodes) + 1)
-        np.maximum.at(heaviest, np.column_stack([taxonomy.lineages[: len(taxonomy)], tree.leaves]), weights[:, None])
+        np.maximum.at(heaviest, tree.lineages[tree.leaves], weights[:, None])
         return plain._replace(
             sharpness=constants.weighted_sharpness,
             exact_sharpness=constants.weighted_sharpness,
@@ -80,7 +80,11 @@ class NeighborsScorer(Scorer[Evidence, Prior]):
         offsets, nodes, mass = apply_prior(evidence.scores, self.tree, prior, self.constants)
         posterior = Posterior(offsets, nodes, mass, follows_majority=True)
         is_unrelated = _least_distances(evidence.scores) >= self.constants.unrelated * evidence.scores.lengths
-        return posterior.limited(np.where(is_unrelated, 1, evidence.chimeras.depths), self.library.taxonomy)
+        depths = evidence.chimeras.depths.copy()
+        depths[is_unrelated] = self.library.domain_depths[
+            evidence.scores.clades["clade"][evidence.scores.offsets[:-1][is_unrelated] + 1]
+        ]
+        return posterior.limited(depths, self.library.taxonomy)
 
     def _distances(self, scores: CladeScores, hits: Hits) -> Distances:
         (offsets, clades, lengths, _), least = scores, _least_distances(scores)

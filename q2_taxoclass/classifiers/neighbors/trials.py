@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.network import Examples, Network
+from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Examples, Network
 from q2_taxoclass.core.sequences import Sequences, offsets_of, owners_of
+from q2_taxoclass.reference.clades import N_LEVELS, PHYLUM, STRAIN
 from q2_taxoclass.reference.library import Library
 
 TRIALS_PER_TASK = 250
-COPY = -1  # the kind of a trial that hides nothing
+# A trial's kind is the first level at which it is new. One that is new only as a strain is of a known species.
+KNOWN, COPY = STRAIN, N_LEVELS
 COPIES, LEFT_OUT = 0.15, 0.6  # shares of the trials; the rest hide a whole clade
 SHORTENED, SHORTEST = 0.25, 100  # the share of the trials that are cut to a window, and its least length
 NOISY = 0.2  # the share of the trials that get sequencing errors
@@ -23,26 +25,28 @@ class Trials(NamedTuple):
 
     reads: Sequences
     owners: np.ndarray
-    hidden_rank: int  # the rank whose clade the read cannot see; n_ranks for just itself; or COPY
+    hidden: int  # the level whose clade the read cannot see; KNOWN for just itself; or COPY for nothing
 
 
 def draw_trials(library: Library, constants: Constants, n_trials: int, rng: np.random.Generator) -> list[Trials]:
-    owners, tree, n_ranks = library.owners, library.tree, library.taxonomy.n_ranks
+    owners, tree = library.owners, library.tree
     # Without the power, a few large taxa would have nearly all the trials.
     chances = owners.copies * library.sizes[owners.taxa] ** (constants.size_power - 1)
-    kinds = [(COPY, COPIES, chances), (n_ranks, LEFT_OUT, chances)]
-    for rank in range(1, n_ranks):
-        clades = library.taxonomy.lineages[owners.taxa, rank]
+    kinds = [(COPY, COPIES, chances), (KNOWN, LEFT_OUT, chances)]
+    levels = [level for level in range(PHYLUM, STRAIN) if level in tree.levels]
+    for level in levels:
+        clades = tree.at_level(level)[owners.taxa]
         # A reference lacks small clades more often than large ones, and never one without a name.
-        can_hide = (clades >= 0) & (tree.named_depths[clades] > rank) & (tree.n_children[tree.parents[clades]] > 1)
-        kinds.append((rank, (1 - COPIES - LEFT_OUT) / (n_ranks - 1), can_hide * owners.copies / tree.sizes[clades]))
+        can_hide = (clades >= 0) & (tree.named_depths[clades] > tree.depths[clades])
+        can_hide &= np.bincount(tree.parents + 1)[tree.parents[clades] + 1] > 1
+        kinds.append((level, (1 - COPIES - LEFT_OUT) / len(levels), can_hide * owners.copies / tree.sizes[clades]))
     sequence_of, trials = owners_of(owners.starts), []
-    for rank, share, weights in kinds:
+    for kind, share, weights in kinds:
         if weights.any():
             drawn = np.sort(rng.choice(len(weights), int(np.ceil(share * n_trials)), p=weights / weights.sum()))
             for part in np.array_split(drawn, 1 + len(drawn) // TRIALS_PER_TASK):
                 trials.append(
-                    Trials(as_reads(library.index.sequences(sequence_of[part]), rank == COPY, rng), part, rank)
+                    Trials(as_reads(library.index.sequences(sequence_of[part]), kind == COPY, rng), part, kind)
                 )
     return trials
 
@@ -71,45 +75,41 @@ def as_reads(sequences: Sequences, are_copies: bool, rng: np.random.Generator) -
 class Outcomes(NamedTuple):
     examples: Examples  # one for each true ancestor of a read that has hits
     trials: np.ndarray  # of each example
-    kinds: np.ndarray  # of each trial: the first rank at which it is new, or else n_ranks, or COPY
+    kinds: np.ndarray  # of each trial
 
 
 def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcomes:
     from q2_taxoclass.classifiers.neighbors.kernels.features import score_clades
 
-    owners, tree, n_ranks = library.owners, library.tree, library.taxonomy.n_ranks
+    owners, tree = library.owners, library.tree
     taxa, sequences = owners.taxa[trials.owners], np.searchsorted(owners.starts, trials.owners, "right") - 1
-    lineages = library.taxonomy.lineages[taxa]
-    left_out, hidden = np.full((len(taxa), 3), -1), None
-    kinds = np.full(len(taxa), COPY)
-    if trials.hidden_rank == n_ranks:
+    lineages, left_out, hidden = tree.lineages[tree.leaves[taxa]], np.full((len(taxa), 3), -1), None
+    if trials.hidden == KNOWN:
+        is_single, is_alone = library.sequence_copies == 1, (tree.sizes[lineages] == 1) & (lineages >= 0)
         left_out[:, 0], left_out[:, 1] = sequences, taxa
-        is_single = library.sequence_copies == 1
+        left_out[:, 2] = np.where(is_alone.any(axis=1), lineages[np.arange(len(taxa)), is_alone.argmax(axis=1)], -1)
         hidden = np.where(is_single, np.arange(len(is_single)), -1), sequences
-        is_alone = (tree.sizes[lineages] == 1) & (lineages >= 0)
-        kinds = np.where(is_alone.any(axis=1), is_alone.argmax(axis=1), n_ranks)
-        left_out[:, 2] = np.where(is_alone.any(axis=1), lineages[np.arange(len(taxa)), kinds % n_ranks], -1)
-    elif trials.hidden_rank >= 0:
-        left_out[:, 1], left_out[:, 2] = taxa, lineages[:, trials.hidden_rank]
-        clades = library.taxonomy.lineages[owners.taxa, trials.hidden_rank]
-        least, most = (extreme.reduceat(clades, owners.starts[:-1]) for extreme in (np.minimum, np.maximum))
+    elif trials.hidden != COPY:
+        clades = tree.at_level(trials.hidden)
+        left_out[:, 1], left_out[:, 2] = taxa, clades[taxa]
+        least, most = (one.reduceat(clades[owners.taxa], owners.starts[:-1]) for one in (np.minimum, np.maximum))
         hidden = np.where(least == most, least, -1), left_out[:, 2]
-        kinds[:] = trials.hidden_rank
+    is_new = left_out[:, 2] >= 0
+    kinds = np.where(is_new, tree.levels[left_out[:, 2]], trials.hidden)
     hits = library.index.search(trials.reads, int(constants.n_hits), compare=True, hidden=hidden)
-    blank = Network.of(np.zeros(Network.n_values(n_ranks)))
+    blank = Network.of(np.zeros(N_VALUES))
     evidence, features = score_clades(hits, library.index.median_length, owners, tree, blank, constants, left_out)
 
     trial, clades = owners_of(evidence.offsets), evidence.clades["clade"]
-    ranks = tree.ranks[clades]
-    is_root = evidence.clades["parent"] < 0
-    rows = np.flatnonzero(~is_root & ((ranks == 0) | (tree.parents[clades] == lineages[trial, ranks - 1])))
+    depths, n_depths = tree.depths[clades], lineages.shape[1]
+    is_candidate = (clades >= 0) & ((depths == 0) | (tree.parents[clades] == lineages[trial, depths - 1]))
     # Where a read has no name itself, finding nothing of its label does not make it new.
-    is_judged = (ranks[rows] < np.where(kinds == COPY, n_ranks, kinds)[trial[rows]]) | (
-        ranks[rows] < library.named_depths[taxa[trial[rows]]]
+    judged_depths = np.maximum(
+        np.where(is_new, tree.depths[left_out[:, 2]], n_depths), tree.named_depths[tree.leaves[taxa]]
     )
-    rows = rows[is_judged]
-    rows = rows[np.argsort(trial[rows] * n_ranks + ranks[rows], kind="stable")]
-    _, firsts, sizes = np.unique(trial[rows] * n_ranks + ranks[rows], return_index=True, return_counts=True)
-    is_right = (clades[rows] == lineages[trial[rows], ranks[rows]]) | (clades[rows] == tree.leaves[taxa[trial[rows]]])
-    examples = Examples(offsets_of(sizes), np.ones(len(sizes)), ranks[rows[firsts]], features[rows], is_right)
+    rows = np.flatnonzero(is_candidate & (depths < judged_depths[trial]))
+    rows = rows[np.argsort(trial[rows] * n_depths + depths[rows], kind="stable")]
+    _, firsts, sizes = np.unique(trial[rows] * n_depths + depths[rows], return_index=True, return_counts=True)
+    is_right = clades[rows] == lineages[trial[rows], depths[rows]]
+    examples = Examples(offsets_of(sizes), np.ones(len(sizes)), tree.levels[clades[rows]], features[rows], is_right)
     return Outcomes(examples, trial[rows[firsts]], kinds)

@@ -1,6 +1,5 @@
 """The one classifier behind every network."""
 
-import dataclasses
 import logging
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -13,9 +12,10 @@ from q2_taxoclass.classifiers.neural import backend, devices
 from q2_taxoclass.classifiers.neural.defaults import CONVOLUTIONAL, RECURRENT, SCHEDULE, schedule
 from q2_taxoclass.classifiers.neural.encoders import ENCODINGS, Encoder, base_codes, train_word2vec
 from q2_taxoclass.classifiers.neural.frame import Frame, fit_frame
+from q2_taxoclass.core.names import RANK_WORDS
 from q2_taxoclass.core.posterior import Posterior
+from q2_taxoclass.core.ranks import PRINCIPAL
 from q2_taxoclass.core.sequences import MIN_BASES, Sequences
-from q2_taxoclass.core.taxonomy import NAMED_RANKS, Taxonomy
 from q2_taxoclass.locate.stretches import Located
 from q2_taxoclass.pipeline.scoring import LogPriorScorer, Scorer
 from q2_taxoclass.reference.build import Reference
@@ -90,7 +90,11 @@ class Network(Discriminative):
     )
     decay: bool = parameter(True, "Warm the learning rate up, then lower it to 0 along a cosine. The papers do not.")
     rank: int | str | None = parameter(
-        None, "Train to this rank, by name or counted from 1, and no deeper.", int, low=1, words=tuple(NAMED_RANKS)
+        None,
+        "Train to this rank, by name or counted from 1, and no deeper.",
+        int,
+        low=1,
+        words=tuple(rank.name.lower() for rank in PRINCIPAL[1:]),
     )
     validation_split: float = parameter(
         0.0, "Share of the sequences held out, to stop early and keep the best epoch.", low=0, high=0.5
@@ -118,9 +122,7 @@ class Network(Discriminative):
 
     def fit_reference(self, reference: Reference) -> Any:
         if (rank := self.checked().rank) is not None:
-            labels = reference.taxonomy.cut(reference.taxonomy.rank_number(rank))
-            taxonomy, taxa = Taxonomy.from_labels(labels)
-            reference = dataclasses.replace(reference, taxonomy=taxonomy, taxa=taxa[reference.taxa])
+            reference = reference.down_to(RANK_WORDS[rank] if isinstance(rank, str) else rank)
         return super().fit_reference(reference)
 
     def _learn(self, reference: Reference, weights: np.ndarray, summary: dict[str, Any]) -> Arrays:

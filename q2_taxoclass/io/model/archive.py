@@ -1,7 +1,6 @@
-"""An uncompressed zip of one header and one-dimensional arrays, which are used where they lie in the file."""
+"""An uncompressed zip of one header and one-dimensional arrays, which are read without being copied again."""
 
 import io
-import mmap
 import os
 import struct
 import zipfile
@@ -20,7 +19,7 @@ ZIP64_FIELD, PADDING_FIELD = 20, struct.Struct("<HH")
 PADDING_TAG = 0xD935  # the extra field that the zip specification lists for alignment
 MAX_DESCRIPTOR = 24  # bytes that follow each member of a zip that was written to a pipe
 MAX_ARRAY_HEADER = 4096  # bytes. That of a record names its fields.
-MIN_MAPPED = 1 << 26  # bytes. A smaller file is read at once, so that overwriting it cannot harm a loaded model.
+LARGE = 1 << 26  # bytes, from which a second thread helps with the checksums
 
 
 def write_archive(file: IO[bytes], header: str, arrays: Arrays) -> None:
@@ -51,7 +50,7 @@ def read_archive(file: IO[bytes]) -> tuple[bytes, Arrays]:
         end = start + member.file_size
         parts[name] = content[start:end]
     require(end <= directory_start <= end + MAX_DESCRIPTOR, "its list of contents")
-    checksums = thread_map(crc32, [parts[member.filename] for member in members], 1 + (end >= MIN_MAPPED))
+    checksums = thread_map(crc32, [parts[member.filename] for member in members], 1 + (end >= LARGE))
     for member, checksum in zip(members, checksums, strict=True):
         require(checksum == member.CRC, member.filename)
     header = bytes(parts.pop(HEADER))
@@ -59,13 +58,16 @@ def read_archive(file: IO[bytes]) -> tuple[bytes, Arrays]:
 
 
 def _content(file: IO[bytes]) -> memoryview:
-    """Return a file's bytes. They are writable, because numba would compile every kernel again for read-only arrays."""
+    """Return a file's bytes. They are not mapped, because overwriting the file would then change or end a run.
+
+    They are writable, because numba would compile every kernel again for read-only arrays.
+    """
     if isinstance(file, io.BytesIO):
         return file.getbuffer()
-    if file.seek(0, os.SEEK_END) >= MIN_MAPPED:
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    content = np.empty(file.seek(0, os.SEEK_END) + ALIGNMENT, np.uint8)
+    aligned = content[-content.ctypes.data % ALIGNMENT :].data
     file.seek(0)
-    return memoryview(bytearray(file.read()))
+    return aligned[: file.readinto(aligned)]  # type: ignore[attr-defined]
 
 
 def _array(part: memoryview, name: str) -> np.ndarray:

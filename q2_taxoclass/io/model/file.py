@@ -19,7 +19,6 @@ from q2_taxoclass.runtime.arrays import Arrays, check_array, require
 
 FORMAT = "q2-taxoclass model"
 FORMAT_VERSION = 3
-MAGIC = b"PK\x03\x04"
 
 
 class LaterModel(ValueError):
@@ -38,8 +37,10 @@ def write_model(classifier: Classifier, file: IO[bytes]) -> None:
         "summary": model.summary,
         "separator": model.taxonomy.separator,
         "taxa": model.taxonomy.taxa,
+        "spelling": {"ending": model.taxonomy.ending, "written": model.taxonomy.written},
     }
     sections = {
+        "taxonomy": model.taxonomy.arrays,
         "screen": model.screen.arrays,
         "prior": {} if model.weights is None else {"weights": model.weights},
         "classifier": model.arrays,
@@ -59,7 +60,7 @@ def read_model(file: IO[bytes], name: object) -> Classifier:
                 f"{name} was written by a later version, q2-taxoclass {header['written_by']} (model format "
                 f"{header['format_version']}). This is {q2_taxoclass.__version__}; upgrade to use the model."
             )
-        sections: dict[str, Arrays] = {"screen": {}, "prior": {}, "classifier": {}}
+        sections: dict[str, Arrays] = {"taxonomy": {}, "screen": {}, "prior": {}, "classifier": {}}
         for path, array in arrays.items():
             section, _, array_name = path.partition("/")
             sections[section][array_name] = array
@@ -68,17 +69,28 @@ def read_model(file: IO[bytes], name: object) -> Classifier:
         return CLASSIFIERS[header["method"]].from_model(_model(header, *sections.values()))
     except LaterModel:
         raise
-    except (zipfile.BadZipFile, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
+    except (
+        zipfile.BadZipFile,
+        AttributeError,
+        EOFError,
+        LookupError,
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise ValueError(
             f"{name} is truncated or damaged, or is not a q2-taxoclass model ({error}). Copy it again, or refit it."
         ) from None
 
 
-def _model(header: dict[str, Any], screen: Arrays, prior: Arrays, arrays: Arrays) -> Model:
+def _model(header: dict[str, Any], names: Arrays, screen: Arrays, prior: Arrays, arrays: Arrays) -> Model:
     taxa = header["taxa"]
     require(header["separator"] in (";", "; "), "separator")
     require(isinstance(taxa, list) and all(isinstance(taxon, str) and taxon for taxon in taxa), "taxa")
     weights = check_array(prior, "weights", np.float64, len(taxa), low=sys.float_info.min) if prior else None
-    taxonomy = Taxonomy(taxa, header["separator"])
+    taxonomy = Taxonomy(taxa, header["separator"]).restore(names)
+    taxonomy.ending, taxonomy.written = header["spelling"]["ending"], header["spelling"]["written"]
+    require(taxonomy.written.keys() <= taxonomy.numbers.keys(), "spelling")
     kind = PooledScreen if "log_odds" in screen else Screen
     return Model(header["settings"], taxonomy, kind.from_arrays(screen), weights, arrays, dict(header["summary"]))

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
 from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES, Sequences
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.landmarks import JITTER, REACH, Landmarks
 from q2_taxoclass.locate.screen import fit_screen
 from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.reference.clades import build_clades
+from q2_taxoclass.reference.library import Library
 from q2_taxoclass.runtime.arrays import Arrays, check_array, check_offsets, require
 
 logger = logging.getLogger(__name__)
@@ -50,8 +51,13 @@ def from_format_1(header: Header, sections: Sections) -> None:
 
 
 def from_format_2(header: Header, sections: Sections) -> None:
-    """Give every constant its name, and store those that were in the code."""
-    screen, arrays = sections["screen"], sections["classifier"]
+    """Work out the ranks, give every constant its name, and store those that were in the code."""
+    screen, arrays, taxonomy = sections["screen"], sections["classifier"], Taxonomy(header["taxa"], header["separator"])
+    spelling = header["summary"].pop("spelling", {"ending": "", "exceptions": {}})
+    written = {taxon: [label] for taxon, label in spelling["exceptions"].items()}
+    sections["taxonomy"], header["spelling"] = taxonomy.arrays, {"ending": spelling["ending"], "written": written}
+    if header["settings"].get("rank"):  # These numbers were of the taxa before they were cut to that rank.
+        header["summary"].pop("shared", None)
     if "log_odds" in screen:
         screen["constants"] = _record(POOLED_SCREEN | LOCATING)
     elif not screen["constants"].dtype.names:
@@ -60,12 +66,23 @@ def from_format_2(header: Header, sections: Sections) -> None:
         arrays["sizes"], (budget,) = np.split(arrays.pop("constants"), [3])
         arrays["search_constants"] = _record({"budget": budget} | SEARCH)
         arrays["chimera_rule"] = _record(dict(zip(CHIMERA_RULE.split(), arrays["chimera_rule"], strict=True)))
-        if "scoring" in arrays:
-            arrays["scoring"] = _record(dict(zip(Constants._fields, arrays["scoring"], strict=True)))
+        del arrays["named_depths"]
+        arrays |= build_clades(taxonomy)
+        if header["method"] == Neighbors.method:
+            _log_refitting(header)
+            (library := Library.from_arrays(arrays, taxonomy)).check()
+            arrays |= Neighbors(**header["settings"]).checked().learn(library)
     if "weighting" in header["settings"]:
-        arrays["domain_rule"] = _record({"sure": 0.99})
+        arrays["domain_rule"] = _record({"sure": 0.99, "unnamed_power": 0})
     if "digests" in arrays:
         arrays["is_blake2"] = np.empty(0, np.uint8)
+
+
+def _log_refitting(header: Header) -> None:
+    logger.info(
+        "This classifier is from q2-taxoclass %s, and is fitted again as it opens. Convert it to save that time.",
+        header["written_by"],
+    )
 
 
 def _record(values: dict[str, Any]) -> np.ndarray:
@@ -74,9 +91,7 @@ def _record(values: dict[str, Any]) -> np.ndarray:
 
 def _refit_neighbors(header: Header, arrays: Arrays) -> tuple[Arrays, Arrays]:
     """Return a new screen and new arrays. The file holds the whole reference, except for the IDs."""
-    logger.info(
-        "This classifier is from q2-taxoclass 0.1.0, and is fitted again as it opens. Convert it to save that time."
-    )
+    _log_refitting(header)
     taxonomy = Taxonomy(header["taxa"], header["separator"])
     taxa = check_array(arrays, "taxa", np.int32, below=len(taxonomy))
     copies = check_array(arrays, "copies", np.int32, len(taxa), low=1)

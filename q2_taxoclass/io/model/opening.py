@@ -6,8 +6,8 @@ import tarfile
 from typing import IO
 
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.io.files import FilePath, open_input
-from q2_taxoclass.io.model.file import MAGIC, read_model
+from q2_taxoclass.io.files import ZIP_MAGIC, FilePath, open_input
+from q2_taxoclass.io.model.file import read_model
 from q2_taxoclass.io.model.stock_pickle import read_pickle
 
 
@@ -15,7 +15,7 @@ def read_classifier(path: FilePath, name: object = None) -> Classifier:
     """Read a model file, a TaxonomicClassifier .qza, or the sklearn_pipeline.tar inside one."""
     name = name or path
     with open_input(path, "TaxonomicClassifier") as file:
-        if file.peek(len(MAGIC)).startswith(MAGIC):
+        if file.peek(len(ZIP_MAGIC)).startswith(ZIP_MAGIC):
             on_disk = isinstance(file.raw, io.FileIO) and file.seekable() and os.path.isfile(path)
             return read_model(file if on_disk else io.BytesIO(file.read()), name)
         return _read_tar(file, name)

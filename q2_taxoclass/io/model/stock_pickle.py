@@ -12,7 +12,6 @@ from q2_taxoclass.classifiers.base import Model
 from q2_taxoclass.classifiers.naive_bayes.estimator import NaiveBayes
 from q2_taxoclass.core.sequences import N_BUCKETS
 from q2_taxoclass.core.taxonomy import Taxonomy
-from q2_taxoclass.core.weights import spelling_of
 from q2_taxoclass.io.model import inert_pickle
 from q2_taxoclass.io.model.file import read_model
 from q2_taxoclass.io.model.inert_pickle import ForeignPickle, SparseRows
@@ -87,7 +86,6 @@ def _convert(vectorizer: dict[str, Any], fitted: dict[str, Any], version: str) -
         "n_sequences": int(sum(fitted["class_count_"].state)),
         "origin": f"q2-feature-classifier with scikit-learn {version}",
         "repairs": repairs,
-        "spelling": spelling_of(labels, taxonomy),
     }
     arrays = dict(zip(("starts", "buckets", "counts"), counts, strict=True))
     return NaiveBayes.from_model(Model(settings, taxonomy, PooledScreen.fit(k, *counts), weights, arrays, summary))

@@ -11,11 +11,13 @@ TIED = 1  # edits within which another reference may as well be the parent
 NONE = 1 << 20  # edits; more than any hit has
 
 
-def find_chimeras(hits: Hits, owners: Owners, lineages: np.ndarray, genus_depth: int, rule: ChimeraRule) -> np.ndarray:
+def find_chimeras(
+    hits: Hits, owners: Owners, lineages: np.ndarray, genera: np.ndarray, rule: ChimeraRule
+) -> np.ndarray:
     """Return a row for each read: the taxa of its two ends and the ranks that they share, or -1 if it is no chimera."""
     chimeras = np.full((len(hits.offsets) - 1, 3), -1, np.int32)
     room = np.empty((3, hits.n_blocks.max(initial=0)), np.int64)
-    _find_chimeras(hits, owners, lineages, genus_depth, rule, chimeras, *room)
+    _find_chimeras(hits, owners, lineages, genera, rule, chimeras, *room)
     return chimeras
 
 
@@ -24,7 +26,7 @@ def _find_chimeras(
     hits: Hits,
     owners: Owners,
     lineages: np.ndarray,
-    genus_depth: int,
+    genera: np.ndarray,
     rule: ChimeraRule,
     chimeras: np.ndarray,
     left: np.ndarray,
@@ -62,7 +64,7 @@ def _find_chimeras(
         if least - remaining < needed:
             continue
 
-        found, n_shared = chimeras[read], lineages.shape[1]
+        found, n_shared, is_one_genus = chimeras[read], lineages.shape[1], True
         for i, hit in enumerate(table):
             total = 0
             for block in range(join + 1):
@@ -73,8 +75,9 @@ def _find_chimeras(
                         found[2] = taxon if found[2] < 0 else found[2]
                         found[side] = taxon if found[side] < 0 and excess == 0 else found[side]
                         n_shared = min(n_shared, shared_ranks(lineages, taxon, found[2]))
+                        is_one_genus &= genera[taxon] == genera[found[2]]
         found[2] = n_shared
-        if found[0] == found[1] or (n_shared >= genus_depth and least - remaining < rule.within_genus * needed):
+        if found[0] == found[1] or (is_one_genus and least - remaining < rule.within_genus * needed):
             found[0] = found[1] = found[2] = -1
 
 

@@ -12,6 +12,7 @@ from q2_taxoclass.search.hits import HIT, MAX_HITS
 from q2_taxoclass.search.kernels.seeds import Seeds, list_seeds
 
 MIN_SEEDS = 16  # that several references share are counted, whatever they cost
+NEXT_SIZE = 1.5  # times the largest affordable seed. That is found to an eighth, and one species' seeds differ less.
 N_ROWS = 16  # A tally is read as so many rows, whose columns' maxima show where the best references are.
 WIDTH = 32  # votes that are compared at once
 SAME_DIAGONAL = 12  # bases
@@ -100,16 +101,19 @@ def choose_seeds(read: np.ndarray, seeds: Seeds, budget: int, ballot: Ballot) ->
     """List the seeds of a read that will vote, and return their number.
 
     Common seeds cost the most and tell the least, so only the rarest are taken, up to `budget` entries of the index.
+    Where hundreds of references are nearly identical, most seeds are about equally common and the budget buys few or
+    none. So those of the next size are taken too, wherever no other seed covers the read.
     """
     firsts, at, sizes = ballot.firsts, ballot.at, ballot.sizes
     n_seeds = list_seeds(read, seeds.k, seeds.step, len(seeds.starts) - 1, firsts, at)
     for i in range(n_seeds):
         start = seeds.starts[uint64(firsts[i])]
         firsts[i], sizes[i] = start, seeds.starts[uint64(firsts[i] + 1)] - start
-    largest, n_used = largest_affordable(sizes[:n_seeds], budget), uint64(0)
+    largest, n_used, covered = largest_affordable(sizes[:n_seeds], budget), uint64(0), -seeds.k
     for i in range(n_seeds):
         firsts[n_used], at[n_used], sizes[n_used] = firsts[i], at[i], sizes[i]
-        n_used += uint64((sizes[i] > 0) & (sizes[i] <= largest))
+        is_used = (sizes[i] > 0) & (sizes[i] <= (largest if at[i] < covered else NEXT_SIZE * (largest + 1)))
+        n_used, covered = n_used + uint64(is_used), at[i] + seeds.k if is_used else covered
     return signed(n_used)
 
 
@@ -132,7 +136,7 @@ def largest_affordable(sizes: np.ndarray, budget: int) -> int:
 
 @inner_kernel
 def vote(seeds: Seeds, ballot: Ballot, n_seeds: int) -> None:
-    """Give each reference a vote for each of the listed seeds that it has."""
+    """Give each reference a vote for each of the listed seeds that it has, however often, so that 16 bits suffice."""
     firsts, sizes, tally, references = ballot.firsts, ballot.sizes, ballot.tally, seeds.references
     for i in range(n_seeds):
         prefetch(references, firsts[i])
@@ -140,8 +144,11 @@ def vote(seeds: Seeds, ballot: Ballot, n_seeds: int) -> None:
     for i in range(n_seeds):
         for entry in range(firsts[i + AHEAD] + LINE, firsts[i + AHEAD] + min(sizes[i + AHEAD], CHUNK) + LINE, LINE):
             prefetch(references, entry)
+        previous = uint32(len(tally))
         for entry in range(uint64(firsts[i]), uint64(firsts[i] + sizes[i])):
-            tally[references[entry]] += 1
+            reference = references[entry]
+            tally[reference] += reference != previous
+            previous = reference
 
 
 @inner_kernel

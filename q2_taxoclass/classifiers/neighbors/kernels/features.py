@@ -9,7 +9,8 @@ from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CLADE, N_FEATURES, CladeScores, Features
 from q2_taxoclass.classifiers.neighbors.network import N_UNITS, Network
 from q2_taxoclass.core.sequences import offsets_of
-from q2_taxoclass.reference.library import Owners, Tree
+from q2_taxoclass.reference.clades import SPECIES, Tree
+from q2_taxoclass.reference.library import Owners
 from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel, signed
 from q2_taxoclass.runtime.vectors import load, prefetch, store, total, vector_of
 from q2_taxoclass.search.hits import MAX_BLOCK_EDITS, SLACK, Hits
@@ -32,7 +33,7 @@ TALLY = np.dtype(
         ("second", float32),  # the distance of the second nearest child
         ("outer", float32),  # of the nearest reference outside the clade
         ("least_mosaic", float32),  # among the children
-        ("rank", np.int32),
+        ("depth", np.int32),
     ]
 )
 
@@ -63,7 +64,7 @@ def score_clades(
     n_reads, references = len(hits.offsets) - 1, hits.table["reference"].astype(np.int64)
     n_owners = np.diff(offsets_of(owners.starts[references + 1] - owners.starts[references])[hits.offsets])
     # There is room for a whole lineage for every owner, but only the pages that are written take memory.
-    most = 1 + np.minimum(n_owners * len(network.offsets), len(tree.parents))
+    most = 1 + np.minimum(n_owners * tree.lineages.shape[1], len(tree.parents))
     scores = CladeScores(
         np.zeros(n_reads + 1, np.int64), np.empty(most.sum(), CLADE), np.ones(n_reads), np.zeros(n_reads, np.int64)
     )
@@ -122,7 +123,7 @@ def _score_clades(
             own[place].support = max(tallies[place].near / nearness(own[place].distance - least, widths[1]), ONE)
             features = described[offsets[read] + place if is_fitting else 0]
             store(features, 0, vector_of(describe(own, tallies, place, tree, length, hits.gaps[read])))
-            own[place].score = run_network(network, features, tallies[place].rank)
+            own[place].score = run_network(network, features, tree.levels[own[place].clade])
 
 
 @inner_kernel
@@ -195,7 +196,7 @@ def gather(
             at = place
             while at:
                 ancestor = clades[at]
-                is_named = tallies[at].rank < tree.named_depths[clade.clade]
+                is_named = tallies[at].depth < tree.named_depths[clade.clade]
                 if is_named and (clade.distance, -typicality) < (ancestor.named_distance, -ancestor.typicality):
                     ancestor.named_distance, ancestor.typicality = clade.distance, typicality
                 at = ancestor.parent
@@ -243,7 +244,7 @@ def add_lineage(
     for place in range(end - 1, n_clades - 1, -1):
         parent = place - 1 if place > n_clades else place_of[known]
         clear(clades[place], tallies[place], mosaics[place * n_blocks : (place + 1) * n_blocks], clade, parent)
-        place_of[clade], tallies[place].size, tallies[place].rank = place, tree.sizes[clade], tree.ranks[clade]
+        place_of[clade], tallies[place].size, tallies[place].depth = place, tree.sizes[clade], tree.depths[clade]
         tallies[place].n_children = tree.n_children[clade]
         clade = tree.parents[clade]
     return end
@@ -334,10 +335,10 @@ def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, le
         log(clade.support) / float32(2),
         log(tally.n_hits) / float32(2),
         log(tally.size) / float32(3),
-        log(1 + tally.n_children) / float32(2),
+        log(1 + tally.n_children * (tree.levels[clade.clade] < SPECIES)) / float32(2),
         log(tally.size if is_first else sums.size) / float32(3),
         log(1 if is_first else sums.n_children) / float32(2),
-        single(tree.named_depths[clade.clade] <= tally.rank),
+        single(tree.named_depths[clade.clade] <= tally.depth),
         log(length / 250),
         log(1 + gaps * percent),
         log(1 + root.mosaic * percent),
@@ -345,8 +346,8 @@ def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, le
 
 
 @inner_kernel
-def run_network(network: Network, features: np.ndarray, rank: int) -> float:
-    units = load(network.biases, rank * N_UNITS, N_UNITS)
+def run_network(network: Network, features: np.ndarray, level: int) -> float:
+    units = load(network.biases, level * N_UNITS, N_UNITS)
     for i in range(N_FEATURES):
         units += features[i] * load(network.inputs, i * N_UNITS, N_UNITS)
-    return network.offsets[rank] + total(max(units, 0) * load(network.outputs, 0, N_UNITS))
+    return network.offsets[level] + total(max(units, 0) * load(network.outputs, 0, N_UNITS))

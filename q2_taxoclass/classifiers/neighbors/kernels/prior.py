@@ -7,8 +7,9 @@ import numpy as np
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CladeScores
 from q2_taxoclass.classifiers.neighbors.prior import Prior
+from q2_taxoclass.core.names import Kind
 from q2_taxoclass.core.posterior import NEGLIGIBLE
-from q2_taxoclass.reference.library import Tree
+from q2_taxoclass.reference.clades import SPECIES, Tree
 from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel
 
 SHARES = np.dtype(
@@ -60,7 +61,7 @@ def _apply_prior(
                 own, parent = shares[place], shares[clades[place].parent]
                 own.mass = parent.mass * (1 - parent.new) * own.share
                 is_taxon, kept = not own.total, own.mass * (own.new + (1 - own.new) * own.doubted)
-                if is_taxon or kept > NEGLIGIBLE / len(clades):
+                if is_taxon or (kept > NEGLIGIBLE / len(clades) and tree.nodes[clades[place].clade] >= 0):
                     nodes[end] = tree.nodes[clades[place].clade]
                     mass[end] = max(own.mass, 1e-300) if is_taxon else kept
                     end += 1
@@ -85,20 +86,16 @@ def share_out(
             shares[clade.parent].top = max(shares[clade.parent].top, own.share)
     for place in range(1, len(clades)):
         own, parent = shares[place], shares[clades[place].parent]
-        parent.known += np.exp(min(own.share, 50))
         clade = clades[place]
-        if (
-            tree.ranks[clade.clade] >= prior.species_rank
-            and clade.distance - clades[clade.parent].distance < resolution
-        ):
+        parent.known += np.exp(min(max(own.share, -300), 50)) / (novelty * prior.odds[tree.levels[clade.clade]])
+        if tree.levels[clade.clade] >= SPECIES and clade.distance - clades[clade.parent].distance < resolution:
             own.share = parent.top
         own.share = np.exp(max(sharpness * (own.share - parent.top), -300))
         parent.total += own.share
     for place in range(1, len(clades)):
         own, parent = shares[place], shares[clades[place].parent]
         own.share /= parent.total
-        odds = novelty * prior.odds[tree.ranks[clades[place].clade]]
-        parent.new = min(odds / (odds + parent.known + 1e-300), 1 - 1e-9)
+        parent.new = min(1 / (1 + parent.known), 1 - 1e-9)
 
 
 @inner_kernel
@@ -131,7 +128,7 @@ def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, constants: Consta
         unnamed, parent = clades[place], shares[clades[place].parent]
         if unnamed.named_distance == unnamed.distance:
             continue
-        least, total = unnamed.distance + prior.margins[tree.ranks[unnamed.clade]], 0.0
+        least, total = unnamed.distance + prior.margins[tree.levels[unnamed.clade]], 0.0
         for named in clades:
             if may_replace(named, unnamed, prior) and named.distance <= least:
                 least, total = named.distance, sibling_weight(named, prior) + (total if named.distance == least else 0)
@@ -140,8 +137,8 @@ def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, constants: Consta
         for other, named in enumerate(clades):
             if may_replace(named, unnamed, prior) and named.distance == least:
                 gained = shares[place].share * sibling_weight(named, prior) / total
-                is_species = tree.ranks[named.clade] >= prior.species_rank
-                doubted = gained * doubt(named, unnamed, constants) if is_species else 0
+                may_be_stray = tree.levels[named.clade] >= SPECIES and tree.kinds[unnamed.clade] == Kind.PLACEHOLDER
+                doubted = gained * doubt(named, unnamed, constants) if may_be_stray else 0
                 shares[other].share += gained - doubted
                 parent.doubted += doubted
         shares[place].share = 0
