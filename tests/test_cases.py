@@ -19,6 +19,7 @@ REFUSED = {
     "empty-reads": "no reads",
 }
 REPORTED = {
+    "its-flanks": "with their species",
     "duplicate-records": "Left out 3 exact repeats of an earlier record",
     "short-reference": "fewer than 30 unambiguous bases (first: 'stub')",
     "reversed-references": "on the other strand",

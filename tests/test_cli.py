@@ -71,7 +71,7 @@ def test_a_sequence_table_gives_a_column_for_each_rank(model, tmp_path):
     [
         ("d:Bacteria;g:=1+1", "Domain Genus", "Bacteria '=1+1"),
         ("Bacteria;b", "Kingdom Phylum", "Bacteria b"),
-        ("Bacillus;g__", "Rank1 Rank2", "Bacillus NA"),
+        ("Bacillus;g__", "Family Genus", "Bacillus NA"),
     ],
 )
 def test_ranks_get_titles_and_no_formulas(first, titles, row):
@@ -120,7 +120,7 @@ def test_repairs_are_printed(tmp_path):
         (["fit", "naive-bayes", TAXONOMY, REFERENCE], "", "Check the order of the files"),
         (["fit", "naive-bayes", "FILE", TAXONOMY], "", "no sequences"),
         (["fit", "naive-bayes", REFERENCE, "FILE"], "", "no taxonomy rows"),
-        (["fit", "naive-bayes", "FILE", TAXONOMY], REFERENCE.read_text() * 2, "Duplicate ID"),
+        (["fit", "naive-bayes", "FILE", TAXONOMY], REFERENCE.read_text() + ">862101\nACGT\n", "Duplicate ID"),
         (["fit", "naive-bayes", "FILE", TAXONOMY], REFERENCE.read_text() + ">x\nACGT\n", "no taxonomy (first: 'x')"),
         (["fit", "naive-bayes", REFERENCE, TAXONOMY, "--class-weight", "FILE"], "A;b\t-1\n", "not negative"),
         (["fit", "naive-bayes", REFERENCE, TAXONOMY, "--kmer-size", "0"], "", "from 1 to 64"),

@@ -89,11 +89,13 @@ def plan():
 
 
 def test_rare_taxa_join_the_anchor_that_their_sequences_vote_for(plan):
-    taxa, sizes = plan.reference.taxonomy.taxa, pd.Series(TAXONOMY).value_counts()
-    common = {name: bases for name, bases in REFERENCE.items() if sizes[TAXONOMY[name]] >= 5}
-    voter = NaiveBayesClassifier().fit(common, TAXONOMY)
+    taxa = plan.reference.taxonomy.taxa
+    labels = pd.Series(np.array(taxa)[plan.reference.taxa], plan.reference.ids)
+    sizes = labels.value_counts()
+    common = {name: bases for name, bases in REFERENCE.items() if sizes[labels[name]] >= 5}
+    voter = NaiveBayesClassifier().fit(common, labels)
     for taxon, anchor in zip(taxa, plan.anchor_of, strict=True):
-        posterior = voter.predict_proba([bases for name, bases in REFERENCE.items() if TAXONOMY[name] == taxon])
+        posterior = voter.predict_proba([bases for name, bases in REFERENCE.items() if labels[name] == taxon])
         winner = voter.classes_[np.bincount(posterior.argmax(axis=1), posterior.max(axis=1)).argmax()]
         assert taxa[anchor] == (taxon if sizes[taxon] >= 5 else winner)
 

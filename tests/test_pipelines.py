@@ -86,7 +86,7 @@ def test_a_killed_study_resumes_where_it_stopped(folder):
 
 def test_two_runs_of_a_pipeline_at_once_both_finish_and_leave_no_pool(folder):
     qiime2.Cache(str(folder / "cache"))
-    command = [BIN / "qiime", *STUDY.split(), "--use-cache", "cache"]
+    command = [BIN / "qiime", *STUDY.replace("--p-folds 3", "").split(), "--use-cache", "cache"]
     with subprocess.Popen([*command, "--p-folds", "4"], cwd=folder, stderr=subprocess.PIPE, text=True) as slower:
         next(line for line in slower.stderr if line.startswith("Fold 1 of 4"))
         with qiime2.Cache(

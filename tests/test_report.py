@@ -99,7 +99,7 @@ def test_ranks_go_by_name_where_the_labels_give_one():
 def test_an_abundance_report_counts_the_names_of_lineages_of_any_depth():
     counts = pd.DataFrame({"soil": [1, 2, 3, 4]}, ["f__A", "f__A;g__", "f__A;g__x", "Unassigned"])
     samples = pd.DataFrame({"reads": 10, "junk": 4, "chimeras": 0, "error_rate": 0.01}, ["soil"])
-    page = Abundance(counts, samples, ["Family", "Genus"]).report()
+    page = Abundance(counts, samples, ["Family", "Genus"], {one: one.split(";") for one in counts.index}, []).report()
     assert "10 reads in 1 sample: 30% have a name at genus level." in verdict_of(page)
     assert section(page, "Samples").xpath(".//td/text()") == ["soil", "10", "40.0%", "0.0%", "60.0%", "30.0%", "1.0%"]
 

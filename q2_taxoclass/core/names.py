@@ -70,6 +70,11 @@ class Name(NamedTuple):
     epithet: str = ""
     species: str = ""  # the bare name without a strain
 
+    @property
+    def is_code(self) -> bool:
+        """Whether it is interim only for lack of an epithet. In a reference of such codes, they are the names."""
+        return self.kind == Kind.INTERIM and not self.is_organism
+
     def kind_at(self, rank: int) -> Kind:
         return self.kind if rank == Rank.SPECIES else Kind.PLACEHOLDER if self.is_placeholder else Kind.REAL
 
@@ -123,4 +128,4 @@ def is_real_name(text: str) -> bool:
     [True, False, False, False]
     """
     name = parse_name(text)
-    return name.kind_at(name.rank or (Rank.SPECIES if name.is_organism else Rank.NONE)) <= Kind.STRAIN
+    return name.is_code or name.kind_at(name.rank or (Rank.SPECIES if name.is_organism else Rank.NONE)) <= Kind.STRAIN

@@ -97,6 +97,8 @@ def _shown_ranks(names: list[Name], lineages: Sequence[Lineage]) -> Ranks:
                     continue
                 if name.epithet and not name.genus and depth:
                     genus = lineage[depth - 1]
+                    if shown[genus] not in (Rank.NONE, Rank.GENUS):  # as above Greengenes' family 'mitochondria'
+                        continue
                 if genus is not None and names[genus].rank is None and not shown[genus]:
                     shown[genus] = Rank.GENUS
                 if genus is not None or is_last or name.epithet:
@@ -184,6 +186,9 @@ def find_kinds(names: list[Name], ranks: Ranks, lineages: Sequence[Lineage]) -> 
     for clade, name in enumerate(names):
         if has_binomials and ranks[clade] == Rank.SPECIES and kinds[clade] == Kind.STRAIN and not name.genus:
             kinds[clade] = Kind.PLACEHOLDER  # a description, such as 'marine gamma proteobacterium'
+    codes = [clade for clade, name in enumerate(names) if ranks[clade] == Rank.SPECIES and name.is_code]
+    for clade in codes if len(codes) > len(species) else []:
+        kinds[clade] = Kind.REAL
     # SILVA names an organelle or a contaminant after the plant or animal that was sequenced.
     for lineage in prokaryotes:
         name, above = names[last := lineage[-1]], lineage[:-1]

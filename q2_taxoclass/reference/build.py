@@ -92,7 +92,8 @@ class Reference:
             sequences = sequences.take(np.arange(len(ids)), is_reverse, settings.read_length)
         if settings.read_length:
             screen, _ = fit_screen(sequences)
-        tree, taxa = _one_label_each(tree, sequences, taxa, repairs)
+        if settings.merges_labels:
+            tree, taxa = _one_label_each(tree, sequences, taxa, repairs)
         facts["shared"] = taxa_sharing_sequences(sequences, taxa, tree)
         return cls(ids, sequences, taxa, tree, screen, repairs, facts)
 

@@ -23,7 +23,7 @@ def species_labels(taxonomy: Taxonomy) -> list[str]:
     for node in np.flatnonzero((taxonomy.ranks == Rank.SPECIES) & (taxonomy.kinds <= Kind.STRAIN)).tolist():
         parent = taxonomy.parents[node]
         genus = names[node].genus or (names[parent].bare if parent >= 0 else "")
-        groups[parent, genus, names[node].epithet].append(node)
+        groups[parent, genus, names[node].epithet or names[node].bare].append(node)
     renamed = {
         node: labels[taxonomy.parents[node]]
         for node in np.flatnonzero(taxonomy.kinds == Kind.HOST).tolist()
@@ -32,7 +32,9 @@ def species_labels(taxonomy: Taxonomy) -> list[str]:
     for (parent, _, _), nodes in groups.items():
         if len(nodes) > 1 or taxonomy.kinds[nodes[0]] == Kind.STRAIN:
             chosen = names[min(nodes, key=lambda node: (taxonomy.kinds[node], -len(names[node].species), labels[node]))]
-            label = (labels[parent] + separator if parent >= 0 else "") + chosen.prefix + chosen.species
+            label = (
+                (labels[parent] + separator if parent >= 0 else "") + chosen.prefix + (chosen.species or chosen.bare)
+            )
             renamed |= dict.fromkeys(nodes, label)
     return _moved(taxonomy, renamed)
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import ClassVar
 
 from q2_taxoclass.core.names import RANK_WORDS, Rank
 from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES
@@ -13,6 +14,8 @@ RANK_LIST = re.compile(rf"\W*(?:(?:{'|'.join(RANK_WORDS)}|clade)(?:\W+|$))+", re
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ReferenceSettings(Settings):
+    merges_labels: ClassVar[bool] = True  # whether strains count with their species, and a genus gets one lineage
+
     f_primer: str | None = primer_parameter(
         None,
         "The forward primer, from 5' to 3'. With r_primer, it cuts the reference sequences to your amplicon, which "

@@ -28,6 +28,7 @@ class NaiveBayes(Classifier):
 
     method = "naive-bayes"
     citations = ("bokulich2018optimizing",)
+    merges_labels = False  # It would then be another model than q2-feature-classifier's.
 
     alpha: float = parameter(
         ALPHA,
