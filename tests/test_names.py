@@ -18,6 +18,7 @@ from helpers import (
 )
 
 from q2_taxoclass import (
+    ConsensusClassifier,
     NaiveBayesClassifier,
     NeighborsClassifier,
     PerfectClassifier,
@@ -182,7 +183,7 @@ def test_ragged_lineages_are_evaluated_rank_by_rank():
     assert scores.summary["f_measure"].tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("method", [NeighborsClassifier, PerfectClassifier])
+@pytest.mark.parametrize("method", [NeighborsClassifier, ConsensusClassifier])
 def test_strains_support_their_species_and_keep_their_weights(method, caplog):
     endings = ["", " subsp. minor", " DSM 70000", " str. K7"]
     labels = {
