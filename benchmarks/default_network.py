@@ -20,14 +20,14 @@ from q2_taxoclass.reference.library import Library
 from q2_taxoclass.reference.settings import ReferenceSettings
 from q2_taxoclass.runtime.arrays import defaults
 
-SOURCES = ["refseq-v4", "refseq-v3v4", "refseq-16s", "its2-cbs", "coi-diptera", "gg97-v4"]
-N_TRIALS, EPOCHS, LEARNING_RATE, RIDGE = 20_000, 20, 0.01, 1
+SOURCES = ["refseq-v4", "refseq-v3v4", "refseq-16s", "its2-cbs", "coi-diptera", "gg97-v4", "fish-12s"]
+N_TRIALS, EPOCHS, LEARNING_RATE, RIDGE = 15_000, 16, 0.01, 1
 SMALL_PARTS, N_SMALL_TRIALS = [10, 20, 40, 60, 100, 300] * 2, 600  # their numbers of genera, and the trials of each
 
 
 def examples_of(reference: Reference, n_trials: int, rng: np.random.Generator) -> Examples:
     library = Library.build(reference.sequences, reference.ids, reference.taxa, reference.taxonomy)
-    return fitting.collect_examples(library, defaults(Constants), n_trials, rng, n_jobs=2)
+    return fitting.collect_examples(library, defaults(Constants), n_trials, rng, n_jobs=2)[0]
 
 
 def small_part(reference: Reference, n_genera: int, rng: np.random.Generator) -> Reference:

@@ -4,7 +4,9 @@ import argparse
 import functools
 import gzip
 import os
+import shutil
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import harness
@@ -37,7 +39,9 @@ def reads_of(options: argparse.Namespace, run: str) -> Fasta:
 
 
 def name_at(label: str, rank: int) -> str:
-    return "".join(split_ranks(label)[rank - 1 : rank])[3:]
+    """Return the name at a rank without its prefix. Several that are joined are no name."""
+    name = "".join(split_ranks(label)[rank - 1 : rank])[3:]
+    return "" if "/" in name else name
 
 
 def community_shares(options: argparse.Namespace, run: str, counts: pd.Series) -> list[float]:
@@ -128,11 +132,17 @@ def emu(options: argparse.Namespace, reads: Path, is_hifi: bool) -> tuple[pd.Ser
     return pd.Series(found["abundance"].to_numpy(), found[EMU_RANKS].fillna("").agg("; ".join, axis=1)), cost
 
 
+def abundances(options: argparse.Namespace, reads: Path, is_hifi: bool) -> Iterator[tuple[str, tuple[pd.Series, Cost]]]:
+    yield "ours", ours(options, reads)
+    if shutil.which(options.emu):
+        yield "Emu", emu(options, reads, is_hifi)
+
+
 def mocks(options: argparse.Namespace) -> None:
     harness.header("Run", "Tool", "Its genera", "Other genera", "Its species", "Other species", "Cost")
     for run in RUNS:
         reads = harness.write_fasta(options.work / "run.fasta", reads_of(options, run))
-        for tool, (counts, cost) in ("ours", ours(options, reads)), ("Emu", emu(options, reads, "hifi" in run)):
+        for tool, (counts, cost) in abundances(options, reads, "hifi" in run):
             harness.row(run, tool, *community_shares(options, run, counts), cost)
 
 
@@ -148,7 +158,7 @@ def simulated(options: argparse.Namespace) -> None:
         drawn = rng.choice(rng.choice(sorted(whole), N_SPECIES, replace=False), N_SIMULATED, p=shares / shares.sum())
         reads = {f"read{i}": with_errors(whole[label], rate, rng) for i, label in enumerate(drawn)}
         path, truth = harness.write_fasta(options.work / "run.fasta", reads), pd.Series(Counter(drawn)) / len(drawn)
-        for tool, (counts, cost) in ("ours", ours(options, path)), ("Emu", emu(options, path, rate < 0.01)):
+        for tool, (counts, cost) in abundances(options, path, rate < 0.01):
             found, errors = counts / counts.sum(), []
             for rank in 6, 7:  # A read that stops above the rank is missing there, and is in no wrong taxon.
                 true, called = (one.groupby(functools.partial(name_at, rank=rank)).sum() for one in (truth, found))

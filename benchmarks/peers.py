@@ -1,4 +1,4 @@
-"""Kraken 2, SINTAX, mothur, DADA2 and the top hit, each as one function: build from a reference, then classify reads.
+"""Kraken 2, SINTAX, mothur, DADA2, IDTAXA and the top hit: each builds from a reference, then classifies reads.
 
 Every node of the taxonomy is called by its number, which spares the tools' rules for names.
 """
@@ -28,6 +28,17 @@ set.seed(1)
 found <- dada2::assignTaxonomy(reads, "reference.fasta", 0, outputBootstraps = TRUE, multithread = 2)
 calls <- matrix(paste0(found$tax, "(", found$boot, ")"), length(reads))
 writeLines(paste(names(reads), apply(calls, 1, paste, collapse = ";"), sep = "\\t"), "calls")
+"""
+
+IDTAXA = """
+suppressMessages(library(DECIPHER))
+references <- readDNAStringSet("reference.fasta")
+set.seed(1)
+learnt <- LearnTaxa(references, names(references), verbose = FALSE)
+reads <- readDNAStringSet("reads.fasta")
+found <- IdTaxa(reads, learnt, strand = "top", threshold = 0, processors = 2, verbose = FALSE)
+calls <- sapply(found, function(one) paste0(one$taxon, "(", sprintf("%.3f", one$confidence), ")", collapse = ";"))
+writeLines(paste(names(reads), calls, sep = "\\t"), "calls")
 """
 
 
@@ -79,6 +90,17 @@ def dada2(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
     return _calls(folder / "calls", 100), cost
 
 
+def idtaxa(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
+    """DECIPHER's classifier, trained to the rank above the last. The cost includes its training."""
+    records = (
+        f">Root;{';'.join(f'n{node}' for node in lineages[key][:-1])}\n{bases}\n" for key, bases in sequences.items()
+    )
+    (folder / "reference.fasta").write_text("".join(records))
+    (folder / "assign.R").write_text(IDTAXA)
+    cost = harness.run("Rscript", "assign.R", cwd=folder)
+    return _calls(folder / "calls", 100), cost
+
+
 def top_hit(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
     """The whole lineage of vsearch's best hit, with its identity for a confidence."""
     harness.write_fasta(folder / "reference.fasta", sequences)
@@ -102,6 +124,7 @@ PEERS: dict[str, Callable[[Path, Fasta, Lineages], Result]] = {
     "sintax": sintax,
     "mothur": mothur,
     "dada2": dada2,
+    "idtaxa": idtaxa,
     "top-hit": top_hit,
 }
 

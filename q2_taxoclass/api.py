@@ -107,7 +107,7 @@ def estimate_abundance(samples: Any, classifier: Classifier, class_weight: Any =
     class_weight : mapping of labels to numbers, optional
         Replaces the classifier's own weights.
     **settings
-        `confidence` and `n_jobs`.
+        `confidence`, `ties` and `n_jobs`.
 
     Examples
     --------
@@ -163,7 +163,7 @@ def cross_validate(
         One row per classifier, indexed by name, with `method`, `weighted`, and a column for any parameter.
     confidences : the thresholds at which every fitted candidate is scored
     **settings
-        `folds`, `f_primer`, `r_primer`, `read_length`, `ignore_unlabelled`, `random_state`,
+        `folds`, `metric`, `f_primer`, `r_primer`, `read_length`, `ignore_unlabelled`, `random_state`,
         `unobserved_weight`, `normalise` and `n_jobs`.
     """
     levels, checked = study.check_confidences(confidences), StudySettings(**settings).checked()

@@ -72,7 +72,7 @@ def test_clear_reads_settle_the_doubtful_ones_in_their_own_sample_only(method):
     assert classify(doubtful, classifier)["Taxon"][0] == "A;G"
     samples = {"alone": doubtful, "first": doubtful + [first[:250]] * 30, "second": doubtful + [second[:250]] * 30}
     counts = estimate_abundance(samples, classifier).counts
-    assert counts.idxmax().tolist() == ["A;G", "A;G;first", "A;G;second"]
+    assert counts.idxmax().tolist() == ["A;G;first/second", "A;G;first", "A;G;second"]
     assert counts.max().tolist() == [70, 100, 100]
 
 
@@ -80,7 +80,8 @@ def test_species_that_the_sample_cannot_tell_apart_are_neither_split_nor_picked(
     twin = LABELS[0] + "twin"
     classifier = estimator("neighbors").fit([*GENES, *[GENES[0]] * 9], [*LABELS, *[twin] * 9])
     for rate in 0, 0.05:
-        assert counts_of(sample({0: 30}, rate), classifier) == {LABELS[0].rsplit(";", 1)[0]: 30}
+        assert counts_of(sample({0: 30}, rate), classifier) == {f"{LABELS[0]}/S000twin": 30}
+        assert counts_of(sample({0: 30}, rate), classifier, ties="stop") == {LABELS[0].rsplit(";", 1)[0]: 30}
     weights = dict.fromkeys(LABELS, 1) | {twin: 0.001}
     assert counts_of(sample({0: 30}, 0.05), classifier, class_weight=weights) == {LABELS[0]: 30}
 

@@ -24,6 +24,7 @@ from q2_taxoclass import classify, example_data, save_model
 from q2_taxoclass.cli import main
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.io.rank_table import split_by_rank
+from q2_taxoclass.pipeline.stops import Explainer
 from q2_taxoclass.pipeline.table import Table
 
 REFERENCE, TAXONOMY, READS = (case_file("base", name) for name in ("reference.fasta", "taxonomy.tsv", "reads.fasta"))
@@ -76,7 +77,7 @@ def test_a_sequence_table_gives_a_column_for_each_rank(model, tmp_path):
 )
 def test_ranks_get_titles_and_no_formulas(first, titles, row):
     table = Table(["read"], {"Taxon": np.array([first], object)})
-    columns = next(split_by_rank([table], Taxonomy([first], ";"))).columns
+    columns = next(split_by_rank([table], Explainer(Taxonomy([first], ";")), False)).columns
     assert (" ".join(columns), " ".join(one[0] for one in columns.values())) == (titles, row)
 
 

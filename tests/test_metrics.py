@@ -27,7 +27,7 @@ def test_the_worked_example():
         | {"precision": 0.8125, "recall": 0.65, "f_measure": 0.722222, "mcc": 0.559259}
         | {"overclassified": 0.05, "underclassified": 0.2, "tar": 0.4, "tdr": 0.4, "bray_curtis": 0.35}
         | {"unweighted_precision": 0.5, "unweighted_recall": 0.4, "unweighted_f_measure": 0.444444}
-        | {"unweighted_mcc": 0.4, "name_f_measure": 2 * 50 / (50 + 10 + 80)},
+        | {"unweighted_mcc": 0.4, "name_f_measure": 2 * 50 / (50 + 10 + 80), "wrong_names": 10 / (50 + 10)},
         abs=1e-6,
     )
     top = score(WORKED, rank=1)

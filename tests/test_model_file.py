@@ -51,7 +51,9 @@ def test_models_of_earlier_releases_give_the_same_calls(path):
         pairs = zip(calls["Taxon"], expected["Taxon"], strict=True)
         assert all(new.startswith(old) or old.startswith(new) for new, old in pairs)
         calls, expected = calls[["Strand"]], expected[["Strand"]]
-    pd.testing.assert_frame_equal(calls, expected, atol=1e-4)
+    pd.testing.assert_frame_equal(
+        calls[expected.columns], expected.fillna(dict.fromkeys(["Reason", "Candidates"], "")), atol=1e-4
+    )
 
 
 def test_a_neighbors_model_of_format_1_opens_whole():

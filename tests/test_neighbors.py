@@ -61,7 +61,7 @@ def test_the_loss_is_a_softmax_with_a_new_clade_and_the_gradient_is_its_slope():
 def test_clades_have_their_nearest_hits_distance_and_the_networks_score(neighbors):
     scorer, library = neighbors.scorer, neighbors.scorer.library
     hits = library.index.search(pack([FAR_READS[1][20:-20]]), 64)
-    arguments = 253, library.owners, library.tree, scorer.network, scorer.constants, np.full((1, 3), -1)
+    arguments = 253, library.owners, library.tree, scorer.fitted.network, scorer.constants, np.full((1, 3), -1)
     scores, features = score_clades(hits, *arguments)
     nearest = {}
     for hit in hits.table:
@@ -70,7 +70,7 @@ def test_clades_have_their_nearest_hits_distance_and_the_networks_score(neighbor
                 nearest[clade] = min(nearest.get(clade, np.inf), hit["distance"])
     clades = scores.clades[1:]
     assert dict(zip(clades["clade"], clades["distance"], strict=True)) == nearest
-    expected = slow_scores(scorer.network, features[1:], library.tree.levels[clades["clade"]])
+    expected = slow_scores(scorer.fitted.network, features[1:], library.tree.levels[clades["clade"]])
     np.testing.assert_allclose(clades["score"], expected, atol=1e-4)
 
 
@@ -104,8 +104,8 @@ def test_no_call_depends_on_the_order_of_the_references_or_of_their_names(neighb
 
     labels = {name: renamed(label) for name, label in TAXONOMY.items()}
     other = NeighborsClassifier().fit(dict(reversed(REFERENCE.items())), labels)
-    calls = classify(FAR_READS, neighbors)
-    assert_frame_equal(classify(FAR_READS, other), calls.assign(Taxon=calls["Taxon"].map(renamed)), check_exact=True)
+    calls, others = (classify(FAR_READS, one).drop(columns="Candidates") for one in (neighbors, other))
+    assert_frame_equal(others, calls.assign(Taxon=calls["Taxon"].map(renamed)), check_exact=True)
 
 
 def test_exact_copies_get_the_name_that_their_references_agree_on():
@@ -131,7 +131,7 @@ def test_one_stray_name_among_unnamed_references_is_not_trusted():
     shared, elsewhere = mutate(root, 8, rng), mutate(root, 8, rng)
     references = [shared] * 41 + [mutate(elsewhere, 1, rng) for _ in range(40)]
     classifier = NeighborsClassifier().fit(references, ["k__B; g__G; s__"] * 40 + ["k__B; g__G; s__named"] * 41)
-    assert classify([shared], classifier)["Taxon"][0] == "k__B; g__G"
+    assert classify([shared], classifier)["Taxon"][0] == "k__B; g__G; s__"
 
 
 def test_novelty_applies_at_the_last_rank_when_that_is_a_genus():

@@ -13,6 +13,7 @@ from helpers import (
     BASE_REFERENCE,
     BASE_TAXONOMY,
     case_file,
+    estimator,
     fasta,
     fitted,
     mutate,
@@ -154,7 +155,7 @@ def test_references_without_a_site_are_kept_by_alignment_and_the_lost_are_listed
     trimmed, lost = list(GENES)[5::20], BASE_TAXONOMY["862101"]
     genes = GENES | {name: BASE_REFERENCE[name] + R_SITE + FLANKS[1] for name in trimmed}
     genes |= {trimmed[0]: reverse_complement(BASE_REFERENCE[trimmed[0]])}
-    genes |= {name: GENES[name][:300] for name in GENES if BASE_TAXONOMY[name] == lost}
+    genes |= {name: GENES[name][:200] for name in GENES if BASE_TAXONOMY[name] == lost}
     unfitted = NaiveBayesClassifier(**PRIMERS)
     reference = Reference.build(genes, BASE_TAXONOMY, unfitted)
     kept = {name: bases for name, bases in BASE_REFERENCE.items() if BASE_TAXONOMY[name] != lost}
@@ -163,6 +164,14 @@ def test_references_without_a_site_are_kept_by_alignment_and_the_lost_are_listed
     assert f"Kept {len(trimmed)} of 184" in text
     assert f"Left out {184 - len(kept)} of 184 reference sequences that do not hold the amplicon" in text
     assert "s__pIVWA5" in text.split("Taxa that were lost")[1]
+
+
+def test_a_taxon_with_half_of_the_amplicon_keeps_its_reads():
+    partial = BASE_TAXONOMY["862101"]
+    genes = GENES | {name: GENES[name][:300] for name in GENES if BASE_TAXONOMY[name] == partial}
+    classifier = estimator("neighbors", **PRIMERS).fit(genes, BASE_TAXONOMY)
+    assert partial in classifier.classes_
+    assert partial.startswith(classify([BASE_REFERENCE["862101"]], classifier)["Taxon"][0])
 
 
 def test_a_fit_that_would_lose_most_of_the_reference_is_refused():

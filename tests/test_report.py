@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import lxml.html
 import pandas as pd
@@ -61,13 +62,26 @@ def page(study):
 
 def test_the_report_opens_with_the_winner_the_margin_and_the_ceiling_at_the_advised_confidence(study, page):
     scores = study.summary.query("rank == 7 and confidence == 0.7").set_index("candidate")
-    level, verdict = scores["f_measure"], verdict_of(page)
+    level, verdict = scores["name_f_measure"], verdict_of(page)
     assert f"{MARKUP} wins, with an F-measure of {level[MARKUP]:.3f}" in verdict
-    assert "at species level and confidence 0.7." in verdict
+    assert "at species level and confidence 0.7, when only real names count." in verdict
+    assert f"{scores['wrong_names'][MARKUP]:.1%} would be wrong" in verdict
     assert f"{level[MARKUP] - level['=plain']:.3f} ahead of the runner-up, =plain" in verdict
-    assert f"such as s__, it has {scores['name_f_measure'][MARKUP]:.3f}" in verdict
-    assert f"{abs(level['_top'] - level[MARKUP]):.3f}" in verdict.split("the ceiling")[0]
+    assert f"It has {scores['f_measure'][MARKUP]:.3f} when placeholders" in verdict
+    assert f"{level['_top'] - level[MARKUP]:.3f} below the ceiling" in verdict
     assert parameters_of(ClassifySettings)["confidence"].default == ADVISED_CONFIDENCE
+
+
+def test_the_papers_metric_ranks_if_asked_for(study):
+    score = study.summary.query("rank == 7 and confidence == 0.7").set_index("candidate")["f_measure"][MARKUP]
+    assert f"wins, with an F-measure of {score:.3f}" in verdict_of(replace(study, metric="paper").report())
+
+
+def test_an_in_sample_candidate_that_loses_is_no_ceiling(study):
+    scores = study.scores.assign(
+        name_f_measure=study.scores["name_f_measure"].mask(study.scores["candidate"] == "_top", 0)
+    )
+    assert "ceiling" not in lxml.html.fromstring(replace(study, scores=scores).report()).text_content()
 
 
 def test_the_ceiling_is_a_sentence_and_every_score_is_defined(page):

@@ -24,7 +24,7 @@ def slow_distance(read, reference, shortest=60):
 
 
 def index_of(references):
-    return Index.build(pack(references), np.arange(len(references)), [f"r{i}" for i in range(len(references))])
+    return Index.build(pack(references), np.arange(len(references)))
 
 
 def hits_of(read, references, **options):
@@ -79,12 +79,12 @@ def test_a_long_indel_keeps_the_identity_and_the_genus():
     assert calls["Taxon"].str.contains("g__").all()
 
 
-def test_hits_carry_the_id_identity_coverage_and_coordinates():
+def test_hits_carry_the_reference_identity_coverage_and_coordinates():
     rng, (gene, flank) = np.random.default_rng(0), random_reads(2, 600)
     index = index_of([flank, gene[100:]])
     hits = index.search(pack([gene[:150] + mutate(gene[150:450], 8, rng) + gene[450:500]]), 1)
     (hit,) = hits.table
-    assert index.id_of(hit["reference"]) == "r1"
+    assert hit["reference"] == 1
     assert hit[["read_start", "read_end", "reference_start", "reference_end"]].tolist() == (100, 500, 0, 400)
     assert (hits.identity, hits.coverage) == (0.98, 0.8)
 

@@ -75,7 +75,7 @@ def estimate_abundance(samples: Any, classifier: Classifier, class_weight: Any =
         raise TypeError("samples must map each sample's name to its reads, as a dict or read_sample_files() does.")
     if not len(samples):
         raise ValueError("There are no samples. Give at least one file or folder of reads.")
-    checked, scoring = AbundanceSettings(**settings).checked(), classifier.scoring(class_weight, shares_ties=True)
+    checked, scoring = AbundanceSettings(**settings).checked(), classifier.scoring(class_weight)
     return Abundance.join([_estimate(str(name), reads, scoring, checked) for name, reads in samples.items()])
 
 
@@ -85,14 +85,14 @@ def _estimate(name: str, reads: Any, scoring: Scoring, settings: AbundanceSettin
     for part in scoring.run(lambda batch: Reads.of(batch, scoring), batches, settings.n_jobs, np.inf):
         numbers.frombytes(part.numbers.tobytes())
         parts += [part.result] if part.result else []
-    counts, facts = {-1: 0}, {"reads": len(numbers), "junk": 0, "chimeras": 0, "error_rate": np.nan}
+    counts, facts = {UNASSIGNED: 0}, {"reads": len(numbers), "junk": 0, "chimeras": 0, "error_rate": np.nan}
     if parts:
         found, copies = Reads.join(parts), np.bincount(numbers)
-        counts, facts["error_rate"] = pool(found, copies, scoring.taxonomy, settings.confidence)
+        counts, facts["error_rate"] = pool(found, copies, scoring, settings)
         facts["junk"], facts["chimeras"] = int(copies @ found.is_junk), int(copies @ found.is_chimera)
     logger.info("%s: %s reads", name, f"{facts['reads']:,}")
-    column = {scoring.taxonomy.labels[node]: count for node, count in counts.items() if count or node < 0}
-    names = {scoring.taxonomy.labels[node]: scoring.taxonomy.by_rank(node) for node in counts}
+    column = {label: count for label, count in counts.items() if count or label == UNASSIGNED}
+    names = {label: scoring.explainer.by_rank(label) for label in column}
     return Abundance(
         pd.DataFrame({name: column}),
         pd.DataFrame(facts, [name]),

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from q2_taxoclass.abundance.settings import AbundanceSettings
 from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.sequences import owners_of
-from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy
 from q2_taxoclass.pipeline.scoring import Batch, Scoring
 
 MIN_PROBABILITY = 1e-4  # times a read's best entry. Less changes no call, and keeping it would cost memory.
@@ -68,12 +69,14 @@ class Reads(NamedTuple):
         )
 
 
-def pool(reads: Reads, copies: np.ndarray, taxonomy: Taxonomy, confidence: float) -> tuple[dict[int, int], float]:
-    """Return the number of reads at each node, or at -1 for those that get none, and the sample's error rate."""
-    used = np.flatnonzero(np.diff(reads.excess.indptr))
+def pool(
+    reads: Reads, copies: np.ndarray, scoring: Scoring, settings: AbundanceSettings
+) -> tuple[dict[str, int], float]:
+    """Return the number of reads with each label, and the sample's error rate."""
+    taxonomy, used = scoring.taxonomy, np.flatnonzero(np.diff(reads.excess.indptr))
     n_unassigned = int(copies.sum() - copies[used].sum())
     if not len(used):
-        return {-1: n_unassigned}, np.nan
+        return {UNASSIGNED: n_unassigned}, np.nan
     excess, posteriors, copies, divergences = (
         reads.excess[used],
         reads.posteriors[used],
@@ -107,9 +110,14 @@ def pool(reads: Reads, copies: np.ndarray, taxonomy: Taxonomy, confidence: float
     mass = np.where(is_known[entry_groups] & is_new_species, 0, pooled.data)
     posterior = Posterior.from_entries(pooled.shape[0], entry_groups, pooled.indices, mass + np.finfo(float).tiny)
     posterior = posterior.limited(np.where(is_new, genus_depths, -1), taxonomy)
-    nodes, node_of = np.unique(posterior.support(taxonomy, "bottom-up").cut(confidence)[0], return_inverse=True)
-    totals = dict(zip(nodes.tolist(), _whole_numbers(np.bincount(node_of[groups], counts)).tolist(), strict=True))
-    return totals | {-1: totals.get(-1, 0) + n_unassigned}, error_rate
+    calls = posterior.support(taxonomy, "bottom-up").cut(settings.confidence)[0]
+    labels = taxonomy.labels[calls]
+    if settings.ties == "join":
+        joined = scoring.explainer.explain(posterior, calls, settings.confidence).joined
+        labels = np.where(joined == "", labels, joined)
+    labels, label_of = np.unique(labels, return_inverse=True)
+    totals = dict(zip(labels, _whole_numbers(np.bincount(label_of[groups], counts)).tolist(), strict=True))
+    return totals | {UNASSIGNED: totals.get(UNASSIGNED, 0) + n_unassigned}, error_rate
 
 
 def _error_rate(divergences: np.ndarray, taxa: np.ndarray, counts: np.ndarray) -> float:

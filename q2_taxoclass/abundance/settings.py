@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from q2_taxoclass.runtime.parameters import Settings, n_jobs_parameter, parameter
+from q2_taxoclass.runtime.parameters import Settings, n_jobs_parameter, parameter, ties_parameter
 
 SAMPLE_READS_HELP = "The sequences of the table's features, unless its IDs are the sequences."
 
@@ -42,4 +42,5 @@ class AbundanceSettings(Settings):
         low=0.51,
         high=1,
     )
+    ties: str = ties_parameter("join")
     n_jobs: int | str = n_jobs_parameter()

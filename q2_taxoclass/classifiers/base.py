@@ -21,8 +21,8 @@ logger = logging.getLogger(__name__)
 
 CLASS_WEIGHT_HELP = (
     "How common each taxon is in your habitat. Weights are matched to the reference by label, and a taxon without one "
-    "gets a small one. Without any, all taxa are equally likely for naive Bayes, and the other classifiers expect "
-    "those with more reference sequences more often."
+    "gets a small one. Without any, neighbors and naive Bayes take all species to be equally likely, and the "
+    "other classifiers expect those with more reference sequences more often."
 )
 SWAPPED_WEIGHT_HELP = "Class weights to use in place of the classifier's own, matched by label. No refitting is needed."
 
@@ -128,11 +128,11 @@ class Classifier(ReferenceSettings, ABC):
         """The nodes of the taxonomy that a posterior can put mass on."""
         return np.arange(len(self.model.taxonomy))
 
-    def scoring(self, class_weight: Any = None, shares_ties: bool = False) -> Scoring:
+    def scoring(self, class_weight: Any = None) -> Scoring:
         """Get ready to score reads, with these weights in place of the model's own if any are given."""
         model, weights, repairs = self.model, self.model.weights, list[str]()
         if class_weight is not None:
             weights, repairs, _ = match_weights(class_weight, model.taxonomy)
             for repair in repairs:
                 logger.warning(repair)
-        return Scoring(model.taxonomy, model.screen, self.scorer, self.scorer.prior(weights, shares_ties), repairs)
+        return Scoring(model.taxonomy, model.screen, self.scorer, self.scorer.prior(weights), repairs)

@@ -82,7 +82,7 @@ class ConsensusScorer(Scorer[Votes, np.ndarray]):
     def reads_per_batch(self, usual: int, n_taxa: int) -> int:
         return min(usual, self.library.reads_per_batch(2 * self.n_accepted + SPARE_HITS))
 
-    def prior(self, weights: np.ndarray | None, shares_ties: bool) -> np.ndarray:
+    def prior(self, weights: np.ndarray | None) -> np.ndarray:
         """Return what each hit's vote is multiplied by. The votes already follow the sizes of the taxa."""
         return np.ones(len(self.library.sizes)) if weights is None else weights / self.library.sizes
 
@@ -111,7 +111,9 @@ class ConsensusScorer(Scorer[Votes, np.ndarray]):
             read_of[voters], owners.taxa[entries], shares[voters] * owners.copies[entries], merit[order][voters]
         )
         chimeras = Chimeras.find(hits, library, self.rule)
-        return Votes(np.append(passes, False)[best], *ballots, chimeras), Alignments(library, hits, best, chimeras)
+        return Votes(np.append(passes, False)[best], *ballots, chimeras), Alignments(
+            library, hits, -merit.astype(np.float32), chimeras
+        )
 
     def _without_interim(
         self, reads: np.ndarray, taxa: np.ndarray, votes: np.ndarray, merit: np.ndarray

@@ -63,10 +63,10 @@ class Discriminative(Classifier):
     def _has_trained_weights(self) -> bool:
         return self.model.weights is not None and self.model.settings["weighting"] == "training"
 
-    def scoring(self, class_weight: Any = None, shares_ties: bool = False) -> Scoring:
+    def scoring(self, class_weight: Any = None) -> Scoring:
         if class_weight is not None and self._has_trained_weights:
             raise ValueError(
                 "This classifier took its class weights in training, so they are part of what it learnt and cannot "
                 "be swapped. Refit it with the new weights, or with weighting set to 'afterwards'."
             )
-        return super().scoring(class_weight, shares_ties)
+        return super().scoring(class_weight)

@@ -56,12 +56,12 @@ class DomainScorer(Scorer[tuple[Sequences, Any], np.ndarray]):
         self.is_the_papers = model.settings["weighting"] == "training"
         self.sizes, self.has_trained_weights = model.arrays["sizes"], has_trained_weights
 
-    def prior(self, weights: np.ndarray | None, shares_ties: bool) -> np.ndarray:
+    def prior(self, weights: np.ndarray | None) -> np.ndarray:
         """The scorer has learnt that a taxon with many sequences is more probable, which a weight must replace."""
         if self.is_the_papers and (weights is None or self.has_trained_weights):
-            return self.scorer.prior(None, shares_ties)
+            return self.scorer.prior(None)
         unweighted = np.where(self.is_unnamed, self.sizes**-self.rule.unnamed_power, 1)
-        return self.scorer.prior(unweighted if weights is None else weights / self.sizes, shares_ties)
+        return self.scorer.prior(unweighted if weights is None else weights / self.sizes)
 
     def evidence(self, reads: Located) -> tuple[tuple[Sequences, Any], None]:
         return (reads.stretches, self.scorer.evidence(reads)[0]), None

@@ -102,7 +102,7 @@ def classify(model: str, reads: str, class_weight: str | None, format: str, outp
     with running(output, model, reads, class_weight) as file:
         scoring = read_classifier(model).scoring(_weights(class_weight))
         parts = classify_reads(read_sequences(reads), scoring, ClassifySettings(**settings))
-        write_table(split_by_rank(parts, scoring.taxonomy) if format == "ranks" else parts, file)
+        write_table(split_by_rank(parts, scoring.explainer, settings["details"]) if format == "ranks" else parts, file)
 
 
 @main.command("estimate-abundance")

@@ -13,7 +13,8 @@ from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, split_ranks
 NO_CALL = {UNASSIGNED, "Unclassified", "No blast hit", "other"}
 NO_NAME = "__"  # at a rank that a lineage skips
 METRICS = ["precision", "recall", "f_measure", "mcc", "overclassified", "underclassified", "tar", "tdr", "bray_curtis"]
-METRICS += ["name_f_measure"]
+NAME_METRICS = ["name_f_measure", "wrong_names"]  # NaN where no sequence is judged
+METRICS += NAME_METRICS
 N_BINS = 10  # of confidence, for calibration: each is 0.1 wide
 
 
@@ -53,7 +54,10 @@ def sample_metrics(
         unweighted = _accuracy(wanted, called, outcomes, by_sequences)
         columns |= {f"unweighted_{name}": unweighted[name] for name in METRICS[:4]}
         names = name_outcomes(pairs.get_level_values(2), wanted, called, rank)
-        frames.append(pd.DataFrame(columns | {"name_f_measure": name_f_measure(*(by_reads @ names.astype(float)).T)}))
+        right, wrong, nameable = (by_reads @ names.astype(float)).T
+        columns["name_f_measure"] = name_f_measure(right, wrong, nameable)
+        columns["wrong_names"] = np.where(right + wrong > 0, _ratio(wrong, right + wrong), np.nan)
+        frames.append(pd.DataFrame(columns))
     return pd.concat(frames, ignore_index=True)
 
 

@@ -29,4 +29,10 @@ STUDY_HELP = {
 @dataclass(kw_only=True)
 class StudySettings(PoolingSettings, ReferenceSettings):
     folds: int = parameter(5, "Number of folds. More train on more of the reference, and take longer.", low=2, high=100)
+    metric: str = parameter(
+        "names",
+        "What the report ranks the candidates by. 'names' is the F-measure of real names. 'paper' is that of Ziemski "
+        "et al. (2021), in which a placeholder such as s__ counts as a name.",
+        words=("names", "paper"),
+    )
     random_state: int = random_state_parameter("Seed of the folds, and of any candidate that does not set its own.")

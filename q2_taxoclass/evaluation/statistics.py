@@ -9,7 +9,7 @@ import pandas as pd
 from q2_taxoclass.evaluation.metrics import METRICS
 
 SETTING = ["candidate", "confidence", "rank"]
-TESTED = ["f_measure", "mcc"]
+TESTED = ["f_measure", "mcc", "name_f_measure"]
 
 
 def fold_scores(scores: pd.DataFrame) -> pd.DataFrame:
@@ -57,7 +57,10 @@ def significance(scores: pd.DataFrame, baselines: Iterable[str] = (), paired: bo
         for first, second in combinations(samples, 2):
             for metric in TESTED if baselines & {first, second} else []:
                 a, b = samples[first][metric].to_numpy(), samples[second][metric].to_numpy()
-                rows.append((metric, confidence, second, first, b.mean() - a.mean(), wilcoxon(a, b, paired)))
+                is_a, is_b = ~np.isnan(a), ~np.isnan(b)
+                a, b = (a[is_a & is_b], b[is_a & is_b]) if paired else (a[is_a], b[is_b])
+                if len(a) and len(b):
+                    rows.append((metric, confidence, second, first, b.mean() - a.mean(), wilcoxon(a, b, paired)))
     table = pd.DataFrame(rows, columns=["metric", "confidence", "candidate", "against", "difference", "p"])
     return table.assign(hommel_p=table.groupby("metric")["p"].transform(hommel) if rows else [])
 

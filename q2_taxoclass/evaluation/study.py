@@ -42,6 +42,7 @@ class Study:
     jobs : each candidate's settings and times in each fold
     notes : sentences about the inputs
     ranks : the names of the ranks, from the top of the lineage down
+    metric : 'names' or 'paper', by which the report ranks the candidates
     """
 
     scores: pd.DataFrame
@@ -50,6 +51,7 @@ class Study:
     jobs: pd.DataFrame
     notes: list[str]
     ranks: list[str] = field(default_factory=list, kw_only=True)
+    metric: str = field(default="names", kw_only=True)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -69,21 +71,19 @@ class Study:
             name: pd.DataFrame({"candidate": candidate, "fold": fold}, one.index).join(one)
             for name, one in tables.items()
         }
-        return Study(**keyed, notes=notes, ranks=self.ranks)
+        return Study(**keyed, notes=notes, ranks=self.ranks, metric=self.metric)
 
     def write_scores(self, file: IO[bytes]) -> None:
         write_frame(self.scores, file, "%.10g")
 
     def write(self, file: IO[str]) -> None:
         tables = {name: getattr(self, name).to_dict("list") for name in TABLES}
-        json.dump(tables | {"notes": self.notes, "ranks": self.ranks}, file)
+        json.dump(tables | {"notes": self.notes, "ranks": self.ranks, "metric": self.metric}, file)
 
     @classmethod
     def read(cls, file: IO[str]) -> "Study":
         stored = json.load(file)
-        return cls(
-            **{name: pd.DataFrame(stored[name]) for name in TABLES}, notes=stored["notes"], ranks=stored["ranks"]
-        )
+        return cls(**stored | {name: pd.DataFrame(stored[name]) for name in TABLES})
 
 
 def check_confidences(confidences: Iterable[float]) -> list[float]:
@@ -111,7 +111,9 @@ def run_job(plan: Plan, number: int, candidate: Candidate, confidences: Sequence
         "fit_seconds": fit_seconds,
     }
     jobs = pd.DataFrame([job]).join(study.jobs)
-    study = dataclasses.replace(study, jobs=jobs, ranks=plan.reference.taxonomy.columns.titles)
+    study = dataclasses.replace(
+        study, jobs=jobs, ranks=plan.reference.taxonomy.columns.titles, metric=plan.settings.metric
+    )
     return study.named(candidate.name, number + 1, _notes(plan))
 
 
@@ -169,7 +171,7 @@ def collate(parts: Sequence[Study]) -> Study:
     for name in TABLES:
         frames = [getattr(part, name) for part in parts]
         tables[name] = pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
-    return Study(**tables, notes=parts[0].notes, ranks=parts[0].ranks)
+    return dataclasses.replace(parts[0], **tables)
 
 
 def fit_candidate(plan: Plan, fold: Fold, candidate: Candidate, n_jobs: int | str) -> Classifier:

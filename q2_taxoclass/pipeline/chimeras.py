@@ -37,4 +37,8 @@ class Chimeras(NamedTuple):
     def find(cls, hits: Hits, library: Library, rule: ChimeraRule) -> "Chimeras":
         from q2_taxoclass.pipeline.kernels.chimeras import find_chimeras
 
-        return cls(*find_chimeras(hits, library.owners, library.taxonomy.lineages, library.genera, rule).T)
+        first, second, shared = find_chimeras(hits, library.owners, library.tree, rule).T
+        depths = np.where(
+            first >= 0, np.append(library.taxonomy.depths, 0)[np.append(library.tree.nodes, -1)[shared]], -1
+        )
+        return cls(first, second, depths)

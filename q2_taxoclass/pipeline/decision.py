@@ -4,9 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from q2_taxoclass.core.posterior import Posterior, Support
+from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.pipeline.scoring import Batch, Scoring
 from q2_taxoclass.pipeline.settings import ClassifySettings
+from q2_taxoclass.pipeline.stops import CHIMERA
 from q2_taxoclass.pipeline.table import Columns
 
 NO_STRAND = "unknown"  # of a read that did not pass the screen
@@ -29,24 +30,42 @@ def decide(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Column
         "Confidence": confidence.round(DECIMALS) + 0.0,  # Adding zero turns -0.0 into 0.0.
         "Strand": STRANDS[np.where(batch.located.on_target, batch.located.is_reverse, -1)],
     }
-    return columns | _details(batch, scoring, support, nodes) if settings.details else columns
-
-
-def _details(batch: Batch, scoring: Scoring, support: Support, calls: np.ndarray) -> Columns:
-    labels = scoring.taxonomy.labels
-    best = support.cut(0)[0]
-    is_chimera = batch.is_chimera
-    failures = [~batch.located.long_enough, ~batch.located.on_target, best < 0, is_chimera & (calls < 0), calls < 0]
-    reasons = np.array(
-        ["too short", "unlike the reference", scoring.scorer.empty_reason, "chimera", "low confidence", ""], object
+    joining = settings.confidence if settings.ties == "join" and not isinstance(settings.confidence, str) else None
+    if not (batch.alignments or settings.details or joining):
+        return columns
+    best, stops = support.cut(0)[0], scoring.explainer.explain(batch.posterior, nodes, joining)
+    is_joined = stops.joined != ""
+    columns["Taxon"][is_joined], columns["Confidence"][is_joined] = (
+        stops.joined[is_joined],
+        stops.joined_mass[is_joined].round(DECIMALS),
     )
-    columns = {"Reason": reasons[np.select(failures, range(len(failures)), -1)], "Best taxon": labels[best]}
-    for rank, mass in enumerate(np.where(support.nodes >= 0, support.mass, np.nan).T, start=1):
-        columns[f"Rank {rank} confidence"] = mass.round(DECIMALS)
-    columns["Runner-up taxa"] = np.array(_runners_up(batch.posterior, best, labels), object)
-    for name, values in batch.alignments.details().items() if batch.alignments else ():
-        columns[name] = np.full(len(calls), None, object)
-        columns[name][batch.located.on_target] = values
+    if not (batch.alignments or settings.details):
+        return columns
+    aligned = _aligned(batch, best, settings.details)
+    failures = [~batch.located.long_enough, ~batch.located.on_target, best < 0, batch.is_chimera, nodes < 0]
+    texts = ["too short", "unlike the reference", scoring.scorer.empty_reason, CHIMERA, "low confidence"]
+    failure = np.select(failures, range(len(failures)), -1)
+    columns |= {name: one for name, one in aligned.items() if name == "Identity"}
+    columns |= {
+        "Reason": np.where(failure < 0, stops.reasons, np.array(texts, object)[failure]),
+        "Candidates": stops.candidates,
+    }
+    if settings.details:
+        columns |= {name: one for name, one in aligned.items() if name == "Coverage"}
+        columns["Best taxon"] = scoring.taxonomy.labels[best]
+        for rank, mass in enumerate(np.where(support.nodes >= 0, support.mass, np.nan).T, start=1):
+            columns[f"Rank {rank} confidence"] = mass.round(DECIMALS)
+        columns["Runner-up taxa"] = np.array(_runners_up(batch.posterior, best, scoring.taxonomy.labels), object)
+    return columns | aligned
+
+
+def _aligned(batch: Batch, best: np.ndarray, details: bool) -> Columns:
+    """Return the columns of a classifier that aligns, which are blank for the reads that are off target."""
+    on_target, columns = batch.located.on_target, {}
+    if batch.alignments:
+        for name, values in batch.alignments.columns(batch.located.stretches, best[on_target], details).items():
+            columns[name] = np.full(len(best), np.nan if values.dtype == float else None, values.dtype)
+            columns[name][on_target] = values
     return columns
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from q2_taxoclass.core.sequences import Sequences, record_batches
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.stretches import AnyScreen, Located, locate
 from q2_taxoclass.pipeline.alignments import Alignments
+from q2_taxoclass.pipeline.stops import Explainer
 from q2_taxoclass.runtime.progress import progress
 from q2_taxoclass.runtime.threads import thread_map
 
@@ -34,8 +36,8 @@ class Scorer(ABC, Generic[Evidence, Prior]):
     refusal = ""  # If set, it is an error for most reads to get one, and this is the advice.
 
     @abstractmethod
-    def prior(self, weights: np.ndarray | None, shares_ties: bool) -> Prior:
-        """Prepare the class weights. With `shares_ties`, only they may decide between equally near species."""
+    def prior(self, weights: np.ndarray | None) -> Prior:
+        """Prepare the class weights, which sum to 1, or the lack of any."""
 
     @abstractmethod
     def evidence(self, reads: Located) -> tuple[Evidence, Alignments | None]:
@@ -54,7 +56,7 @@ class LogPriorScorer(Scorer[Evidence, np.ndarray]):
     def __init__(self, n_taxa: int) -> None:
         self.n_taxa = n_taxa
 
-    def prior(self, weights: np.ndarray | None, shares_ties: bool) -> np.ndarray:
+    def prior(self, weights: np.ndarray | None) -> np.ndarray:
         return np.zeros(self.n_taxa) if weights is None else np.log(weights / weights.max())
 
 
@@ -98,6 +100,10 @@ class Scoring:
     scorer: Scorer
     prior: Any
     repairs: list[str]  # to weights that replace the model's own
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.taxonomy)
 
     @property
     def reads_per_batch(self) -> int:

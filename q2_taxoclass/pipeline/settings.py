@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from q2_taxoclass.core.posterior import RULES
-from q2_taxoclass.runtime.parameters import Settings, n_jobs_parameter, parameter
+from q2_taxoclass.runtime.parameters import Settings, n_jobs_parameter, parameter, ties_parameter
 
 
 @dataclass(kw_only=True)
@@ -23,6 +23,7 @@ class ClassifySettings(Settings):
         "heaviest group of the deepest rank that reaches the confidence, even if that taxon is not in it.",
         words=RULES,
     )
+    ties: str = ties_parameter("stop")
     read_orientation: str = parameter(
         "auto",
         "Direction of the reads relative to the reference. 'auto' and 'both' choose the strand of each read by itself; "
@@ -31,5 +32,5 @@ class ClassifySettings(Settings):
     )
     n_jobs: int | str = n_jobs_parameter()
     details: bool = parameter(
-        False, "Add the best lineage, its confidence at every rank, the runner-up taxa, and why a read is Unassigned."
+        False, "Add the best lineage, its confidence at every rank, the runner-up taxa, and the nearest reference."
     )

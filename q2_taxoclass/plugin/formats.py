@@ -62,7 +62,13 @@ TaxoclassStepDirectoryFormat = model.SingleFileDirectoryFormat(
 
 def scores_to_frame(scores: TaxoclassScoresFormat) -> pd.DataFrame:
     names = dict.fromkeys(["candidate", "sample"], from_text)
-    return pd.read_csv(str(scores), sep="\t", converters=names, keep_default_na=False, na_values={"name_f_measure": ""})
+    return pd.read_csv(
+        str(scores),
+        sep="\t",
+        converters=names,
+        keep_default_na=False,
+        na_values={"name_f_measure": "", "wrong_names": ""},
+    )
 
 
 def scores_to_metadata(scores: TaxoclassScoresFormat) -> qiime2.Metadata:

@@ -12,7 +12,8 @@ BATCH_SIZE = 1024
 N_TEMPLATES = 20_000  # amplicons that the other sequences are aligned to. Their index takes a second to build.
 N_HITS = 16
 MIN_IDENTITY = 0.7  # Unrelated sequences align at under 0.6.
-MIN_COVERAGE = 0.9  # of the template. A sequence that holds less would look like a worse match than it is.
+# Of the template. A taxon that is left out hands its reads to a relative, so even half of its amplicon is kept.
+MIN_COVERAGE = 0.5
 UNUSUAL_LENGTH = 2  # times the median, or a half. Such an amplicon may come from a chance site, so it is aligned.
 
 
@@ -37,7 +38,7 @@ def cut_to_amplicon(sequences: Sequences, primers: Primers, n_jobs: int | str) -
     amplicons.ends[~with_sites] = 0
     templates, pending = amplicons.cut(sequences, every[usual][:: 1 + usual.sum() // N_TEMPLATES]), every[~usual]
     if len(pending):
-        index = Index.build(templates, np.arange(len(templates)), range(len(templates)))
+        index = Index.build(templates, np.arange(len(templates)))
         batches = _batches(pending)
         with progress("Aligning sequences without primer sites", "sequences", len(pending)) as advance:
             placed = thread_map(lambda batch: _place(sequences.take(batch), index), batches, n_jobs)
@@ -50,7 +51,7 @@ def cut_to_amplicon(sequences: Sequences, primers: Primers, n_jobs: int | str) -
 
 
 def _place(sequences: Sequences, templates: Index) -> Amplicons:
-    """Return the stretch of each sequence that aligns to nearly all of some templates, on either strand.
+    """Return the stretch of each sequence that aligns to most of some templates, on either strand.
 
     Its ends are the medians over those templates, because one template's may be off by a gap near its primer site.
     """

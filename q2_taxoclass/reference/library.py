@@ -30,27 +30,26 @@ class Library:
     index: Index
     owners: Owners
     clades: Arrays  # of the Tree
+    ids: Sequences  # as UTF-8, of every record: each owner's copies in turn
 
     @classmethod
     def build(cls, sequences: Sequences, ids: Sequence[Hashable], taxa: np.ndarray, taxonomy: Taxonomy) -> "Library":
-        """Return the same library for any order of the sequences. Identical ones get the first ID in the alphabet."""
+        """Return the same library for any order of the sequences."""
         members, names, owners = _distinct(sequences, ids, taxa, taxonomy)
-        return cls(taxonomy, Index.build(sequences, members, names), owners, build_clades(taxonomy))
+        return cls(taxonomy, Index.build(sequences, members), owners, build_clades(taxonomy), names)
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, taxonomy: Taxonomy) -> "Library":
         owners = Owners(*(arrays[f"owner_{name}"] for name in Owners._fields))
+        clades = {name: one for name, one in arrays.items() if name.startswith("clade_")}
         return cls(
-            taxonomy,
-            Index.from_arrays(arrays),
-            owners,
-            {name: one for name, one in arrays.items() if name.startswith("clade_")},
+            taxonomy, Index.from_arrays(arrays), owners, clades, Sequences(arrays["id_bytes"], arrays["id_offsets"])
         )
 
     @property
     def arrays(self) -> Arrays:
         owners = {f"owner_{name}": array for name, array in self.owners._asdict().items()}
-        return self.index.arrays | owners | self.clades
+        return self.index.arrays | owners | self.clades | {"id_bytes": self.ids.bases, "id_offsets": self.ids.offsets}
 
     def check(self) -> None:
         """Raise DamagedModel unless the arrays are safe to use."""
@@ -60,6 +59,7 @@ class Library:
         check_array(arrays, "owner_copies", np.int32, len(taxa), low=1, below=2**30)
         require(np.diff(check_offsets(arrays, "owner_starts", len(self.index), len(taxa))).all(), "owner_starts")
         require(self.sizes.all(), "owner_taxa")
+        check_offsets(arrays, "id_offsets", self.owners.copies.sum(), len(check_array(arrays, "id_bytes", np.uint8)))
         check_clades(arrays, self.taxonomy)
 
     @cached_property
@@ -71,6 +71,14 @@ class Library:
     def sequence_copies(self) -> np.ndarray:
         """How often each sequence of the index occurs in the reference."""
         return np.add.reduceat(self.owners.copies, self.owners.starts[:-1])
+
+    @cached_property
+    def first_records(self) -> np.ndarray:
+        """The number of each owner's first record, and then the number of all records."""
+        return offsets_of(self.owners.copies)
+
+    def id_of(self, record: int) -> str:
+        return self.ids.bases[slice(*self.ids.offsets[record : record + 2])].tobytes().decode(errors="replace")
 
     def reads_per_batch(self, n_hits: int) -> int:
         """Return a number of reads whose hits' taxa take little memory, even if thousands of taxa share a sequence."""
@@ -96,16 +104,23 @@ class Library:
 
 def _distinct(
     sequences: Sequences, ids: Sequence[Hashable], taxa: np.ndarray, taxonomy: Taxonomy
-) -> tuple[np.ndarray, np.ndarray, Owners]:
-    """Return one of each distinct sequence, its ID, and its owners, in an order that depends on the bases alone."""
+) -> tuple[np.ndarray, Sequences, Owners]:
+    """Return one of each distinct sequence, all IDs, and the owners, in an order that depends on the bases alone."""
     order, distinct = sequences.canonical_order()
-    pairs, copies = np.unique(distinct * len(taxonomy) + taxa[order], return_counts=True)
+    pairs, pair_of, copies = np.unique(distinct * len(taxonomy) + taxa[order], return_inverse=True, return_counts=True)
     sequence_of, taxon_of = np.divmod(pairs, len(taxonomy))
     by_content = np.lexsort([_fingerprints(taxonomy, taxon_of, sequence_of)[taxon_of], sequence_of])
-    taxon_of, copies = taxon_of[by_content].astype(np.int32), copies[by_content].astype(np.int32)
-    firsts = offsets_of(np.bincount(distinct))[:-1]
-    names = np.minimum.reduceat(np.array([str(name) for name in ids], object)[order], firsts)
-    return order[firsts], names, Owners(offsets_of(np.bincount(sequence_of)), taxon_of, copies)
+    owners = Owners(
+        offsets_of(np.bincount(sequence_of)), taxon_of[by_content].astype(np.int32), copies[by_content].astype(np.int32)
+    )
+    names = [
+        str(ids[record]).encode()
+        for record in order[np.argsort(np.argsort(by_content)[pair_of], kind="stable")].tolist()
+    ]
+    starts = offsets_of(owners.copies)
+    for owner in np.flatnonzero(owners.copies > 1).tolist():
+        names[starts[owner] : starts[owner + 1]] = sorted(names[starts[owner] : starts[owner + 1]])
+    return order[offsets_of(np.bincount(distinct))[:-1]], Sequences.pack(names), owners
 
 
 def _fingerprints(taxonomy: Taxonomy, taxa: np.ndarray, sequences: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ MIN_BIN_SHARE = 0.002  # of the reads. A smaller bin of confidence is mostly noi
 def box_plots(folds: pd.DataFrame, names: list[str], ceiling: pd.Series | None) -> Chart:
     """Draw the folds' scores at one rank: a panel for each metric, and a box for each candidate and confidence.
 
-    `ceiling` is a row of the summary, which is drawn as a line.
+    `ceiling` has a confidence, and the score of one metric, which is drawn as a line.
     """
     metrics = [metric for metric in ("f_measure", "name_f_measure", "mcc") if folds[metric].notna().any()]
     confidences, is_crowded = sorted(folds["confidence"].unique()), len(names) > N_ACROSS
@@ -49,7 +49,7 @@ def box_plots(folds: pd.DataFrame, names: list[str], ceiling: pd.Series | None) 
                     medianprops={"color": "black"},
                 )
                 legend[f"confidence {confidence:g}"] = parts["boxes"][0]
-            if ceiling is not None:
+            if ceiling is not None and metric in ceiling:
                 label = f"ceiling, at confidence {ceiling['confidence']:g}"
                 legend[label] = axes.axhline(ceiling[metric], color="#555555", linestyle="--", lw=1)
             axes.set_xticks(range(len(names)), [_short(name, 30) for name in names], rotation=30, ha="right")

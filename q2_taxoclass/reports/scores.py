@@ -18,6 +18,7 @@ METRICS = {
         "The F-measure of the reads whose true lineage has a real name at this rank. A call that is a placeholder, "
         "such as s__ or 'uncultured', is neither right nor wrong. It is blank if no read has a real name.",
     ),
+    "wrong_names": ("Wrong names", "The share of the real names given to those reads that are wrong."),
     "mcc": ("MCC", "Matthews' correlation of the expected labels and the calls: 1 is perfect, and 0 is chance."),
     "precision": ("Precision", "The share of the calls that are right, leaving out those that are too shallow."),
     "recall": ("Recall", "The share of all reads that get exactly their expected label."),
@@ -38,8 +39,9 @@ N_COSTLY = 15  # rows, which fit on one screen. The download has all.
 def metric_table(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """Return the columns `keys` and then every metric, under their headings."""
     shown = table[[*keys, *HEADINGS]]
-    if "f_measure_se" in table and table["f_measure_se"].notna().all():
-        shown = shown.assign(f_measure=list(map(with_error, table["f_measure"], table["f_measure_se"])))
+    for metric in "f_measure", "name_f_measure":
+        if f"{metric}_se" in table and table[f"{metric}_se"].notna().all():
+            shown = shown.assign(**{metric: list(map(with_error, table[metric], table[f"{metric}_se"]))})
     return shown.rename(columns=lambda name: HEADINGS.get(name, name.capitalize()))
 
 

@@ -11,25 +11,30 @@ from q2_taxoclass.reports.page import Section, render
 from q2_taxoclass.reports.scores import DEFINITIONS, HEADINGS, costly_taxa, metric_table, with_error
 
 SIGNIFICANT = 0.05  # the customary limit of p
+COUNTING = {"name_f_measure": "when only real names count", "f_measure": "when placeholders such as s__ count as names"}
 
 
 def study_page(study: Study) -> str:
     """Compare the candidates at the last rank, and at the scored confidence that is nearest to the advised one."""
     deepest = study.summary[study.summary["rank"] == len(study.ranks)]
     confidence = min(deepest["confidence"], key=lambda level: abs(level - ADVISED_CONFIDENCE))
-    level = deepest[deepest["confidence"] == confidence].sort_values("f_measure", ascending=False, kind="stable")
+    level = deepest[deepest["confidence"] == confidence]
+    metric = "name_f_measure" if study.metric == "names" and level["name_f_measure"].notna().all() else "f_measure"
+    level = level.sort_values(metric, ascending=False, kind="stable")
     is_in_sample = level["candidate"].isin(study.jobs.loc[study.jobs["in_sample"], "candidate"])
     # In-sample candidates have seen the test sequences, so they are ranked only if there are no others.
     is_ranked = ~is_in_sample | is_in_sample.all()
-    ranking, ceiling = level[is_ranked], None if is_ranked.all() else level[~is_ranked].iloc[0]
+    ranking, seen = level[is_ranked], level[~is_ranked]
+    # An in-sample candidate that another one beats sets no limit.
+    ceiling = seen.iloc[0] if len(seen) and seen[metric].iloc[0] >= ranking[metric].iloc[0] else None
     names = list(ranking["candidate"])
 
-    verdict = _verdict(study, ranking, ceiling)
+    verdict = _verdict(study, ranking, ceiling, metric)
     if is_in_sample.all():
         verdict.append("Every candidate is in-sample: it has seen the test sequences, so new reads will score lower.")
     sections = [
-        _ranking(study, ranking, ceiling),
-        _confidences(study, deepest, names, ceiling),
+        _ranking(study, ranking, ceiling, metric),
+        _confidences(study, deepest, names, None if ceiling is None else ceiling[["confidence", metric]]),
         Section(
             "Accuracy by rank",
             [f"These are the scores at confidence {confidence:g}."],
@@ -44,31 +49,35 @@ def study_page(study: Study) -> str:
     return render("Cross-validation", verdict, sections)
 
 
-def _verdict(study: Study, ranking: pd.DataFrame, ceiling: pd.Series | None) -> list[str]:
-    winner = ranking.iloc[0]
-    name, score, confidence = winner["candidate"], winner["f_measure"], winner["confidence"]
+def _verdict(study: Study, ranking: pd.DataFrame, ceiling: pd.Series | None, metric: str) -> list[str]:
+    winner, other = ranking.iloc[0], "f_measure" if metric == "name_f_measure" else "name_f_measure"
+    name, score, confidence = winner["candidate"], winner[metric], winner["confidence"]
     lines = [
         f"{name} {'wins, with' if len(ranking) > 1 else 'has'} an F-measure of "
-        f"{with_error(score, winner['f_measure_se'])} {at_rank(study.ranks[-1])} and confidence {confidence:g}."
+        f"{with_error(score, winner[f'{metric}_se'])} {at_rank(study.ranks[-1])} and confidence {confidence:g}, "
+        f"{COUNTING[metric]}."
     ]
+    if pd.notna(winner["wrong_names"]):
+        lines.append(f"Of the names that it gives there, {winner['wrong_names']:.1%} would be wrong.")
     if len(ranking) > 1:
         rival = ranking.iloc[1]
-        tests = _tests_among(study, [name, rival["candidate"]], confidence).query("metric == 'f_measure'")
+        tests = _tests_among(study, [name, rival["candidate"]], confidence)
         note = "".join(
-            f" (corrected p = {p:.2g}{'' if p < SIGNIFICANT else ', not significant'})" for p in tests["hommel_p"]
+            f" (corrected p = {p:.2g}{'' if p < SIGNIFICANT else ', not significant'})"
+            for p in tests.loc[tests["metric"] == metric, "hommel_p"]
         )
-        lines.append(f"That is {score - rival['f_measure']:.3f} ahead of the runner-up, {rival['candidate']}{note}.")
-    if ranking["name_f_measure"].notna().any():
-        best = ranking.loc[ranking["name_f_measure"].idxmax()]
-        line = f"When only real names count, and not placeholders such as s__, it has {winner['name_f_measure']:.3f}"
-        if best["candidate"] != name:
-            line += f", and {best['candidate']} is the best, with {best['name_f_measure']:.3f}"
-        lines.append(f"{line}.")
-    if ceiling is not None:
-        gap = ceiling["f_measure"] - score
+        lines.append(f"Its F is {score - rival[metric]:.3f} ahead of the runner-up, {rival['candidate']}{note}.")
+    if ranking[other].notna().any():
+        best, line = ranking.loc[ranking[other].idxmax()], f"It has {winner[other]:.3f} {COUNTING[other]}"
         lines.append(
-            f"The F-measure of {name} is {abs(gap):.3f} {'below' if gap >= 0 else 'above'} the ceiling, which is the "
-            "score of a classifier that has seen the test sequences."
+            line
+            + f", where {best['candidate']} is the best, with {best[other]:.3f}" * (best["candidate"] != name)
+            + "."
+        )
+    if ceiling is not None:
+        lines.append(
+            f"The F-measure of {name} is {ceiling[metric] - score:.3f} below the ceiling, which is the score of a "
+            "classifier that has seen the test sequences."
         )
     if confidence == ADVISED_CONFIDENCE:
         lines.append(
@@ -79,7 +88,7 @@ def _verdict(study: Study, ranking: pd.DataFrame, ceiling: pd.Series | None) -> 
     return lines
 
 
-def _ranking(study: Study, ranking: pd.DataFrame, ceiling: pd.Series | None) -> Section:
+def _ranking(study: Study, ranking: pd.DataFrame, ceiling: pd.Series | None, metric: str) -> Section:
     text = [
         f"These are the scores {at_rank(study.ranks[-1])} and confidence {ranking['confidence'].iloc[0]:g}. Each is "
         "the mean over the folds, which are the parts of the reference that were held out for testing, one at a time. "
@@ -87,7 +96,7 @@ def _ranking(study: Study, ranking: pd.DataFrame, ceiling: pd.Series | None) -> 
     ]
     if ceiling is not None:
         text.append(
-            f"The ceiling is an F-measure of {ceiling['f_measure']:.3f}, set by {ceiling['candidate']}. That "
+            f"The ceiling is an F-measure of {ceiling[metric]:.3f}, set by {ceiling['candidate']}. That "
             "candidate is in-sample: it looks reads up in the whole reference, test sequences included. The downloads "
             "have the scores of every in-sample candidate."
         )
@@ -108,7 +117,18 @@ def _confidences(study: Study, deepest: pd.DataFrame, names: list[str], ceiling:
         "The effect of confidence",
         [text],
         charts.box_plots(folds[folds["rank"] == len(study.ranks)], names, ceiling),
-        table[["Candidate", "Confidence", "F-measure", "F of real names", "Precision", "Recall", "Too shallow"]],
+        table[
+            [
+                "Candidate",
+                "Confidence",
+                "F-measure",
+                "F of real names",
+                "Wrong names",
+                "Precision",
+                "Recall",
+                "Too shallow",
+            ]
+        ],
         downloads={"folds": folds},
     )
 

@@ -115,3 +115,11 @@ def n_jobs_parameter() -> Any:
 
 def random_state_parameter(help: str) -> Any:
     return parameter(0, help, low=0, high=2**32 - 1)
+
+
+def ties_parameter(default: str) -> Any:
+    text = (
+        "What to write for a read that fits several taxa equally. 'stop' gives their common ancestor, and 'join' gives "
+        "them all, as in 's__Gadus macrocephalus/morhua'."
+    )
+    return parameter(default, text, words=("stop", "join"))

@@ -25,6 +25,7 @@ HIT = np.dtype(
         ("distance", np.int32),  # edits, of which each block counts at most MAX_BLOCK_EDITS
         ("score", np.int32),  # the read's aligned bases, less twice the distance. Unrelated bases add about nothing.
         ("gap_bases", np.int32),  # inserted and deleted, unless they make up for each other within a block
+        ("n_unknown", np.int32),  # Ns of the reference that the alignment took for matches
     ]
 )
 
@@ -84,10 +85,11 @@ class Hits(NamedTuple):
 
     @property
     def identity(self) -> np.ndarray:
-        """The share of each alignment's columns that match."""
+        """The share of each alignment's columns that match. An N in the reference is no match."""
         table = self.table
         bases = table["read_end"] - table["read_start"] + table["reference_end"] - table["reference_start"]
-        return 1 - table["edits"] / np.maximum((bases + table["gap_bases"]) / 2, np.maximum(table["edits"], 1))
+        unmatched = table["edits"] + table["n_unknown"]
+        return 1 - unmatched / np.maximum((bases + table["gap_bases"]) / 2, np.maximum(unmatched, 1))
 
     @property
     def coverage(self) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Reference sequences, ready to be searched."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
 
@@ -31,16 +30,14 @@ class Index:
     seed_starts: np.ndarray
     seed_references: np.ndarray
     seed_positions: np.ndarray
-    id_offsets: np.ndarray
-    id_bytes: np.ndarray
 
     @classmethod
-    def build(cls, sequences: Sequences, members: np.ndarray, ids: Iterable[object]) -> "Index":
-        """Index sequences[members[r]] as reference r, with the ID ids[r]."""
+    def build(cls, sequences: Sequences, members: np.ndarray) -> "Index":
+        """Index sequences[members[r]] as reference r."""
         from q2_taxoclass.search.kernels.planes import n_words, write_planes
         from q2_taxoclass.search.kernels.seeds import Seeds, index_seeds
 
-        names, lengths = Sequences.pack(str(name).encode() for name in ids), sequences.lengths[members]
+        lengths = sequences.lengths[members]
         offsets = offsets_of(lengths)
         planes = np.zeros((n_words(offsets[-1]), 4), np.uint64)
         write_planes(*sequences.arrays, members, offsets, planes)
@@ -61,8 +58,6 @@ class Index:
             starts[:-1],
             seeds.references,
             seeds.positions,
-            names.offsets,
-            names.bases,
         )
 
     @classmethod
@@ -88,7 +83,6 @@ class Index:
         n_entries = len(check_array(arrays, "seed_references", np.uint32, below=len(self)))
         check_array(arrays, "seed_positions", np.uint16, n_entries, below=MAX_LENGTH)
         require(1 < len(check_offsets(arrays, "seed_starts", None, n_entries)) <= 4**k + 1, "seed_starts")
-        check_offsets(arrays, "id_offsets", len(self), len(check_array(arrays, "id_bytes", np.uint8)))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -100,9 +94,6 @@ class Index:
     @cached_property
     def constants(self) -> SearchConstants:
         return check_constants(self.arrays, "search_constants", SearchConstants)
-
-    def id_of(self, reference: int) -> str:
-        return self.id_bytes[slice(*self.id_offsets[reference : reference + 2])].tobytes().decode(errors="replace")
 
     def sequences(self, references: np.ndarray) -> Sequences:
         from q2_taxoclass.search.kernels.planes import MARGIN

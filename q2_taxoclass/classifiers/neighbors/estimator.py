@@ -7,7 +7,7 @@ import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.fitting import fit_network
+from q2_taxoclass.classifiers.neighbors.fitting import Fitted, fit_network
 from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Network
 from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer
 from q2_taxoclass.pipeline.chimeras import ChimeraRule
@@ -30,7 +30,7 @@ class Neighbors(Classifier):
     citations = ("myers1999fast",)
 
     novelty: float = parameter(
-        0.012,
+        Constants().fitted_novelty,
         "Prior odds that a read's genus is missing from the reference; those of the higher ranks follow it. Higher "
         "values give fewer wrong names for unknown organisms, and more known ones that stop above genus.",
         low=0,
@@ -45,9 +45,10 @@ class Neighbors(Classifier):
     def learn(self, library: Library) -> Arrays:
         """Return the arrays of the model that are not the library's."""
         constants = defaults(Constants)
-        network = fit_network(library, constants, int(self.random_state), self.n_jobs)
+        network, reach = fit_network(library, constants, int(self.random_state), self.n_jobs)
         return {
             "network": network.values,
+            "reach": np.array([reach]),
             "scoring": as_record(constants),
             "chimera_rule": as_record(ChimeraRule()),
         }
@@ -55,6 +56,7 @@ class Neighbors(Classifier):
     def _check(self, model: Model) -> None:
         Library.from_arrays(model.arrays, model.taxonomy).check()
         check_array(model.arrays, "network", np.float32, N_VALUES, -1e3, 1e3)
+        check_array(model.arrays, "reach", np.float64, 1, -1, 1)
         require(1 <= check_constants(model.arrays, "scoring", Constants).n_hits <= MAX_HITS, "scoring")
         check_constants(model.arrays, "chimera_rule", ChimeraRule)
 
@@ -62,7 +64,7 @@ class Neighbors(Classifier):
         library, network = Library.from_arrays(model.arrays, model.taxonomy), Network.of(model.arrays["network"])
         return NeighborsScorer(
             library,
-            network,
+            Fitted(network, model.arrays["reach"].item()),
             check_constants(model.arrays, "scoring", Constants),
             check_constants(model.arrays, "chimera_rule", ChimeraRule),
             model.settings["novelty"],

@@ -13,6 +13,7 @@ class Features(NamedTuple):
     linear_divergence: float  # distance per 10 bases, not as a logarithm
     exactness: float  # 1 / (1 + distance)
     substitutions: float  # per 100 bases
+    unseen: float  # bases of the read that its nearest reference does not reach, per 100
     votes: float  # seeds that it shares with the read, as a share of the most that any reference does
     # How it compares with the other clades of its parent
     excess: float  # distance beyond the nearest one's
@@ -25,10 +26,12 @@ class Features(NamedTuple):
     close_share: float  # its share of the parent's hits that are within about an edit of the nearest
     near_share: float  # the same, within a few edits
     wide_share: float
+    species_share: float  # like `near_share`, with each species counted once
     mosaic_excess: float  # like `excess`, if each block of the read may match another of the clade's references
     # How much is known of it
     mosaic_gain: float  # edits that such a mosaic saves
     support: float  # its references that are about as near as its nearest
+    n_species: float  # its species that are about as near
     n_hits: float
     size: float  # its references in all
     n_children: float
@@ -42,6 +45,7 @@ class Features(NamedTuple):
 
 
 N_FEATURES = len(Features._fields)
+TIED = 0.5  # edits. Distances are whole numbers, apart from the charge for what a fragment lacks.
 
 CLADE = np.dtype(
     [
@@ -49,8 +53,8 @@ CLADE = np.dtype(
         ("parent", np.int32),  # its parent's place among the read's clades; the first is the root, with -1 for both
         ("distance", np.float32),
         ("named_distance", np.float32),  # to the nearest reference that has a real name at this rank or below
+        ("spread", np.float32),  # the distance of its furthest reference that one genome with the nearest could span
         ("support", np.float32),  # its references that are about as near as its nearest
-        ("typicality", np.float32),  # of that named reference: the share of its taxon that is about as near
         ("score", np.float32),  # log odds of the read being of this clade, against a new one in the same parent
     ]
 )
@@ -62,4 +66,15 @@ class CladeScores(NamedTuple):
     offsets: np.ndarray  # int64
     clades: np.ndarray  # CLADE
     lengths: np.ndarray  # for each read, the bases that were compared
-    nearest: np.ndarray  # for each read, its nearest hit, or -1
+    distances: np.ndarray  # float32: of each hit, as they were compared
+
+    @property
+    def least_distances(self) -> np.ndarray:
+        """The distance of each read's first clade, which is the root, or NaN if it has none."""
+        least, has_clades = np.full(len(self.lengths), np.nan), np.diff(self.offsets) > 0
+        least[has_clades] = self.clades["distance"][self.offsets[:-1][has_clades]]
+        return least
+
+    def divergences(self, gaps: np.ndarray) -> np.ndarray:
+        """Return each read's edits per base to its nearest reference, less one for each gap, which may be an error."""
+        return (self.least_distances - gaps) / self.lengths

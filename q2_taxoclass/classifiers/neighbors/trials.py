@@ -6,18 +6,20 @@ import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Examples, Network
+from q2_taxoclass.classifiers.neighbors.prior import fitted_shares
 from q2_taxoclass.core.sequences import Sequences, offsets_of, owners_of
-from q2_taxoclass.reference.clades import N_LEVELS, PHYLUM, STRAIN
+from q2_taxoclass.reference.clades import N_LEVELS, PHYLUM, SPECIES, STRAIN
 from q2_taxoclass.reference.library import Library
 
 TRIALS_PER_TASK = 250
 # A trial's kind is the first level at which it is new. One that is new only as a strain is of a known species.
 KNOWN, COPY = STRAIN, N_LEVELS
-COPIES, LEFT_OUT = 0.15, 0.6  # shares of the trials; the rest hide a whole clade
+# The shares of the trials that are of each kind. Those of the higher clades are few, but weigh little.
+DRAWN = [0, 0.04, 0.04, 0.04, 0.06, 0.14, 0.25, 0.28, 0.15]
 SHORTENED, SHORTEST = 0.25, 100  # the share of the trials that are cut to a window, and its least length
 NOISY = 0.2  # the share of the trials that get sequencing errors
 LEAST_ERRORS, MOST_ERRORS = 0.005, 0.16  # per base: from good Nanopore reads to the worst that we take
-STRAIN_DIVERGENCE = 0.002  # mean edits per base between a known organism's read and its reference, if they differ
+DIVERGED, STRAIN_DIVERGENCE = 0.15, 0.002  # the share of the copies that differ as strains do, and by how much per base
 
 
 class Trials(NamedTuple):
@@ -30,20 +32,19 @@ class Trials(NamedTuple):
 
 def draw_trials(library: Library, constants: Constants, n_trials: int, rng: np.random.Generator) -> list[Trials]:
     owners, tree = library.owners, library.tree
-    # Without the power, a few large taxa would have nearly all the trials.
-    chances = owners.copies * library.sizes[owners.taxa] ** (constants.size_power - 1)
-    kinds = [(COPY, COPIES, chances), (KNOWN, LEFT_OUT, chances)]
-    levels = [level for level in range(PHYLUM, STRAIN) if level in tree.levels]
-    for level in levels:
+    chances = owners.copies * (fitted_shares(library, constants) / library.sizes)[owners.taxa]
+    species = np.where(tree.at_level(SPECIES) >= 0, tree.at_level(SPECIES), tree.leaves)
+    kinds = [(COPY, chances), (KNOWN, chances * (tree.sizes[species] > 1)[owners.taxa])]
+    for level in range(PHYLUM, STRAIN):
         clades = tree.at_level(level)[owners.taxa]
         # A reference lacks small clades more often than large ones, and never one without a name.
         can_hide = (clades >= 0) & (tree.named_depths[clades] > tree.depths[clades])
         can_hide &= np.bincount(tree.parents + 1)[tree.parents[clades] + 1] > 1
-        kinds.append((level, (1 - COPIES - LEFT_OUT) / len(levels), can_hide * owners.copies / tree.sizes[clades]))
+        kinds.append((level, can_hide * owners.copies / tree.sizes[clades]))
     sequence_of, trials = owners_of(owners.starts), []
-    for kind, share, weights in kinds:
+    for kind, weights in kinds:
         if weights.any():
-            drawn = np.sort(rng.choice(len(weights), int(np.ceil(share * n_trials)), p=weights / weights.sum()))
+            drawn = np.sort(rng.choice(len(weights), int(np.ceil(DRAWN[kind] * n_trials)), p=weights / weights.sum()))
             for part in np.array_split(drawn, 1 + len(drawn) // TRIALS_PER_TASK):
                 trials.append(
                     Trials(as_reads(library.index.sequences(sequence_of[part]), kind == COPY, rng), part, kind)
@@ -58,7 +59,7 @@ def as_reads(sequences: Sequences, are_copies: bool, rng: np.random.Generator) -
     widths = np.where(rng.random(n) < SHORTENED, shortest * (lengths / shortest) ** rng.random(n), lengths).astype(int)
     positions = np.arange(len(owner)) - (sequences.offsets[:-1] + rng.integers(lengths - widths + 1))[owner]
     errors = LEAST_ERRORS * (MOST_ERRORS / LEAST_ERRORS) ** rng.random(n) * (rng.random(n) < NOISY)
-    strain = rng.exponential(STRAIN_DIVERGENCE, n) * (rng.random(n) < 0.5) * are_copies
+    strain = rng.exponential(STRAIN_DIVERGENCE, n) * (rng.random(n) < DIVERGED) * are_copies
     gaps = errors * rng.uniform(0.4, 0.8, n)  # Of long reads' errors, so many are insertions and deletions.
 
     chance, bases = rng.random(len(owner)), sequences.bases.copy()
@@ -76,6 +77,7 @@ class Outcomes(NamedTuple):
     examples: Examples  # one for each true ancestor of a read that has hits
     trials: np.ndarray  # of each example
     kinds: np.ndarray  # of each trial
+    divergences: np.ndarray  # likewise
 
 
 def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcomes:
@@ -111,5 +113,11 @@ def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcom
     rows = rows[np.argsort(trial[rows] * n_depths + depths[rows], kind="stable")]
     _, firsts, sizes = np.unique(trial[rows] * n_depths + depths[rows], return_index=True, return_counts=True)
     is_right = clades[rows] == lineages[trial[rows], depths[rows]]
-    examples = Examples(offsets_of(sizes), np.ones(len(sizes)), tree.levels[clades[rows]], features[rows], is_right)
-    return Outcomes(examples, trial[rows[firsts]], kinds)
+    examples = Examples(
+        offsets_of(sizes),
+        np.ones(len(sizes)),
+        tree.levels[clades[rows]],
+        features[rows],
+        is_right,
+    )
+    return Outcomes(examples, trial[rows[firsts]], kinds, evidence.divergences(hits.gaps))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
-from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES, Sequences
+from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES, Sequences, owners_of
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.landmarks import JITTER, REACH, Landmarks
 from q2_taxoclass.locate.screen import fit_screen
@@ -67,6 +67,7 @@ def from_format_2(header: Header, sections: Sections) -> None:
         arrays["search_constants"] = _record({"budget": budget} | SEARCH)
         arrays["chimera_rule"] = _record(dict(zip(CHIMERA_RULE.split(), arrays["chimera_rule"], strict=True)))
         del arrays["named_depths"]
+        arrays["id_offsets"], arrays["id_bytes"] = _ids_of_records(arrays)
         arrays |= build_clades(taxonomy)
         if header["method"] == Neighbors.method:
             _log_refitting(header)
@@ -76,6 +77,16 @@ def from_format_2(header: Header, sections: Sections) -> None:
         arrays["domain_rule"] = _record({"sure": 0.99, "unnamed_power": 0})
     if "digests" in arrays:
         arrays["is_blake2"] = np.empty(0, np.uint8)
+
+
+def _ids_of_records(arrays: Arrays) -> tuple[np.ndarray, np.ndarray]:
+    """Format 2 kept one ID for each distinct sequence. Every record of that sequence gets it."""
+    copies = check_array(arrays, "owner_copies", np.int32, low=1)
+    require(copies.sum() <= MAX_COPIES, "owner_copies")
+    text, n_sequences = check_array(arrays, "id_bytes", np.uint8), len(arrays["id_offsets"]) - 1
+    ids = Sequences(text, check_offsets(arrays, "id_offsets", n_sequences, len(text)))
+    ids = ids.take(owners_of(check_offsets(arrays, "owner_starts", n_sequences, len(copies))).repeat(copies))
+    return ids.offsets, ids.bases
 
 
 def _log_refitting(header: Header) -> None:

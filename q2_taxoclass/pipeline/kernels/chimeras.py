@@ -3,21 +3,20 @@
 import numpy as np
 
 from q2_taxoclass.pipeline.chimeras import ChimeraRule
+from q2_taxoclass.reference.clades import GENUS, SPECIES, Tree
 from q2_taxoclass.reference.library import Owners
-from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel, signed
+from q2_taxoclass.runtime.jit import filling_kernel, signed
 from q2_taxoclass.search.hits import SLACK, Hits
 
 TIED = 1  # edits within which another reference may as well be the parent
 NONE = 1 << 20  # edits; more than any hit has
 
 
-def find_chimeras(
-    hits: Hits, owners: Owners, lineages: np.ndarray, genera: np.ndarray, rule: ChimeraRule
-) -> np.ndarray:
-    """Return a row for each read: the taxa of its two ends and the ranks that they share, or -1 if it is no chimera."""
+def find_chimeras(hits: Hits, owners: Owners, tree: Tree, rule: ChimeraRule) -> np.ndarray:
+    """Return a row for each read: the taxa of its two ends and the deepest clade that fits both, or -1 for none."""
     chimeras = np.full((len(hits.offsets) - 1, 3), -1, np.int32)
     room = np.empty((3, hits.n_blocks.max(initial=0)), np.int64)
-    _find_chimeras(hits, owners, lineages, genera, rule, chimeras, *room)
+    _find_chimeras(hits, owners, tree, rule, chimeras, np.full(len(tree.nodes), -1, np.int32), *room)
     return chimeras
 
 
@@ -25,10 +24,10 @@ def find_chimeras(
 def _find_chimeras(
     hits: Hits,
     owners: Owners,
-    lineages: np.ndarray,
-    genera: np.ndarray,
+    tree: Tree,
     rule: ChimeraRule,
     chimeras: np.ndarray,
+    marks: np.ndarray,
     left: np.ndarray,
     right: np.ndarray,
     within: np.ndarray,
@@ -64,26 +63,24 @@ def _find_chimeras(
         if least - remaining < needed:
             continue
 
-        found, n_shared, is_one_genus = chimeras[read], lineages.shape[1], True
-        for i, hit in enumerate(table):
-            total = 0
-            for block in range(join + 1):
-                total += edits[i * n_blocks + block]
-            for side, excess in enumerate((total - left[join], hit.distance - total - right[join])):
-                if excess <= TIED and hit.read_end - hit.read_start >= whole:
-                    for taxon in owners.taxa[owners.starts[hit.reference] : owners.starts[hit.reference + 1]]:
-                        found[2] = taxon if found[2] < 0 else found[2]
-                        found[side] = taxon if found[side] < 0 and excess == 0 else found[side]
-                        n_shared = min(n_shared, shared_ranks(lineages, taxon, found[2]))
-                        is_one_genus &= genera[taxon] == genera[found[2]]
-        found[2] = n_shared
-        if found[0] == found[1] or (is_one_genus and least - remaining < rule.within_genus * needed):
+        # Each clade that fits the first end is marked with this read. The deepest that also fits the second is kept.
+        found, shared = chimeras[read], -1
+        for side in range(2):
+            for i, hit in enumerate(table):
+                total = 0
+                for block in range(join + 1):
+                    total += edits[i * n_blocks + block]
+                excess = hit.distance - total - right[join] if side else total - left[join]
+                if excess > TIED or hit.read_end - hit.read_start < whole:
+                    continue
+                for taxon in owners.taxa[owners.starts[hit.reference] : owners.starts[hit.reference + 1]]:
+                    found[side], clade = taxon if found[side] < 0 and excess == 0 else found[side], tree.leaves[taxon]
+                    while clade >= 0 and marks[clade] != read:
+                        marks[clade] = marks[clade] if side else read
+                        clade = tree.parents[clade]
+                    if side and clade >= 0 and (shared < 0 or tree.depths[clade] > tree.depths[shared]):
+                        shared = clade
+        found[2], level = shared, tree.levels[shared] if shared >= 0 else -1
+        is_one_taxon = shared >= 0 and (level >= SPECIES or not tree.n_children[shared])
+        if is_one_taxon or (level == GENUS and least - remaining < rule.within_genus * needed):
             found[0] = found[1] = found[2] = -1
-
-
-@inner_kernel
-def shared_ranks(lineages: np.ndarray, first: int, second: int) -> int:
-    rank = 0
-    while rank < lineages.shape[1] and lineages[first, rank] == lineages[second, rank] >= 0:
-        rank += 1
-    return rank

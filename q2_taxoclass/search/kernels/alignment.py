@@ -31,7 +31,7 @@ from q2_taxoclass.runtime.vectors import (
     zeros,
 )
 from q2_taxoclass.search.hits import BLOCK, MAX_BLOCK_EDITS, Hits
-from q2_taxoclass.search.kernels.planes import ALL, MARGIN, Window, as_window, count_matches, low_bits, window
+from q2_taxoclass.search.kernels.planes import ALL, MARGIN, Window, as_window, count_matches, count_ns, low_bits, window
 
 BAND = 32  # diagonals: the bits of a word
 MIDDLE = BAND // 2
@@ -117,6 +117,9 @@ def _align(
                     block_edits[uint64((first + j) * n_blocks + block)] = state.block_edits[j]
             for j, hit in enumerate(group):
                 write_hit(hit, state, j, blocks[0, 0], blocks[n_blocks - 1, 1])
+                hit.n_unknown = count_ns(
+                    planes, state.start[j] + hit.reference_start, state.start[j] + hit.reference_end
+                )
 
 
 @inlined_kernel

@@ -69,3 +69,14 @@ def count_matches(read: Window, reference: Window, shift: int) -> int:
     """Count the bases of the read that match the reference from `shift` on, without gaps."""
     matches = read & reference >> shift
     return count_bits(lane(matches, 0) | lane(matches, 1) | lane(matches, 2) | lane(matches, 3))
+
+
+@inlined_kernel
+def count_ns(planes: np.ndarray, start: int, end: int) -> int:
+    """Count the bases from `start` to `end` of the joined references that match any base."""
+    n_ns = 0
+    for word in range((MARGIN + start) >> 6, (MARGIN + end + 63) >> 6):
+        ns = planes[word, 0] & planes[word, 1] & planes[word, 2] & planes[word, 3]
+        if ns:
+            n_ns += count_bits(ns & low_bits(MARGIN + end - 64 * word) & ~low_bits(MARGIN + start - 64 * word))
+    return n_ns

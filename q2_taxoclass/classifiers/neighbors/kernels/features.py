@@ -6,8 +6,9 @@ import numpy as np
 from numpy import float32
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.features import CLADE, N_FEATURES, CladeScores, Features
+from q2_taxoclass.classifiers.neighbors.features import CLADE, N_FEATURES, TIED, CladeScores, Features
 from q2_taxoclass.classifiers.neighbors.network import N_UNITS, Network
+from q2_taxoclass.core.names import Kind
 from q2_taxoclass.core.sequences import offsets_of
 from q2_taxoclass.reference.clades import SPECIES, Tree
 from q2_taxoclass.reference.library import Owners
@@ -16,6 +17,7 @@ from q2_taxoclass.runtime.vectors import load, prefetch, store, total, vector_of
 from q2_taxoclass.search.hits import MAX_BLOCK_EDITS, SLACK, Hits
 
 ONE = float32(1)
+TINY = float32(1e-30)  # Less would round to 0.
 FAR = float32(1e4)  # edits; further than any hit
 MAX_DESCRIBED = 1000  # clades of one read whose features are kept for fitting
 
@@ -23,6 +25,10 @@ TALLY = np.dtype(
     [
         ("substitutions", float32),  # the fewest of any hit
         ("votes", float32),
+        ("unseen", float32),  # by the nearest hit
+        ("n_nearest", float32),  # in a taxon, the references that tie for nearest
+        ("next_nearest", float32),  # and the distance of the next
+        ("species", float32),  # each counted by its nearness
         ("mosaic", float32),
         ("n_hits", float32),
         ("size", float32),
@@ -33,7 +39,6 @@ TALLY = np.dtype(
         ("second", float32),  # the distance of the second nearest child
         ("outer", float32),  # of the nearest reference outside the clade
         ("least_mosaic", float32),  # among the children
-        ("depth", np.int32),
     ]
 )
 
@@ -44,7 +49,6 @@ class Room(NamedTuple):
     place_of: np.ndarray  # of each clade of the tree, or 0. Clade -1 is the root, whose place is 0.
     tallies: np.ndarray  # TALLY, for each place
     mosaics: np.ndarray  # uint8[place, block]: the least edits of any hit in the clade
-    distances: np.ndarray  # of each hit
 
 
 def score_clades(
@@ -66,14 +70,16 @@ def score_clades(
     # There is room for a whole lineage for every owner, but only the pages that are written take memory.
     most = 1 + np.minimum(n_owners * tree.lineages.shape[1], len(tree.parents))
     scores = CladeScores(
-        np.zeros(n_reads + 1, np.int64), np.empty(most.sum(), CLADE), np.ones(n_reads), np.zeros(n_reads, np.int64)
+        np.zeros(n_reads + 1, np.int64),
+        np.empty(most.sum(), CLADE),
+        np.ones(n_reads),
+        np.empty(len(references), float32),
     )
     features = np.empty((most.clip(max=MAX_DESCRIBED).sum() if len(left_out) else 1, N_FEATURES), float32)
     room = Room(
         np.zeros(len(tree.parents) + 1, np.int32),
         np.empty(most.max(initial=0), TALLY),
         np.empty((most * hits.n_blocks).max(initial=0), np.uint8),
-        np.empty(np.diff(hits.offsets).max(initial=0), float32),
     )
     _score_clades(hits, median_length, owners, tree, network, constants, left_out, room, scores, features)
     return scores._replace(clades=scores.clades[: scores.offsets[-1]]), features[: scores.offsets[-1]]
@@ -92,64 +98,72 @@ def _score_clades(
     scores: CladeScores,
     described: np.ndarray,
 ) -> None:
-    offsets, (place_of, tallies, mosaics, distances), is_fitting = scores.offsets, room, len(left_out) > 0
+    offsets, (place_of, tallies, mosaics), is_fitting = scores.offsets, room, len(left_out) > 0
     for read in range(len(offsets) - 1):
         table, n_blocks = hits.table[hits.offsets[read] : hits.offsets[read + 1]], signed(hits.n_blocks[read])
         hidden = (left_out[read, 0], left_out[read, 1], left_out[read, 2]) if is_fitting else (-1, -1, -1)
         own, block_edits = scores.clades[offsets[read] :], hits.block_edits[hits.block_offsets[read] :]
-        for hit in hits.table[
-            hits.offsets[read + 1] : hits.offsets[min(read + 2, len(offsets) - 1)]
-        ]:  # the next read's
+        following = hits.table[hits.offsets[read + 1] : hits.offsets[min(read + 2, len(offsets) - 1)]]
+        for hit in following:
             prefetch(owners.taxa, owners.starts[hit.reference])
             prefetch(owners.copies, owners.starts[hit.reference])
-        span, best = measure_hits(table, constants, distances)
-        least = distances[best] if len(table) else FAR
-        growth = 1 + constants.width_growth * least
-        widths = constants.close_width * growth, constants.near_width * growth, constants.wide_width * growth
-        n_clades = gather(table, least, widths, span, block_edits, n_blocks, owners, tree, hidden, room, own)
-        sum_into_parents(own[:n_clades], tallies, mosaics, n_blocks)
+        distances = scores.distances[hits.offsets[read] :]
+        span, least = measure_hits(table, constants, distances)
+        width, spanned = (
+            constants.width * (1 + constants.width_growth * least),
+            least + constants.resolution * span - constants.least_resolved,
+        )
+        n_clades = gather(
+            table, distances, (least, width, spanned), span, block_edits, n_blocks, owners, tree, hidden, room, own
+        )
         shrink(tree, hidden, place_of, tallies)
+        doubt_strays(own[:n_clades], tallies, tree, constants, least, width)
+        sum_into_parents(own[:n_clades], tallies, mosaics, n_blocks, tree, least, width)
         for place in range(1, n_clades):
             place_of[own[place].clade] = 0
         if n_clades == 1 or (is_fitting and n_clades > MAX_DESCRIBED):
             n_clades = 0
-        offsets[read + 1], scores.nearest[read] = (
-            offsets[read] + n_clades,
-            hits.offsets[read] + best if n_clades else -1,
-        )
+        offsets[read + 1] = offsets[read] + n_clades
         # Bases beyond the median length of a reference are most often conserved flanks, which would hide a divergence.
         scores.lengths[read] = length = float32(min(span, median_length * (2 if hits.is_pair[read] else 1)))
         for place in range(1, n_clades):
-            own[place].support = max(tallies[place].near / nearness(own[place].distance - least, widths[1]), ONE)
+            own_nearness = nearness(own[place].distance - least, width)
+            own[place].support = max(tallies[place].near / own_nearness, ONE)
             features = described[offsets[read] + place if is_fitting else 0]
-            store(features, 0, vector_of(describe(own, tallies, place, tree, length, hits.gaps[read])))
+            store(features, 0, vector_of(describe(own, tallies, place, tree, length, hits.gaps[read], own_nearness)))
             own[place].score = run_network(network, features, tree.levels[own[place].clade])
 
 
 @inner_kernel
-def measure_hits(table: np.ndarray, constants: Constants, distances: np.ndarray) -> tuple[int, int]:
-    """Write each hit's distance over the bases that the best hit covers. Return their number, and the nearest hit."""
+def measure_hits(table: np.ndarray, constants: Constants, distances: np.ndarray) -> tuple[int, Any]:
+    """Write each hit's distance over the bases that the best hit covers. Return their number, and the least distance.
+
+    An N in a reference is no match: it takes an edit off that reference's lead, and never puts it behind.
+    """
     best, span, rate = -FAR, 1, 0.0
     for hit in table:
         covered = max(hit.read_end - hit.read_start, 1)
         if hit.score > best:
             best, span, rate = float32(hit.score), covered, hit.distance / covered
-    nearest = 0
+    least = least_without_ns = FAR
     for i, hit in enumerate(table):
         covered = max(hit.read_end - hit.read_start, 1)
         unseen = span - covered if span - covered > SLACK else 0
         distances[i] = hit.distance + unseen * (
             constants.unseen_cost + max(hit.distance / covered, constants.unseen_factor * rate)
         )
-        nearest = i if distances[i] < distances[nearest] else nearest
-    return span, nearest
+        least_without_ns = least_without_ns if hit.n_unknown else min(least_without_ns, distances[i])
+    for i, hit in enumerate(table):
+        distances[i] = min(distances[i] + hit.n_unknown, max(distances[i], least_without_ns))
+        least = min(least, distances[i])
+    return span, least
 
 
 @inner_kernel
 def gather(
     table: np.ndarray,
-    least: float,
-    widths: tuple[float, float, float],
+    distances: np.ndarray,
+    scale: tuple[float, float, float],
     span: int,
     block_edits: np.ndarray,
     n_blocks: int,
@@ -160,16 +174,14 @@ def gather(
     clades: np.ndarray,
 ) -> int:
     """List the clades that have hits, tally each hit in its taxa, and return the number of clades."""
-    place_of, tallies, mosaics, distances = room
+    (place_of, tallies, mosaics), (least, width, spanned) = room, scale
     root, n_clades = signed(-1), signed(1)  # numba would compile a function again for each constant argument.
     clear(clades[0], tallies[0], mosaics[:n_blocks], root, root)
     for i, hit in enumerate(table):
         distance, is_whole = distances[i], hit.read_end - hit.read_start >= span - SLACK
-        close, near, wide = (
-            nearness(distance - least, widths[0]),
-            nearness(distance - least, widths[1]),
-            nearness(distance - least, widths[2]),
-        )
+        wide = nearness(distance - least, 3 * width)
+        near = max(wide * wide * wide, TINY)
+        close = max(near * near * near, TINY)
         for owner in range(owners.starts[hit.reference], owners.starts[hit.reference + 1]):
             taxon = owners.taxa[owner]
             copies = owners.copies[owner] - (hit.reference == hidden[0] and taxon == hidden[1])
@@ -179,7 +191,15 @@ def gather(
             if not place_of[leaf]:
                 n_clades = add_lineage(tree, leaf, n_clades, place_of, clades, tallies, mosaics, n_blocks)
             clade, tally = clades[place_of[leaf]], tallies[place_of[leaf]]
-            clade.distance = min(clade.distance, distance)
+            if distance < clade.distance - TIED:
+                tally.next_nearest, tally.n_nearest = clade.distance, copies
+            elif distance <= clade.distance + TIED:
+                tally.n_nearest += copies
+            else:
+                tally.next_nearest = min(tally.next_nearest, distance)
+            if distance < clade.distance:
+                clade.distance, tally.unseen = distance, max(span - hit.read_end + hit.read_start - SLACK, 0)
+            clade.spread = max(clade.spread, distance) if distance <= spanned else clade.spread
             tally.substitutions = min(tally.substitutions, max(distance - hit.gap_bases, 0))
             tally.votes, tally.n_hits = max(tally.votes, hit.votes), tally.n_hits + copies
             tally.close, tally.near, tally.wide = (
@@ -189,23 +209,38 @@ def gather(
             )
             if is_whole:
                 take_least(mosaics, place_of[leaf], block_edits, i, n_blocks)
-    for place in range(1, n_clades):
-        clade = clades[place]
-        if clade.distance < FAR:  # So far only taxa have one.
-            typicality = tallies[place].near / nearness(clade.distance - least, widths[1]) / tallies[place].size
-            at = place
-            while at:
-                ancestor = clades[at]
-                is_named = tallies[at].depth < tree.named_depths[clade.clade]
-                if is_named and (clade.distance, -typicality) < (ancestor.named_distance, -ancestor.typicality):
-                    ancestor.named_distance, ancestor.typicality = clade.distance, typicality
-                at = ancestor.parent
     return n_clades
 
 
 @inner_kernel
-def nearness(excess: float, width: float) -> float:
-    return np.exp(float32(max(-excess / width, -80)))  # Less would round to 0.
+def doubt_strays(
+    clades: np.ndarray, tallies: np.ndarray, tree: Tree, constants: Constants, least: float, width: float
+) -> None:
+    """Move a taxon back toward its next reference if its nearest is a stray among the many of another taxon.
+
+    A stray in another genus is measured against its whole genus. Unnamed references cast doubt only on a species.
+    """
+    crowd = 0
+    for place in range(1, len(clades)):
+        kind = tree.kinds[clades[place].clade]
+        if clades[place].distance <= least + TIED and kind not in (Kind.INTERIM, Kind.HYBRID):
+            crowd = place if tallies[place].n_nearest > tallies[crowd].n_nearest else crowd
+    for place in range(1, len(clades) if tallies[crowd].n_nearest > 1 else 0):
+        clade, tally = clades[place], tallies[place]
+        if place != crowd and clade.distance <= least + TIED and tally.n_nearest <= constants.most_strays:
+            size = tally.size
+            if clade.parent != clades[crowd].parent:
+                if tree.kinds[clades[crowd].clade] > Kind.STRAIN:
+                    continue
+                size = tallies[clade.parent].size if tree.levels[clade.clade] == SPECIES else size
+            if tally.n_nearest < constants.stray_share * min(size, tally.n_nearest + tallies[crowd].n_nearest):
+                shift = min(tally.next_nearest - clade.distance, 2 * width)
+                clade.distance, tally.substitutions = clade.distance + shift, tally.substitutions + shift
+
+
+@inner_kernel
+def nearness(excess: float, width: float) -> Any:
+    return max(np.exp(float32(-excess / width)), TINY)
 
 
 @inner_kernel
@@ -218,7 +253,8 @@ def is_within(tree: Tree, clade: int, ancestor: int) -> bool:
 @inner_kernel
 def clear(clade: Any, tally: Any, mosaic: np.ndarray, number: int, parent: int) -> None:
     clade.clade, clade.parent = number, parent
-    clade.score = clade.support = clade.typicality = 0
+    clade.score = clade.support = clade.spread = tally.n_nearest = tally.species = tally.unseen = 0
+    tally.next_nearest = FAR
     clade.distance = clade.named_distance = tally.substitutions = tally.second = tally.outer = tally.least_mosaic = FAR
     tally.votes = tally.n_hits = tally.close = tally.near = tally.wide = tally.size = tally.n_children = 0
     for block in range(len(mosaic)):
@@ -244,7 +280,7 @@ def add_lineage(
     for place in range(end - 1, n_clades - 1, -1):
         parent = place - 1 if place > n_clades else place_of[known]
         clear(clades[place], tallies[place], mosaics[place * n_blocks : (place + 1) * n_blocks], clade, parent)
-        place_of[clade], tallies[place].size, tallies[place].depth = place, tree.sizes[clade], tree.depths[clade]
+        place_of[clade], tallies[place].size = place, tree.sizes[clade]
         tallies[place].n_children = tree.n_children[clade]
         clade = tree.parents[clade]
     return end
@@ -258,9 +294,18 @@ def take_least(target: np.ndarray, row: int, source: np.ndarray, source_row: int
 
 
 @inner_kernel
-def sum_into_parents(clades: np.ndarray, tallies: np.ndarray, mosaics: np.ndarray, n_blocks: int) -> None:
+def sum_into_parents(
+    clades: np.ndarray, tallies: np.ndarray, mosaics: np.ndarray, n_blocks: int, tree: Tree, least: float, width: float
+) -> None:
     for place in range(len(clades) - 1, -1, -1):
         clade, tally = clades[place], tallies[place]
+        is_named = place > 0 and tree.kinds[clade.clade] <= Kind.STRAIN
+        if is_named:
+            clade.named_distance = clade.distance
+        if is_named and tree.levels[clade.clade] == SPECIES:
+            tally.species = nearness(clade.distance - least, width)
+        elif not tally.species:
+            tally.species = tally.near
         edits = 0
         for block in range(np.uint64(place * n_blocks), np.uint64((place + 1) * n_blocks)):
             edits += mosaics[block]
@@ -269,7 +314,10 @@ def sum_into_parents(clades: np.ndarray, tallies: np.ndarray, mosaics: np.ndarra
             parent, sums = clades[clade.parent], tallies[clade.parent]
             take_least(mosaics, clade.parent, mosaics, place, n_blocks)
             sums.second = min(sums.second, max(clade.distance, parent.distance))
-            parent.distance = min(parent.distance, clade.distance)
+            sums.unseen = tally.unseen if clade.distance < parent.distance else sums.unseen
+            parent.distance, parent.spread = min(parent.distance, clade.distance), max(parent.spread, clade.spread)
+            parent.named_distance = min(parent.named_distance, clade.named_distance)
+            sums.species += tally.species
             sums.substitutions, sums.votes = min(sums.substitutions, tally.substitutions), max(sums.votes, tally.votes)
             sums.least_mosaic, sums.n_hits = min(sums.least_mosaic, tally.mosaic), sums.n_hits + tally.n_hits
             sums.close, sums.near, sums.wide = sums.close + tally.close, sums.near + tally.near, sums.wide + tally.wide
@@ -308,7 +356,9 @@ def log(value: float) -> float:
 
 
 @inlined_kernel
-def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, length: float, gaps: int) -> Features:
+def describe(
+    clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, length: float, gaps: int, own_nearness: float
+) -> Features:
     clade, tally = clades[place], tallies[place]
     parent, sums, root = clades[clade.parent], tallies[clade.parent], tallies[0]
     distance, percent = clade.distance, float32(100) / length
@@ -319,6 +369,7 @@ def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, le
         single(min(distance * percent / 10, 5)),
         single(1 / (1 + distance)),
         log(1 + tally.substitutions * percent),
+        log(1 + tally.unseen * percent),
         single(tally.votes / root.votes),
         log(1 + excess),
         log(1 + excess / (parent.distance + 2)),
@@ -330,15 +381,17 @@ def describe(clades: np.ndarray, tallies: np.ndarray, place: int, tree: Tree, le
         log(tally.close / sums.close + 1e-4) / float32(3),
         log(tally.near / sums.near + 1e-4) / float32(3),
         log(tally.wide / sums.wide + 1e-4) / float32(3),
+        log(tally.species / sums.species + 1e-4) / float32(3),
         log(1 + tally.mosaic - sums.least_mosaic),
         log(1 + distance - tally.mosaic),
         log(clade.support) / float32(2),
+        log(max(tally.species / own_nearness, ONE)) / float32(2),
         log(tally.n_hits) / float32(2),
         log(tally.size) / float32(3),
         log(1 + tally.n_children * (tree.levels[clade.clade] < SPECIES)) / float32(2),
         log(tally.size if is_first else sums.size) / float32(3),
         log(1 if is_first else sums.n_children) / float32(2),
-        single(tree.named_depths[clade.clade] <= tally.depth),
+        single(tree.kinds[clade.clade] > Kind.STRAIN),
         log(length / 250),
         log(1 + gaps * percent),
         log(1 + root.mosaic * percent),

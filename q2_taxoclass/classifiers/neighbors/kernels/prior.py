@@ -1,11 +1,9 @@
 """From the scores of a read's clades to its posterior, under class weights and the odds of new clades."""
 
-from typing import Any
-
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.features import CladeScores
+from q2_taxoclass.classifiers.neighbors.features import TIED, CladeScores
 from q2_taxoclass.classifiers.neighbors.prior import Prior
 from q2_taxoclass.core.names import Kind
 from q2_taxoclass.core.posterior import NEGLIGIBLE
@@ -16,19 +14,19 @@ SHARES = np.dtype(
     [
         ("share", np.float64),  # of its parent's mass, if that goes to a known child
         ("new", np.float64),  # the share of its mass that goes to a new child
-        ("doubted", np.float64),  # the part of its children's shares that is taken from them
-        ("top", np.float64),  # the greatest score of a child
-        ("total", np.float64),
-        ("known", np.float64),
+        ("total", np.float64),  # of its children's odds
         ("ratio", np.float64),
         ("mass", np.float64),
+        ("known", np.float64),  # the mass of its children
+        ("left", np.float64),  # and the mass that it keeps
+        ("n_tied", np.float64),  # of its children, or 1 for a species that is tied itself
+        ("tied_mass", np.float64),
     ]
 )
+LEAST, MOST = 1e-200, 1 - 1e-9  # so that every clade keeps some mass, and every read a best taxon
 
 
-def apply_prior(
-    scores: CladeScores, tree: Tree, prior: Prior, constants: Constants
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def apply_prior(scores: CladeScores, tree: Tree, prior: Prior, constants: Constants) -> tuple[np.ndarray, ...]:
     """Return the arrays of a Posterior."""
     offsets = np.zeros(len(scores.offsets), np.int64)
     nodes, mass = np.empty(len(scores.clades), np.int32), np.empty(len(scores.clades))
@@ -52,111 +50,132 @@ def _apply_prior(
     for read in range(len(offsets) - 1):
         clades = scores.clades[scores.offsets[read] : scores.offsets[read + 1]]
         if len(clades):
-            resolution = np.floor(constants.resolution * scores.lengths[read]) if clades[0].distance else 0.0
-            share_out(clades, tree, prior, constants, max(resolution, 0.5 * prior.shares_ties), shares)
-            weigh(clades, tree, prior, shares)
-            prefer_names(clades, tree, prior, constants, shares)
-            shares[0].mass = 1
+            share_out(clades, tree, prior, shares)
+            judge_species(clades, tree, constants, scores.lengths[read], shares)
+            weigh(clades, prior, shares)
+            prefer_names(clades, tree, prior, shares)
+            pass_down(clades, shares)
             for place in range(1, len(clades)):
-                own, parent = shares[place], shares[clades[place].parent]
-                own.mass = parent.mass * (1 - parent.new) * own.share
-                is_taxon, kept = not own.total, own.mass * (own.new + (1 - own.new) * own.doubted)
-                if is_taxon or (kept > NEGLIGIBLE / len(clades) and tree.nodes[clades[place].clade] >= 0):
-                    nodes[end] = tree.nodes[clades[place].clade]
-                    mass[end] = max(own.mass, 1e-300) if is_taxon else kept
+                own, node = shares[place], tree.nodes[clades[place].clade]
+                if not own.total or (own.mass * own.new > NEGLIGIBLE / len(clades) and node >= 0):
+                    nodes[end], mass[end] = node, own.mass * own.new if own.total else max(own.mass, LEAST)
                     end += 1
         offsets[read + 1] = end
 
 
 @inner_kernel
-def share_out(
-    clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, resolution: float, shares: np.ndarray
-) -> None:
-    """Apply the softmax among the children of each clade. Species within `resolution` edits of the nearest tie."""
-    is_exact = clades[0].distance == 0
-    sharpness, novelty = (prior.exact_sharpness, constants.exact_novelty) if is_exact else (prior.sharpness, 1.0)
+def share_out(clades: np.ndarray, tree: Tree, prior: Prior, shares: np.ndarray) -> None:
+    """Apply the softmax among the children of each clade and a new one, whose score is 0."""
     for place in range(len(clades)):
-        own = shares[place]
-        own.top, own.total, own.known, own.ratio, own.new, own.doubted = -np.inf, 0, 0, 0, 0, 0
+        own, odds = shares[place], np.exp(min(max(float(clades[place].score), -50.0), 50.0))
+        own.share = np.float64(odds) ** prior.sharpness
+        own.total = own.new = own.ratio = own.known = own.left = own.n_tied = own.tied_mass = 0
         if place:
-            clade = clades[place]
-            too_far = max(clade.distance - 2 * clades[0].distance - constants.far, 0)
-            above = max(clades[clade.parent].distance - 2 * clades[0].distance - constants.far, 0)
-            own.share = clade.score - constants.far_cost * (too_far - above)
-            shares[clade.parent].top = max(shares[clade.parent].top, own.share)
-    for place in range(1, len(clades)):
-        own, parent = shares[place], shares[clades[place].parent]
-        clade = clades[place]
-        parent.known += np.exp(min(max(own.share, -300), 50)) / (novelty * prior.odds[tree.levels[clade.clade]])
-        if tree.levels[clade.clade] >= SPECIES and clade.distance - clades[clade.parent].distance < resolution:
-            own.share = parent.top
-        own.share = np.exp(max(sharpness * (own.share - parent.top), -300))
-        parent.total += own.share
-    for place in range(1, len(clades)):
-        own, parent = shares[place], shares[clades[place].parent]
-        own.share /= parent.total
-        parent.new = min(1 / (1 + parent.known), 1 - 1e-9)
+            parent = shares[clades[place].parent]
+            parent.total += own.share
+            parent.new += odds / prior.odds[tree.levels[clades[place].clade]]
+    for place in range(len(clades)):
+        shares[place].new = min(1 / (1 + shares[place].new), MOST)
+        if place:
+            shares[place].share /= shares[clades[place].parent].total
 
 
 @inner_kernel
-def weigh(clades: np.ndarray, tree: Tree, prior: Prior, shares: np.ndarray) -> None:
+def pass_down(clades: np.ndarray, shares: np.ndarray) -> None:
+    shares[0].mass = 1
+    for place in range(1, len(clades)):
+        parent = shares[clades[place].parent]
+        shares[place].mass = parent.mass * (1 - parent.new) * shares[place].share
+
+
+@inner_kernel
+def mark_ties(clades: np.ndarray, tree: Tree, resolution: float, shares: np.ndarray) -> tuple[int, float]:
+    """Mark the species that the read cannot tell from the nearest one. Return their number and their mass.
+
+    They are those that are as near, and those of its genus that lie within one genome's variation. After an exact
+    match, only as much variation counts as the nearest species' own references show.
+    """
+    nearest, key = 0, (np.inf, 0.0)
+    for place in range(1, len(clades)):
+        own = float(clades[place].distance), -float(clades[place].spread)
+        if is_species(tree, clades[place].clade) and own < key:
+            nearest, key = place, own
+    spanned, n_tied, tied_mass = key[0] + resolution if key[0] else -key[1], 0, 0.0
+    for place in range(1, len(clades)):
+        clade, parent = clades[place], shares[clades[place].parent]
+        limit = max(key[0], spanned if clade.parent == clades[nearest].parent else 0) + TIED
+        if is_species(tree, clade.clade) and clade.distance <= limit:
+            n_tied, tied_mass, shares[place].n_tied = n_tied + 1, tied_mass + shares[place].mass, 1
+            parent.n_tied, parent.tied_mass = parent.n_tied + 1, parent.tied_mass + shares[place].mass
+    return n_tied, tied_mass
+
+
+@inner_kernel
+def judge_species(clades: np.ndarray, tree: Tree, constants: Constants, length: float, shares: np.ndarray) -> None:
+    """Allow for ties and for wrong labels. What a species loses to either stays with its genus.
+
+    Tied species of one genus get equal mass. Between genera the scores keep a say, since a lone reference among those
+    of another genus is often mislabelled, but no tied species gets more than half.
+    """
+    pass_down(clades, shares)
+    n_tied, tied_mass = mark_ties(
+        clades, tree, np.floor(constants.resolution * length - constants.least_resolved), shares
+    )
+    for place in range(len(clades) - 1, 0, -1):  # `known` becomes the new mass of the children, from the species up.
+        own, parent, left = shares[place], shares[clades[place].parent], 0.0
+        if is_species(tree, clades[place].clade):
+            if own.n_tied and n_tied > 1:
+                by_scores, equal = parent.tied_mass / parent.n_tied, tied_mass / n_tied
+                own.mass = by_scores + constants.tie_share * (equal - by_scores)
+                left = max(own.mass - tied_mass / 2, 0)
+            left += (own.mass - left) * constants.label_error / clades[place].support
+            own.mass -= left
+        elif own.total:
+            own.left += own.mass * own.new
+            own.mass, own.new = own.known + own.left, min(own.left / max(own.known + own.left, LEAST), MOST)
+        own.mass = max(own.mass, LEAST)
+        parent.known, parent.left = parent.known + own.mass, parent.left + left
+    shares[0].new = min(shares[0].new + shares[0].left, MOST)
+    for place in range(1, len(clades)):
+        shares[place].share = shares[place].mass / shares[clades[place].parent].known
+
+
+@inner_kernel
+def is_species(tree: Tree, clade: int) -> bool:
+    return tree.levels[clade] == SPECIES and tree.kinds[clade] <= Kind.STRAIN
+
+
+@inner_kernel
+def weigh(clades: np.ndarray, prior: Prior, shares: np.ndarray) -> None:
     """Apply Bayes' rule with the class weights, from the taxa upward.
 
     A new child is as rare as its known siblings if they are rare, and no commoner if they are common.
     """
     for place in range(len(clades) - 1, 0, -1):
-        own = shares[place]
+        own, ratio = shares[place], prior.ratios[clades[place].clade]
         if own.total:
             known, new = (1 - own.new) * own.ratio, own.new * min(own.ratio, 1)
             own.new, ratio = new / (known + new), known + new
-        else:
-            ratio = prior.ratios[tree.nodes[clades[place].clade]]
-        own.share *= ratio
+        own.share = max(own.share * ratio, LEAST)
         shares[clades[place].parent].ratio += own.share
     for place in range(1, len(clades)):
         shares[place].share /= shares[clades[place].parent].ratio
 
 
 @inner_kernel
-def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, shares: np.ndarray) -> None:
-    """Give the share of a clade whose nearest reference has no name to the nearest named ones, if they are as near.
-
-    They divide it by their numbers of references there, because beside a far larger clade their scores say little.
-    What a species name may owe to a mislabelled reference goes to neither, and stays with the parent.
-    """
+def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, shares: np.ndarray) -> None:
+    """Give the share of a clade whose nearest reference has no name to the named siblings that are as near."""
     for place in range(1, len(clades)):
-        unnamed, parent = clades[place], shares[clades[place].parent]
+        unnamed, total = clades[place], 0.0
         if unnamed.named_distance == unnamed.distance:
             continue
-        least, total = unnamed.distance + prior.margins[tree.levels[unnamed.clade]], 0.0
-        for named in clades:
-            if may_replace(named, unnamed, prior) and named.distance <= least:
-                least, total = named.distance, sibling_weight(named, prior) + (total if named.distance == least else 0)
-        if not total:
-            continue
-        for other, named in enumerate(clades):
-            if may_replace(named, unnamed, prior) and named.distance == least:
-                gained = shares[place].share * sibling_weight(named, prior) / total
-                may_be_stray = tree.levels[named.clade] >= SPECIES and tree.kinds[unnamed.clade] == Kind.PLACEHOLDER
-                doubted = gained * doubt(named, unnamed, constants) if may_be_stray else 0
-                shares[other].share += gained - doubted
-                parent.doubted += doubted
-        shares[place].share = 0
-
-
-@inner_kernel
-def may_replace(named: Any, unnamed: Any, prior: Prior) -> bool:
-    is_named_sibling = named.parent == unnamed.parent and named.named_distance == named.distance
-    return is_named_sibling and prior.weights[named.clade] >= prior.weights[unnamed.clade]
-
-
-@inner_kernel
-def sibling_weight(named: Any, prior: Prior) -> float:
-    return max(np.float64(named.support) ** prior.exact_sharpness * prior.weights[named.clade] ** 2, 1e-300)
-
-
-@inner_kernel
-def doubt(named: Any, unnamed: Any, constants: Constants) -> float:
-    """Return how far, from 0 to 1, a name looks like a stray label among unnamed references."""
-    share = max(named.typicality, named.support / (named.support + unnamed.support))
-    return max(1 - max(share / constants.stray_share, (named.support - 1) / constants.most_strays), 0)
+        limit = unnamed.distance + TIED + prior.margin * (tree.levels[unnamed.clade] < SPECIES)
+        for is_giving in False, True:
+            for other, named in enumerate(clades):
+                is_near = named.parent == unnamed.parent and named.named_distance == named.distance <= limit
+                if is_near and prior.weights[named.clade] >= prior.weights[unnamed.clade]:
+                    if is_giving:
+                        shares[other].share *= 1 + shares[place].share / total
+                    else:
+                        total += shares[other].share
+        shares[place].share *= total == 0
