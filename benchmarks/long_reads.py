@@ -39,16 +39,16 @@ def reads_of(options: argparse.Namespace, run: str) -> Fasta:
 
 
 def name_at(label: str, rank: int) -> str:
-    """Return the name at a rank without its prefix. Several that are joined are no name."""
+    """Return the name at a rank without its prefix. Several that are joined are no name, except for these two."""
     name = "".join(split_ranks(label)[rank - 1 : rank])[3:]
-    return "" if "/" in name else name
+    return "" if "/" in name and name != "Escherichia/Shigella" else name
 
 
 def community_shares(options: argparse.Namespace, run: str, counts: pd.Series) -> list[float]:
     """Return the shares in a genus of the community, another genus, a species of it, and another species."""
     species = set(pd.read_csv(options.data / "long-reads" / run.split("/")[0] / "expected.tsv", sep="\t")["Species"])
     shares = []
-    for rank, wanted in (6, {name.split()[0] for name in species} | {"Shigella"}), (7, species):
+    for rank, wanted in (6, {name.split()[0] for name in species} | {"Shigella", "Escherichia/Shigella"}), (7, species):
         names = counts.index.map(functools.partial(name_at, rank=rank))
         shares += [counts[names.isin(wanted)].sum(), counts[~names.isin(wanted) & (names != "")].sum()]
     return [float(share / counts.sum()) for share in shares]

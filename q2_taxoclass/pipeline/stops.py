@@ -47,14 +47,17 @@ class Explainer:
         words = np.array([NEW.get(rank, "new taxon") for rank in range(len(Rank) + 1)], object)
         self.new_reasons = np.where((taxonomy.depths == 1) & (child_ranks == Rank.NONE), FAR, words[child_ranks])
         self.short_names, self.joined = lru_cache(1 << 16)(self._short_names), lru_cache(1 << 16)(self._joined)
-        self._joined_nodes: dict[str, bytes] = {}
+        self._joined_nodes: dict[str, tuple[bytes, int]] = {}
 
     def by_rank(self, label: str) -> list[str]:
         """Like `Taxonomy.by_rank`, for the label of any call, even one that joins several."""
         if label not in self._joined_nodes:
             return self.taxonomy.by_rank(self.taxonomy.numbers.get(label, -1))
-        lineages = map(self.taxonomy.by_rank, np.frombuffer(self._joined_nodes[label], np.int32))
-        return [_joined_names(tuple(filter(None, names)) or ("",)) for names in zip_longest(*lineages)]
+        nodes, call = self._joined_nodes[label]
+        kept, lineages = self.taxonomy.by_rank(call), map(self.taxonomy.by_rank, np.frombuffer(nodes, np.int32))
+        return (
+            kept + [_joined_names(tuple(filter(None, names)) or ("",)) for names in zip_longest(*lineages)][len(kept) :]
+        )
 
     def explain(self, posterior: Posterior, calls: np.ndarray, joining: float | None = None) -> Stops:
         """Explain each read's call. Ties are joined if `joining`, which is the confidence, is given."""
@@ -86,7 +89,7 @@ class Explainer:
             to_ends = (ends * (1 + ROUNDING) >= joining) & (n_ends > 1) & (n_ends <= MAX_LISTED)
             stops.joined_mass[:] = np.where(to_ends, ends, steps * ((n_steps > 1) & (n_steps <= MAX_LISTED)))
             reads = np.flatnonzero(is_tie & (stops.joined_mass * (1 + ROUNDING) >= joining))
-            stops.joined[reads] = list(map(self.joined, sets(reads, to_ends)))
+            stops.joined[reads] = list(map(self.joined, sets(reads, to_ends), calls[reads].tolist()))
         return stops
 
     def _lineages(self, nodes: bytes) -> list[list[str]]:
@@ -101,12 +104,12 @@ class Explainer:
             names[:MAX_LISTED] + [f"and {len(names) - MAX_LISTED:,} more"] * (len(names) > MAX_LISTED)
         )
 
-    def _joined(self, nodes: bytes) -> str:
-        """Write several lineages as one, with their different names at each rank: 's__Gadus macrocephalus/morhua'."""
-        lineages = self._lineages(nodes)
-        ranks = list(zip(*(names[:-1] for names in lineages), strict=False))
-        label = self.taxonomy.separator.join(map(_joined_names, [*ranks, tuple(names[-1] for names in lineages)]))
-        self._joined_nodes[label] = nodes
+    def _joined(self, nodes: bytes, call: int) -> str:
+        """Extend a call by the different names of some lineages at each rank: 's__Gadus macrocephalus/morhua'."""
+        lineages, depth = self._lineages(nodes), self.taxonomy.depths[call]
+        ranks = [*zip(*(names[depth:-1] for names in lineages), strict=False), tuple(names[-1] for names in lineages)]
+        label = self.taxonomy.separator.join([self.taxonomy.labels[call], *map(_joined_names, ranks)])
+        self._joined_nodes[label] = nodes, call
         return label
 
 

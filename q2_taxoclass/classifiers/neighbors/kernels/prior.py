@@ -89,44 +89,49 @@ def pass_down(clades: np.ndarray, shares: np.ndarray) -> None:
 
 
 @inner_kernel
-def mark_ties(clades: np.ndarray, tree: Tree, resolution: float, shares: np.ndarray) -> tuple[int, float]:
-    """Mark the species that the read cannot tell from the nearest one. Return their number and their mass.
+def mark_ties(clades: np.ndarray, tree: Tree, resolution: float, shares: np.ndarray) -> None:
+    """Mark the species that the read cannot tell from the nearest one.
 
-    They are those that are as near, and those of its genus that lie within one genome's variation. After an exact
-    match, only as much variation counts as the nearest species' own references show.
+    They are those that lie within one genome's variation of it. After an exact match, only as much variation counts as
+    the nearest species' own references show. A new species among several that are so near is one more of their group.
     """
-    nearest, key = 0, (np.inf, 0.0)
+    least, spread = np.inf, 0.0
+    for clade in clades[1:]:
+        if is_species(tree, clade.clade) and (
+            clade.distance < least or (clade.distance == least and clade.spread > spread)
+        ):
+            least, spread = clade.distance, clade.spread
+    limit = least + TIED + max(resolution if least else spread, 0)
     for place in range(1, len(clades)):
-        own = float(clades[place].distance), -float(clades[place].spread)
-        if is_species(tree, clades[place].clade) and own < key:
-            nearest, key = place, own
-    spanned, n_tied, tied_mass = key[0] + resolution if key[0] else -key[1], 0, 0.0
-    for place in range(1, len(clades)):
-        clade, parent = clades[place], shares[clades[place].parent]
-        limit = max(key[0], spanned if clade.parent == clades[nearest].parent else 0) + TIED
-        if is_species(tree, clade.clade) and clade.distance <= limit:
-            n_tied, tied_mass, shares[place].n_tied = n_tied + 1, tied_mass + shares[place].mass, 1
-            parent.n_tied, parent.tied_mass = parent.n_tied + 1, parent.tied_mass + shares[place].mass
-    return n_tied, tied_mass
+        if is_species(tree, clades[place].clade) and clades[place].distance <= limit:
+            parent = shares[clades[place].parent]
+            shares[place].n_tied, parent.n_tied = 1, parent.n_tied + 1
+            if parent.n_tied > 1 and least <= max(resolution, 0):
+                parent.new = 0
 
 
 @inner_kernel
 def judge_species(clades: np.ndarray, tree: Tree, constants: Constants, length: float, shares: np.ndarray) -> None:
     """Allow for ties and for wrong labels. What a species loses to either stays with its genus.
 
-    Tied species of one genus get equal mass. Between genera the scores keep a say, since a lone reference among those
-    of another genus is often mislabelled, but no tied species gets more than half.
+    Tied species get equal mass. If only one lies outside the genus of the others, it may be mislabelled, so the scores
+    keep a say between the genera. No tied species gets more than half.
     """
+    mark_ties(clades, tree, np.floor(constants.resolution * length - constants.least_resolved), shares)
     pass_down(clades, shares)
-    n_tied, tied_mass = mark_ties(
-        clades, tree, np.floor(constants.resolution * length - constants.least_resolved), shares
-    )
+    n_tied, most_tied, tied_mass = 0, 0.0, 0.0
+    for place in range(1, len(clades)):
+        own, parent = shares[place], shares[clades[place].parent]
+        if own.n_tied and is_species(tree, clades[place].clade):
+            n_tied, most_tied, tied_mass = n_tied + 1, max(most_tied, parent.n_tied), tied_mass + own.mass
+            parent.tied_mass += own.mass
+    tie_share = constants.tie_share if n_tied - most_tied < 2 else 1
     for place in range(len(clades) - 1, 0, -1):  # `known` becomes the new mass of the children, from the species up.
         own, parent, left = shares[place], shares[clades[place].parent], 0.0
         if is_species(tree, clades[place].clade):
             if own.n_tied and n_tied > 1:
                 by_scores, equal = parent.tied_mass / parent.n_tied, tied_mass / n_tied
-                own.mass = by_scores + constants.tie_share * (equal - by_scores)
+                own.mass = by_scores + tie_share * (equal - by_scores)
                 left = max(own.mass - tied_mass / 2, 0)
             left += (own.mass - left) * constants.label_error / clades[place].support
             own.mass -= left
