@@ -12,6 +12,7 @@ from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Network
 from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer
 from q2_taxoclass.pipeline.chimeras import ChimeraRule
 from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.reference.clades import FAMILY, PHYLUM
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.runtime.arrays import Arrays, as_record, check_array, check_constants, defaults, require
 from q2_taxoclass.runtime.parameters import parameter, random_state_parameter
@@ -45,10 +46,10 @@ class Neighbors(Classifier):
     def learn(self, library: Library) -> Arrays:
         """Return the arrays of the model that are not the library's."""
         constants = defaults(Constants)
-        network, reach = fit_network(library, constants, int(self.random_state), self.n_jobs)
+        network, reaches = fit_network(library, constants, int(self.random_state), self.n_jobs)
         return {
             "network": network.values,
-            "reach": np.array([reach]),
+            "reaches": reaches,
             "scoring": as_record(constants),
             "chimera_rule": as_record(ChimeraRule()),
         }
@@ -56,7 +57,7 @@ class Neighbors(Classifier):
     def _check(self, model: Model) -> None:
         Library.from_arrays(model.arrays, model.taxonomy).check()
         check_array(model.arrays, "network", np.float32, N_VALUES, -1e3, 1e3)
-        check_array(model.arrays, "reach", np.float64, 1, -1, 1)
+        check_array(model.arrays, "reaches", np.float64, FAMILY - PHYLUM, 0, 1)
         require(1 <= check_constants(model.arrays, "scoring", Constants).n_hits <= MAX_HITS, "scoring")
         check_constants(model.arrays, "chimera_rule", ChimeraRule)
 
@@ -64,7 +65,7 @@ class Neighbors(Classifier):
         library, network = Library.from_arrays(model.arrays, model.taxonomy), Network.of(model.arrays["network"])
         return NeighborsScorer(
             library,
-            Fitted(network, model.arrays["reach"].item()),
+            Fitted(network, model.arrays["reaches"]),
             check_constants(model.arrays, "scoring", Constants),
             check_constants(model.arrays, "chimera_rule", ChimeraRule),
             model.settings["novelty"],

@@ -75,6 +75,12 @@ class CladeScores(NamedTuple):
         least[has_clades] = self.clades["distance"][self.offsets[:-1][has_clades]]
         return least
 
+    def nearest_leaves(self, reads: np.ndarray) -> np.ndarray:
+        """Return the clade of a nearest taxon for some reads that have any."""
+        distances = self.clades["distance"]
+        places = np.flatnonzero(distances == self.least_distances.repeat(np.diff(self.offsets)))
+        return self.clades["clade"][places[np.searchsorted(places, self.offsets[reads + 1]) - 1]]
+
     def divergences(self, gaps: np.ndarray) -> np.ndarray:
         """Return each read's edits per base to its nearest reference, less one for each gap, which may be an error."""
         return (self.least_distances - gaps) / self.lengths

@@ -9,7 +9,7 @@ from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.network import Examples, Network, descend
 from q2_taxoclass.classifiers.neighbors.prior import fitted_shares
 from q2_taxoclass.classifiers.neighbors.trials import KNOWN, draw_trials, run_trials
-from q2_taxoclass.reference.clades import PHYLUM
+from q2_taxoclass.reference.clades import FAMILY, PHYLUM
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.runtime.progress import progress
 from q2_taxoclass.runtime.threads import thread_map
@@ -24,7 +24,10 @@ FEW_TAXA, MAX_SMALLNESS = 1000, 10  # A reference with fewer taxa lacks whole ph
 # Unrelated sequences differ by 0.44 edits per base, as the search counts them. From this many, a read has matched only
 # flanks. Of UNITE's held-out reads, 99% stay under it.
 UNRELATED = 0.38
-REACHED = 99  # percent of the trials that hide the highest clades
+# A rank's reach holds this percentage of the trials that are new just below it. The rest lose little, as they seldom
+# reach the confidence, and at 95 half of the mammals' 12S reads are still fish.
+REACHED = 90
+LEAST_REACH = 0.1  # The substitutions of the noisiest reads that we take
 
 # More trials or passes gained nothing on the tuning eighth. With fewer, UNITE's genera lost 0.01 of F-measure.
 MAX_TRIALS, MAX_TRIAL_BASES, TRIALS_PER_SEQUENCE = 6000, 4e6, 2
@@ -38,7 +41,7 @@ def default_network() -> Network:
 
 class Fitted(NamedTuple):
     network: Network
-    reach: float  # the divergence past which a read keeps only its domain
+    reaches: np.ndarray  # for phylum, class and order, the divergence past which a read gets no name there
 
 
 def sample_shares(library: Library, constants: Constants) -> np.ndarray:
@@ -56,8 +59,8 @@ def sample_shares(library: Library, constants: Constants) -> np.ndarray:
 
 def collect_examples(
     library: Library, constants: Constants, n_trials: int, rng: np.random.Generator, n_jobs: int | str
-) -> tuple[Examples, float]:
-    """Run trials. Return their examples, weighted so that each kind has its share of a sample, and the reach."""
+) -> tuple[Examples, np.ndarray]:
+    """Run trials. Return their examples, weighted so that each kind has its share of a sample, and the reaches."""
     tasks, parts = draw_trials(library, constants, n_trials, rng), []
     with progress("Fitting", "tasks", len(tasks)) as advance:
         for part in thread_map(lambda trials: run_trials(library, constants, trials), tasks, n_jobs):
@@ -67,22 +70,24 @@ def collect_examples(
     counts = np.bincount(kinds, minlength=len(shares))
     weights = shares / shares[counts > 0].sum() * counts.sum() / counts.clip(min=1)
     examples = Examples.join([part.examples._replace(weights=weights[part.kinds[part.trials]]) for part in parts])
-    return examples, _reach(np.concatenate([part.divergences for part in parts]), kinds)
+    return examples, _reaches(np.concatenate([part.divergences for part in parts]), kinds)
 
 
-def _reach(divergences: np.ndarray, kinds: np.ndarray) -> float:
-    """A reference of one phylum, class or order cannot show the network a read of another.
+def _reaches(divergences: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """Return how far from its clade a read may be at each level, judging by the reads that are new within one.
 
-    Such a read is further away than those of the highest clades that could be hidden.
+    The network cannot learn that: a reference of fish or plastids has no read as far away as a mammal or a bacterium.
     """
-    highest = divergences[(kinds == kinds.min()) & ~np.isnan(divergences)]
-    if kinds.min() == PHYLUM or kinds.min() >= KNOWN or not len(highest):
-        return UNRELATED
-    return min(float(np.percentile(highest, REACHED)), UNRELATED)
+    spans = np.zeros(KNOWN + 1)
+    for kind in range(PHYLUM, KNOWN):
+        own = divergences[(kinds == kind) & ~np.isnan(divergences)]
+        spans[kind] = max(np.percentile(own, REACHED), LEAST_REACH) if len(own) else 0
+    reaches = [spans[level + 1 :].max() or UNRELATED for level in range(PHYLUM, FAMILY)]
+    return np.minimum(reaches, UNRELATED)
 
 
 def fit_network(library: Library, constants: Constants, seed: int, n_jobs: int | str) -> Fitted:
     rng, default = np.random.default_rng(seed), default_network().values
     n_trials = min(MAX_TRIALS, MAX_TRIAL_BASES / library.index.median_length, TRIALS_PER_SEQUENCE * library.sizes.sum())
-    examples, reach = collect_examples(library, constants, int(n_trials), rng, n_jobs)
-    return Fitted(Network.of(descend(default, default, examples, EPOCHS, LEARNING_RATE, RIDGE, rng)), reach)
+    examples, reaches = collect_examples(library, constants, int(n_trials), rng, n_jobs)
+    return Fitted(Network.of(descend(default, default, examples, EPOCHS, LEARNING_RATE, RIDGE, rng)), reaches)

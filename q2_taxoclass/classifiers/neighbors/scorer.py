@@ -15,6 +15,7 @@ from q2_taxoclass.locate.stretches import Located
 from q2_taxoclass.pipeline.alignments import Alignments, Distances
 from q2_taxoclass.pipeline.chimeras import ChimeraRule, Chimeras
 from q2_taxoclass.pipeline.scoring import Scorer
+from q2_taxoclass.reference.clades import PHYLUM
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.search.hits import Hits
 
@@ -48,16 +49,25 @@ class NeighborsScorer(Scorer[Evidence, Prior]):
             hits, library.index.median_length, library.owners, self.tree, self.fitted.network, constants, none
         )
         chimeras = Chimeras.find(hits, library, self.rule)
-        depths, is_far = chimeras.depths.copy(), scores.divergences(hits.gaps) > self.fitted.reach
-        depths[is_far] = library.domain_depths[scores.clades["clade"][scores.offsets[:-1][is_far] + 1]]
         alignments = Alignments(library, hits, scores.distances, chimeras, partial(self._distances, scores, hits))
-        return Evidence(scores, depths), alignments
+        return Evidence(scores, self._depths(scores, hits, chimeras)), alignments
 
     def posterior(self, evidence: Evidence, prior: Prior) -> Posterior:
         from q2_taxoclass.classifiers.neighbors.kernels.prior import apply_prior
 
         offsets, nodes, mass = apply_prior(evidence.scores, self.tree, prior, self.constants)
         return Posterior(offsets, nodes, mass, follows_majority=True).limited(evidence.depths, self.library.taxonomy)
+
+    def _depths(self, scores: CladeScores, hits: Hits, chimeras: Chimeras) -> np.ndarray:
+        """Limit a chimera to its parents' common ancestor, and a far read to the ranks within whose reach it is."""
+        tree, depths = self.tree, chimeras.depths.copy()
+        is_beyond = scores.divergences(hits.gaps)[:, None] > self.fitted.reaches
+        if len(far := np.flatnonzero(is_beyond.any(axis=1))):
+            lineages, levels = tree.lineages[scores.nearest_leaves(far)], PHYLUM + is_beyond[far].argmax(axis=1)
+            is_kept = (lineages >= 0) & (tree.levels[lineages] < levels[:, None])
+            limits = (self.library.taxonomy.depths[tree.nodes[lineages]] * is_kept).max(axis=1)
+            depths[far] = np.where(depths[far] < 0, limits, np.minimum(limits, depths[far]))
+        return depths
 
     def _distances(self, scores: CladeScores, hits: Hits) -> Distances:
         (offsets, clades, lengths, _), least = scores, scores.least_distances
