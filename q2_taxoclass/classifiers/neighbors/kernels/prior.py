@@ -68,7 +68,7 @@ def share_out(clades: np.ndarray, tree: Tree, prior: Prior, shares: np.ndarray) 
     """Apply the softmax among the children of each clade and a new one, whose score is 0."""
     for place in range(len(clades)):
         own, odds = shares[place], np.exp(min(max(float(clades[place].score), -50.0), 50.0))
-        own.share = np.float64(odds) ** prior.sharpness
+        own.share = odds if prior.sharpness == 1 else odds**prior.sharpness
         own.total = own.new = own.ratio = own.known = own.left = own.n_tied = own.tied_mass = 0
         if place:
             parent = shares[clades[place].parent]
