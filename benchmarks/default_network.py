@@ -1,6 +1,6 @@
 """Fit the network that neighbors starts from, and write it into the package.
 
-It learns from six references and small parts of them, without the tuning and reporting eighths.
+It learns from seven references and small parts of them, without the tuning and reporting eighths.
 It never sees yeast ITS, GTDB or UNITE.
 """
 

@@ -97,7 +97,7 @@ def test_a_rare_exact_match_is_not_swallowed_by_an_abundant_relative():
 def run_folder(tmp_path):
     for name in "barcode01", "barcode02", "=3":
         (tmp_path / "pass" / name).mkdir(parents=True)
-    for i, reads in enumerate([sample({0: 6}, 0.05), sample({0: 2, 9: 4}, 0.05, seed=1)]):
+    for i, reads in enumerate([sample({0: 6}, 0.02), sample({0: 2, 9: 4}, 0.02, seed=1)]):
         with gzip.open(tmp_path / f"pass/barcode01/part{i}.FASTQ.gz", "wt") as file:
             file.writelines(f"@same\n{read}\n+\n{'5' * len(read)}\n" for read in reads)
     (tmp_path / "pass/barcode01/notes.txt").write_text("not reads")

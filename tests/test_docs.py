@@ -30,8 +30,9 @@ def code_of(page, language):
 def test_the_tutorial_runs_from_reference_to_bar_plot(tmp_path):
     printed = run("bash", "-euo", "pipefail", "-c", code_of("docs/tutorial.md", "sh"), cwd=tmp_path).stdout
     for line in code_of("docs/tutorial.md", "text").splitlines()[1:]:
-        feature, names, confidence, strand = re.split(r"  +(?:… )?", line)
-        found = re.search(rf"^{feature}\t.*; {names}\t(.*)\t{strand}$", printed, re.MULTILINE)
+        feature, names, confidence, *others = re.split(r"  +(?:… )?", line)
+        rest = re.escape("\t".join(others))
+        found = re.search(rf"^{feature}\t.*; {names}\t(.*)\t{rest}\t*$", printed, re.MULTILINE)
         assert float(found[1]) == pytest.approx(float(confidence), abs=0.02)
     genera = qiime2.Artifact.load(tmp_path / "genera.qza").view(pd.DataFrame)
     assert genera.columns.str.endswith("g__Bacteroides").any()

@@ -74,6 +74,16 @@ def test_clades_have_their_nearest_hits_distance_and_the_networks_score(neighbor
     np.testing.assert_allclose(clades["score"], expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("field", ["votes", "distance", "score", "read_end", "gap_bases"])
+def test_every_feature_is_finite_even_if_all_hits_have_none_of_something(neighbors, field):
+    scorer, library = neighbors.scorer, neighbors.scorer.library
+    hits = library.index.search(pack(FAR_READS[:30]), 64)
+    hits.table[field] = 0
+    arguments = 253, library.owners, library.tree, scorer.fitted.network, scorer.constants, np.full((30, 3), -1)
+    scores, features = score_clades(hits, *arguments)
+    assert np.isfinite(features[scores.clades["parent"] >= 0]).all()
+
+
 def test_a_read_is_searched_once_even_for_details(neighbors, monkeypatch):
     sizes, search = [], Index.search
     monkeypatch.setattr(Index, "search", lambda *given, **named: sizes.append(len(given[1])) or search(*given, **named))

@@ -90,4 +90,5 @@ def fit_network(library: Library, constants: Constants, seed: int, n_jobs: int |
     rng, default = np.random.default_rng(seed), default_network().values
     n_trials = min(MAX_TRIALS, MAX_TRIAL_BASES / library.index.median_length, TRIALS_PER_SEQUENCE * library.sizes.sum())
     examples, reaches = collect_examples(library, constants, int(n_trials), rng, n_jobs)
-    return Fitted(Network.of(descend(default, default, examples, EPOCHS, LEARNING_RATE, RIDGE, rng)), reaches)
+    values = descend(default, default, examples, EPOCHS, LEARNING_RATE, RIDGE, rng)
+    return Fitted(Network.of(np.asarray_chkfinite(values)), reaches)

@@ -370,7 +370,7 @@ def describe(
         single(1 / (1 + distance)),
         log(1 + tally.substitutions * percent),
         log(1 + tally.unseen * percent),
-        single(tally.votes / root.votes),
+        single(tally.votes / max(root.votes, 1)),
         log(1 + excess),
         log(1 + excess / (parent.distance + 2)),
         log(1 + tally.substitutions - sums.substitutions),
