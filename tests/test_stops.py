@@ -82,6 +82,12 @@ def test_a_mislabelled_copy_does_not_cost_a_new_read_its_genus():
     assert call_of(mutate(SHARED, 3, np.random.default_rng(0)), classifier)["Taxon"].startswith(GADUS)
 
 
+def test_copies_without_a_genus_in_another_family_do_not_cost_a_read_its_genus():
+    named = [(SHARED, f"{GADUS}; s__Gadus {name}") for name in ("alba", "minor") for _ in range(6)]
+    classifier = fitted_with(*named, *[(SHARED, "d__D; f__Lotidae; g__; s__")] * 6)
+    assert call_of(SHARED, classifier, confidence=0.9)["Taxon"] == GADUS
+
+
 def test_whole_genes_within_one_genomes_variation_tie_even_across_genera():
     rng = np.random.default_rng(0)
     gene = mutate(GENES[0], 150, rng)

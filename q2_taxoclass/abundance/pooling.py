@@ -103,11 +103,8 @@ def pool(
     is_known, is_new = _judge_divergence(divergences[owners], groups, counts, error_rate)
     entry_groups, groups_taxa = owners_of(pooled.indptr), excess.indices[np.unique(groups, return_index=True)[1]]
     above_species = taxonomy.ancestors(Rank.SUBGENUS)
-    is_new_species = (pooled.indices >= len(taxonomy)) & np.isin(
-        pooled.indices, above_species[taxonomy.ranks == Rank.SPECIES]
-    )
     genus_depths = np.append(taxonomy.depths, 0)[above_species[groups_taxa]]
-    mass = np.where(is_known[entry_groups] & is_new_species, 0, pooled.data)
+    mass = _without_new_species(pooled, is_known[entry_groups], taxonomy)
     posterior = Posterior.from_entries(pooled.shape[0], entry_groups, pooled.indices, mass + np.finfo(float).tiny)
     posterior = posterior.limited(np.where(is_new, genus_depths, -1), taxonomy)
     calls = posterior.support(taxonomy, "bottom-up").cut(settings.confidence)[0]
@@ -118,6 +115,17 @@ def pool(
     labels, label_of = np.unique(labels, return_inverse=True)
     totals = dict(zip(labels, _whole_numbers(np.bincount(label_of[groups], counts)).tolist(), strict=True))
     return totals | {UNASSIGNED: totals.get(UNASSIGNED, 0) + n_unassigned}, error_rate
+
+
+def _without_new_species(pooled: sparse.csr_array, is_known: np.ndarray, taxonomy: Taxonomy) -> np.ndarray:
+    """Return the entries' mass after a new species' share has gone to the known ones of its genus, where `is_known`."""
+    above_species, nodes = taxonomy.ancestors(Rank.SUBGENUS), pooled.indices
+    is_new = is_known & (nodes >= len(taxonomy)) & np.isin(nodes, above_species[taxonomy.ranks == Rank.SPECIES])
+    genera = np.unique(owners_of(pooled.indptr) * (len(above_species) + 1) + above_species[nodes], return_inverse=True)[
+        1
+    ]
+    total, known = (np.bincount(genera, mass)[genera] for mass in (pooled.data, pooled.data * ~is_new))
+    return np.divide(pooled.data * ~is_new * total, known, out=pooled.data.astype(float), where=known > 0)
 
 
 def _error_rate(divergences: np.ndarray, taxa: np.ndarray, counts: np.ndarray) -> float:

@@ -53,6 +53,7 @@ CLADE = np.dtype(
         ("parent", np.int32),  # its parent's place among the read's clades; the first is the root, with -1 for both
         ("distance", np.float32),
         ("named_distance", np.float32),  # to the nearest reference that has a real name at this rank or below
+        ("genus_distance", np.float32),  # and to the nearest that has one at genus or below
         ("spread", np.float32),  # the distance of its furthest reference that one genome with the nearest could span
         ("support", np.float32),  # its references that are about as near as its nearest
         ("score", np.float32),  # log odds of the read being of this clade, against a new one in the same parent

@@ -10,7 +10,7 @@ from q2_taxoclass.classifiers.neighbors.features import CLADE, N_FEATURES, TIED,
 from q2_taxoclass.classifiers.neighbors.network import N_UNITS, Network
 from q2_taxoclass.core.names import Kind
 from q2_taxoclass.core.sequences import offsets_of
-from q2_taxoclass.reference.clades import SPECIES, Tree
+from q2_taxoclass.reference.clades import GENUS, SPECIES, Tree
 from q2_taxoclass.reference.library import Owners
 from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel, signed
 from q2_taxoclass.runtime.vectors import load, prefetch, store, total, vector_of
@@ -254,7 +254,7 @@ def is_within(tree: Tree, clade: int, ancestor: int) -> bool:
 def clear(clade: Any, tally: Any, mosaic: np.ndarray, number: int, parent: int) -> None:
     clade.clade, clade.parent = number, parent
     clade.score = clade.support = clade.spread = tally.n_nearest = tally.species = tally.unseen = 0
-    tally.next_nearest = FAR
+    tally.next_nearest = clade.genus_distance = FAR
     clade.distance = clade.named_distance = tally.substitutions = tally.second = tally.outer = tally.least_mosaic = FAR
     tally.votes = tally.n_hits = tally.close = tally.near = tally.wide = tally.size = tally.n_children = 0
     for block in range(len(mosaic)):
@@ -302,6 +302,8 @@ def sum_into_parents(
         is_named = place > 0 and tree.kinds[clade.clade] <= Kind.STRAIN
         if is_named:
             clade.named_distance = clade.distance
+        if is_named and tree.levels[clade.clade] >= GENUS:
+            clade.genus_distance = clade.distance
         if is_named and tree.levels[clade.clade] == SPECIES:
             tally.species = nearness(clade.distance - least, width)
         elif not tally.species:
@@ -317,6 +319,7 @@ def sum_into_parents(
             sums.unseen = tally.unseen if clade.distance < parent.distance else sums.unseen
             parent.distance, parent.spread = min(parent.distance, clade.distance), max(parent.spread, clade.spread)
             parent.named_distance = min(parent.named_distance, clade.named_distance)
+            parent.genus_distance = min(parent.genus_distance, clade.genus_distance)
             sums.species += tally.species
             sums.substitutions, sums.votes = min(sums.substitutions, tally.substitutions), max(sums.votes, tally.votes)
             sums.least_mosaic, sums.n_hits = min(sums.least_mosaic, tally.mosaic), sums.n_hits + tally.n_hits

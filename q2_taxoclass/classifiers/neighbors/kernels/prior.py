@@ -169,16 +169,22 @@ def weigh(clades: np.ndarray, prior: Prior, shares: np.ndarray) -> None:
 
 @inner_kernel
 def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, shares: np.ndarray) -> None:
-    """Give the share of a clade whose nearest reference has no name to the named siblings that are as near."""
+    """Give the share of a clade whose nearest reference has no name to the named siblings that are as near.
+
+    A named family or order whose nearest reference has no genus gives way only to a likelier one that has.
+    """
     for place in range(1, len(clades)):
         unnamed, total = clades[place], 0.0
-        if unnamed.named_distance == unnamed.distance:
+        has_name = unnamed.named_distance == unnamed.distance
+        if has_name and not (unnamed.genus_distance > unnamed.distance >= clades[unnamed.parent].genus_distance - TIED):
             continue
-        limit = unnamed.distance + TIED + prior.margin * (tree.levels[unnamed.clade] < SPECIES)
+        limit = unnamed.distance + TIED + prior.margin * (tree.levels[unnamed.clade] < SPECIES and not has_name)
         for is_giving in False, True:
             for other, named in enumerate(clades):
-                is_near = named.parent == unnamed.parent and named.named_distance == named.distance <= limit
-                if is_near and prior.weights[named.clade] >= prior.weights[unnamed.clade]:
+                distance = named.genus_distance if has_name else named.named_distance
+                is_near = named.parent == unnamed.parent and distance == named.distance <= limit
+                is_likely = not has_name or shares[other].share > shares[place].share
+                if is_near and is_likely and prior.weights[named.clade] >= prior.weights[unnamed.clade]:
                     if is_giving:
                         shares[other].share *= 1 + shares[place].share / total
                     else:
