@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fasta, fitted_to_genes, mutate, random_reads, run, simulated_genes
+from helpers import fasta, fitted_to_genes, mutate, random_reads, run, simulated_genes, with_errors
 
 from q2_taxoclass import NeighborsClassifier, classify, estimate_abundance, save_model
 
@@ -66,6 +66,18 @@ def test_two_groups_of_one_genus_get_a_row_each():
         f"{GADUS}; s__Gadus major/minor": 3,
         "Unassigned": 0,
     }
+
+
+def test_noisy_reads_of_one_group_of_species_get_one_row():
+    rng = np.random.default_rng(0)
+    gene = mutate(GENES[0], 150, rng)
+    labels = [f"{GADUS}; s__Gadus {name}" for name in ("alba", "borealis", "major", "minor", "nana", "rubra")]
+    variants = [mutate(gene, 2, rng) for _ in labels]
+    classifier = NeighborsClassifier().fit([*GENES, *variants], LABELS + labels)
+    reads = [with_errors(variant, 0.03, rng) for variant in variants[:4] for _ in range(40)]
+    counts = estimate_abundance({"a": reads}, classifier).counts["a"]
+    assert counts.index.str.contains("/").sum() == 1
+    assert "alba/borealis/major/minor" in counts.idxmax()
 
 
 def test_a_stray_among_many_copies_blocks_no_name():

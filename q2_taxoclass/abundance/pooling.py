@@ -26,6 +26,7 @@ SPARSITY, LEAST_READS = 1, 0.01
 MAX_STEPS, CONVERGED = 500, 0.01  # The steps end when no taxon's count moves by so many reads.
 TIED = 0.9  # edits, or nats
 TIED_WEIGHT = 0.1  # of a read that is equally near to several taxa, in naming its group. It says little about which.
+LIKELY = 0.5  # times a group's best entry. Tied taxa are well above that.
 
 
 class Reads(NamedTuple):
@@ -107,14 +108,41 @@ def pool(
     mass = _without_new_species(pooled, is_known[entry_groups], taxonomy)
     posterior = Posterior.from_entries(pooled.shape[0], entry_groups, pooled.indices, mass + np.finfo(float).tiny)
     posterior = posterior.limited(np.where(is_new, genus_depths, -1), taxonomy)
-    calls = posterior.support(taxonomy, "bottom-up").cut(settings.confidence)[0]
-    labels = taxonomy.labels[calls]
-    if settings.ties == "join":
-        joined = scoring.explainer.explain(posterior, calls, settings.confidence).joined
-        labels = np.where(joined == "", labels, joined)
+    labels, is_joined = _labels(posterior, scoring, settings)
+    if is_joined.any():
+        averaging = _overlapping(posterior, is_joined, np.bincount(groups, counts), len(taxonomy))
+        merged = sparse.coo_array(averaging @ sparse.csr_array((posterior.mass, posterior.nodes, posterior.offsets)))
+        merged_labels = _labels(
+            Posterior.from_entries(len(labels), merged.row, merged.col, merged.data), scoring, settings
+        )[0]
+        labels = np.where(is_joined, merged_labels, labels)
     labels, label_of = np.unique(labels, return_inverse=True)
     totals = dict(zip(labels, _whole_numbers(np.bincount(label_of[groups], counts)).tolist(), strict=True))
     return totals | {UNASSIGNED: totals.get(UNASSIGNED, 0) + n_unassigned}, error_rate
+
+
+def _labels(posterior: Posterior, scoring: Scoring, settings: AbundanceSettings) -> tuple[np.ndarray, np.ndarray]:
+    """Return each group's label, and whether that joins several taxa."""
+    calls = posterior.support(scoring.taxonomy, "bottom-up").cut(settings.confidence)[0]
+    joined = scoring.explainer.explain(
+        posterior, calls, settings.confidence if settings.ties == "join" else None
+    ).joined
+    return np.where(joined == "", scoring.taxonomy.labels[calls], joined), joined != ""
+
+
+def _overlapping(posterior: Posterior, is_joined: np.ndarray, sizes: np.ndarray, n_taxa: int) -> sparse.csr_array:
+    """Return a matrix that averages each joined group with those that share a likely taxon with it.
+
+    Noisy reads of one organism form several groups, whose lists of species would differ a little.
+    """
+    from scipy.sparse.csgraph import connected_components
+
+    reads, nodes, mass = posterior.reads, posterior.nodes, posterior.mass
+    is_likely = is_joined[reads] & (nodes < n_taxa) & (mass >= LIKELY * posterior.heaviest[reads])
+    likely = sparse.csr_array((mass[is_likely], (reads[is_likely], nodes[is_likely])), (len(sizes), n_taxa))
+    components = connected_components(likely @ likely.T)[1]
+    members = sparse.csr_array((np.ones(len(sizes)), (components, np.arange(len(sizes)))))
+    return (members.T @ (members * (sizes + LEAST_READS))).tocsr()
 
 
 def _without_new_species(pooled: sparse.csr_array, is_known: np.ndarray, taxonomy: Taxonomy) -> np.ndarray:
