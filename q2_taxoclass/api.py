@@ -31,12 +31,14 @@ def classify(reads: Any, classifier: Classifier, class_weight: Any = None, **set
     class_weight : mapping of labels to numbers, optional
         Replaces the classifier's own weights for this call.
     **settings
-        `confidence`, `confidence_rule`, `read_orientation`, `n_jobs` and `details`, as in `taxoclass classify --help`.
+        `confidence`, `confidence_rule`, `ties`, `read_orientation`, `n_jobs` and `details`, as in
+        `taxoclass classify --help`.
 
     Returns
     -------
     pandas.DataFrame
-        `Taxon`, `Confidence` and `Strand` for each read, in the order given.
+        `Taxon`, `Confidence` and `Strand` for each read, in the order given. Neighbors and consensus add `Identity`,
+        `Reason` and `Candidates`.
 
     Examples
     --------

@@ -75,7 +75,7 @@ CLASSIFY_INPUTS = {
     "class_weight": (FeatureTable[RelativeFrequency], SWAPPED_WEIGHT_HELP),
 }
 CLASSIFIER = {"classifier": (TaxonomicClassifier, "The classifier, for classify or for classify-sklearn.")}
-CLASSIFICATION = {"classification": (FeatureData[Taxonomy], "The taxon, confidence and strand of each read.")}
+CLASSIFICATION = {"classification": (FeatureData[Taxonomy], "Each read's taxon and confidence, and why a call stops.")}
 
 register(
     plugin.methods,
@@ -159,7 +159,7 @@ register(
     description=(
         "Count the reads of each taxon in each sample, for Nanopore, PacBio or Illumina reads. The reads that have "
         "a clear match help to assign the ambiguous reads of the same sample, and species that cannot be told apart "
-        "are counted at their common ancestor. "
+        "share a row that names them all. "
         "--parallel sends the samples to Parsl's workers."
     ),
     examples={"estimate_abundance": examples.estimate_abundance},

@@ -85,7 +85,7 @@ def _shared(model: Model) -> Section:
         rows.append((names, "; ".join(ancestor), size))
     text = (
         f"{len(set(chain(*sizes))):,} named taxa have a reference sequence that is identical to another's. Unless "
-        "class weights or the numbers of references decide, a read of it is named only to their common ancestor."
+        "class weights decide, a read of it is named only to their common ancestor."
     )
     return _long_table(title, text, pd.DataFrame(rows, columns=["Taxa", "Common ancestor", "Sequences"]), "shared")
 
