@@ -68,7 +68,7 @@ def test_the_stock_action_gives_our_calls_for_ragged_ranks_mixed_strands_and_jun
     fit = ours[action_id(kind)]
     (classifier,) = fit(artifacts.sequences(BASE_REFERENCE), artifacts.taxonomy(ragged), **quick_settings(method))
 
-    mine = table(*ours["classify"](reads, classifier)).drop(columns="Strand")
+    mine = table(*ours["classify"](reads, classifier))[["Taxon", "Confidence"]]
     assert mine["Taxon"].str.count(";").nunique() > 2
     n_jobs = 1 if method in NETWORKS else 2  # Each worker would take long to import TensorFlow.
     assert_frame_equal(table(*stock["classify_sklearn"](reads, classifier, n_jobs=n_jobs)), mine, atol=1e-5)

@@ -171,7 +171,7 @@ def weigh(clades: np.ndarray, prior: Prior, shares: np.ndarray) -> None:
 def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, shares: np.ndarray) -> None:
     """Give the share of a clade whose nearest reference has no name to the named siblings that are as near.
 
-    A named family or order whose nearest reference has no genus gives way only to a likelier one that has.
+    A named family or order whose nearest reference has no genus gives way only to one with more near references.
     """
     for place in range(1, len(clades)):
         unnamed, total = clades[place], 0.0
@@ -183,8 +183,8 @@ def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, shares: np.ndarra
             for other, named in enumerate(clades):
                 distance = named.genus_distance if has_name else named.named_distance
                 is_near = named.parent == unnamed.parent and distance == named.distance <= limit
-                is_likely = not has_name or shares[other].share > shares[place].share
-                if is_near and is_likely and prior.weights[named.clade] >= prior.weights[unnamed.clade]:
+                is_backed = not has_name or named.support > unnamed.support
+                if is_near and is_backed and prior.weights[named.clade] >= prior.weights[unnamed.clade]:
                     if is_giving:
                         shares[other].share *= 1 + shares[place].share / total
                     else:
