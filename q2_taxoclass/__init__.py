@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # Editors and mypy read these lines. A test keeps them in ste
     from q2_taxoclass.api import extract_reads as extract_reads
     from q2_taxoclass.api import load_model as load_model
     from q2_taxoclass.api import save_model as save_model
+    from q2_taxoclass.api import summarize_classification as summarize_classification
     from q2_taxoclass.estimators import CNNClassifier as CNNClassifier
     from q2_taxoclass.estimators import ConsensusClassifier as ConsensusClassifier
     from q2_taxoclass.estimators import NaiveBayesClassifier as NaiveBayesClassifier
@@ -23,6 +24,8 @@ if TYPE_CHECKING:  # Editors and mypy read these lines. A test keeps them in ste
     from q2_taxoclass.estimators import RandomForestClassifier as RandomForestClassifier
     from q2_taxoclass.estimators import RecurrentClassifier as RecurrentClassifier
     from q2_taxoclass.io.candidates import read_candidates as read_candidates
+    from q2_taxoclass.io.checklist import read_checklist as read_checklist
+    from q2_taxoclass.io.classification import read_classification as read_classification
     from q2_taxoclass.io.feature_tables import read_samples as read_samples
     from q2_taxoclass.io.references import read_reference as read_reference
     from q2_taxoclass.io.sample_files import read_sample_files as read_sample_files
@@ -52,8 +55,11 @@ _HOMES = {
         "extract_reads",
         "load_model",
         "save_model",
+        "summarize_classification",
     ],
     "io.candidates": ["read_candidates"],
+    "io.checklist": ["read_checklist"],
+    "io.classification": ["read_classification"],
     "io.feature_tables": ["read_samples"],
     "io.references": ["read_reference"],
     "io.sample_files": ["read_sample_files"],

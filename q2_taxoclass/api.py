@@ -9,6 +9,7 @@ from q2_taxoclass.abundance import estimate
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.sequences import records
 from q2_taxoclass.evaluation import comparison, study
+from q2_taxoclass.evaluation.calls import Calls
 from q2_taxoclass.evaluation.plan import plan_study
 from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings
 from q2_taxoclass.io.files import FilePath, atomic_output
@@ -20,7 +21,9 @@ from q2_taxoclass.pipeline.table import ID_COLUMN, Table
 from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 
 
-def classify(reads: Any, classifier: Classifier, class_weight: Any = None, **settings: Any) -> pd.DataFrame:
+def classify(
+    reads: Any, classifier: Classifier, class_weight: Any = None, checklist: Any = None, **settings: Any
+) -> pd.DataFrame:
     """Name the organism behind each read.
 
     Parameters
@@ -30,6 +33,8 @@ def classify(reads: Any, classifier: Classifier, class_weight: Any = None, **set
     classifier : a fitted classifier
     class_weight : mapping of labels to numbers, optional
         Replaces the classifier's own weights for this call.
+    checklist : list of names, optional
+        The taxa that are expected at the site, which settle ties. `read_checklist` reads them from a file.
     **settings
         `confidence`, `confidence_rule`, `ties`, `read_orientation`, `n_jobs` and `details`, as in
         `taxoclass classify --help`.
@@ -55,7 +60,9 @@ def classify(reads: Any, classifier: Classifier, class_weight: Any = None, **set
             f"classify() takes the reads and then a fitted classifier, but got a {type(classifier).__name__} as the "
             "classifier. Open a model file or a .qza with load_model()."
         )
-    table = Table.join(list(classify_reads(reads, classifier.scoring(class_weight), ClassifySettings(**settings))))
+    table = Table.join(
+        list(classify_reads(reads, classifier.scoring(class_weight, checklist), ClassifySettings(**settings)))
+    )
     return pd.DataFrame(table.columns, pd.Index(table.ids, name=ID_COLUMN))
 
 
@@ -96,7 +103,9 @@ class Abundance(estimate.Abundance):
         return abundance_page(self)
 
 
-def estimate_abundance(samples: Any, classifier: Classifier, class_weight: Any = None, **settings: Any) -> Abundance:
+def estimate_abundance(
+    samples: Any, classifier: Classifier, class_weight: Any = None, checklist: Any = None, **settings: Any
+) -> Abundance:
     """Count the reads of each taxon in each sample.
 
     The reads that have a clear match help to assign the ambiguous reads of the same sample.
@@ -108,6 +117,7 @@ def estimate_abundance(samples: Any, classifier: Classifier, class_weight: Any =
     classifier : a fitted classifier. Use neighbors, which allows for sequencing errors and finds chimeras.
     class_weight : mapping of labels to numbers, optional
         Replaces the classifier's own weights.
+    checklist : list of names, optional, as for `classify`
     **settings
         `confidence`, `ties` and `n_jobs`.
 
@@ -119,7 +129,7 @@ def estimate_abundance(samples: Any, classifier: Classifier, class_weight: Any =
     >>> estimate_abundance({"junk": ["AT" * 100] * 3, "empty": []}, classifier).counts.to_dict()
     {'junk': {'Unassigned': 3}, 'empty': {'Unassigned': 0}}
     """
-    return Abundance(**vars(estimate.estimate_abundance(samples, classifier, class_weight, **settings)))
+    return Abundance(**vars(estimate.estimate_abundance(samples, classifier, class_weight, checklist, **settings)))
 
 
 class Study(study.Study):
@@ -186,3 +196,23 @@ def evaluate_classification(expected: Any, observed: Any, samples: Any = None) -
         Without it, the features form one sample in which each counts equally.
     """
     return Comparison(**vars(comparison.evaluate_classification(expected, observed, samples)))
+
+
+def summarize_classification(
+    classification: Any, samples: Any = None, classifier: Classifier | None = None, other_classification: Any = None
+) -> str:
+    """Return a web page on a study's calls: how far the reads were named, and which need a look.
+
+    Parameters
+    ----------
+    classification : the result of `classify` or `read_classification`, or a mapping of feature IDs to labels
+    samples : biom.Table, or pandas.DataFrame with a row for each sample, optional
+        Without it, every feature counts as one read.
+    classifier : the fitted classifier that made the calls, optional
+        It gives the paragraph on methods and, if it is neighbors, the estimate of what is new to the reference.
+    other_classification : like `classification`, optional
+        Other calls for the same features, to compare with.
+    """
+    from q2_taxoclass.reports.classification import classification_page
+
+    return classification_page(Calls.of(classification, samples), classifier, other_classification)

@@ -12,9 +12,11 @@ import q2_taxoclass
 from q2_taxoclass.abundance.settings import SAMPLE_READS_HELP, AbundanceSettings, WeightSettings
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
+from q2_taxoclass.core.checklist import CHECKLIST_HELP
 from q2_taxoclass.evaluation.settings import (
     ABUNDANCES_HELP,
     STUDY_HELP,
+    SUMMARY_HELP,
     StudySettings,
 )
 from q2_taxoclass.io.sequences import SequenceFile
@@ -74,6 +76,7 @@ CLASSIFY_INPUTS = {
     "classifier": (TaxonomicClassifier, "One of ours, or a naive Bayes classifier of q2-feature-classifier."),
     "class_weight": (FeatureTable[RelativeFrequency], SWAPPED_WEIGHT_HELP),
 }
+CHECKLIST = {"checklist": (Metadata, f"{CHECKLIST_HELP} They are the IDs, or a column such as 'species'.")}
 CLASSIFIER = {"classifier": (TaxonomicClassifier, "The classifier, for classify or for classify-sklearn.")}
 CLASSIFICATION = {"classification": (FeatureData[Taxonomy], "Each read's taxon and confidence, and why a call stops.")}
 
@@ -112,7 +115,7 @@ for classifier in CLASSIFIERS.values():
 
 register(
     plugin.methods,
-    **describe(actions.classify, inputs=CLASSIFY_INPUTS, settings=ClassifySettings, outputs=CLASSIFICATION),
+    **describe(actions.classify, CLASSIFY_INPUTS, ClassifySettings, CLASSIFICATION, CHECKLIST),
     name="Classify reads by taxon",
     description=(
         "Name the organism behind each read. The strand is chosen read by read, and reads that are not the "
@@ -125,7 +128,9 @@ register(
 PARTITIONS = {"num_partitions": (Int % Range(1, None), "Number of parts. Each loads the classifier for itself.")}
 register(
     plugin.pipelines,
-    **describe(partitions.classify_partitioned, CLASSIFY_INPUTS, ClassifySettings, CLASSIFICATION, PARTITIONS),
+    **describe(
+        partitions.classify_partitioned, CLASSIFY_INPUTS, ClassifySettings, CLASSIFICATION, PARTITIONS | CHECKLIST
+    ),
     name="Classify reads on several machines",
     description=(
         "Split the reads into parts, which --parallel sends to Parsl's workers. The result is exactly that of "
@@ -153,7 +158,7 @@ register(
         SAMPLE_INPUTS,
         AbundanceSettings,
         ABUNDANCES | {"report": (Visualization, "Each sample's composition, junk, chimeras and error rate.")},
-        PARTITIONS,
+        PARTITIONS | CHECKLIST,
     ),
     name="Estimate abundances from raw reads",
     description=(
@@ -183,6 +188,20 @@ register(
     name="Summarize a classifier",
     description="Show a classifier's settings, the repairs to its reference, its weights, and any training curves.",
     examples={"summarize_classifier": examples.summarize_classifier},
+)
+
+SUMMARY_INPUTS = {
+    "classification": (FeatureData[Taxonomy], "The calls, of this plugin or another."),
+    "samples": (FeatureTable[Frequency], SUMMARY_HELP["samples"]),
+    "classifier": (TaxonomicClassifier, SUMMARY_HELP["classifier"]),
+    "other_classification": (FeatureData[Taxonomy], SUMMARY_HELP["other_classification"]),
+}
+register(
+    plugin.visualizers,
+    **describe(actions.summarize_classification, SUMMARY_INPUTS),
+    name="Summarize the calls of a study",
+    description="Show how far a study's reads were named, about how many names are wrong, and what needs a look.",
+    examples={"summarize_classification": examples.summarize_classification},
 )
 
 SAMPLE_READS = {"sample_reads": (READS, SAMPLE_READS_HELP)}
@@ -275,11 +294,13 @@ for kind, step in [
         plugin.methods,
         describe(partitions._partition_reads, {"reads": CLASSIFY_INPUTS["reads"]}, None, PARTS, PARTITIONS),
     ),
-    (plugin.methods, describe(partitions._classify_part, CLASSIFY_INPUTS, ClassifySettings, CLASSIFICATION)),
+    (plugin.methods, describe(partitions._classify_part, CLASSIFY_INPUTS, ClassifySettings, CLASSIFICATION, CHECKLIST)),
     (plugin.methods, describe(partitions._collate_classifications, CLASSIFIED_PARTS | FITTED, outputs=CLASSIFICATION)),
     (
         plugin.methods,
-        describe(abundance._estimate_part, SAMPLE_INPUTS, AbundanceSettings, SAMPLES_RESULT, PART | PARTITIONS),
+        describe(
+            abundance._estimate_part, SAMPLE_INPUTS, AbundanceSettings, SAMPLES_RESULT, PART | PARTITIONS | CHECKLIST
+        ),
     ),
     (plugin.methods, describe(abundance._collate_abundances, RESULTS, outputs=ABUNDANCES)),
     (plugin.visualizers, describe(abundance._report_abundances, RESULTS)),

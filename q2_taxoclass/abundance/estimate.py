@@ -69,13 +69,15 @@ class Abundance:
         return cls(pd.DataFrame(**counts), pd.DataFrame(**samples), ranks, names, repairs)
 
 
-def estimate_abundance(samples: Any, classifier: Classifier, class_weight: Any = None, **settings: Any) -> Abundance:
+def estimate_abundance(
+    samples: Any, classifier: Classifier, class_weight: Any = None, checklist: Any = None, **settings: Any
+) -> Abundance:
     """Count the reads of each taxon in each sample. `q2_taxoclass.estimate_abundance` describes the arguments."""
     if not has_ids(samples) or isinstance(samples, SequenceFile):
         raise TypeError("samples must map each sample's name to its reads, as a dict or read_sample_files() does.")
     if not len(samples):
         raise ValueError("There are no samples. Give at least one file or folder of reads.")
-    checked, scoring = AbundanceSettings(**settings).checked(), classifier.scoring(class_weight)
+    checked, scoring = AbundanceSettings(**settings).checked(), classifier.scoring(class_weight, checklist)
     return Abundance.join([_estimate(str(name), reads, scoring, checked) for name, reads in samples.items()])
 
 

@@ -1,6 +1,8 @@
 """What a classifier gets for free, and the hooks that it fills in."""
 
+import datetime
 import logging
+import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +10,8 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+import q2_taxoclass
+from q2_taxoclass.core.checklist import match_checklist
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.core.weights import match_weights
 from q2_taxoclass.locate.pooled_screen import PooledScreen
@@ -73,6 +77,8 @@ class Classifier(ReferenceSettings, ABC):
         They are paired by ID if both have IDs (a mapping, a pandas Series, a file), and otherwise by position.
         """
         self.fit_reference(Reference.build(X, y, self.checked()))
+        paths = (getattr(one, "path", None) for one in (X, y))
+        self.model_.summary["files"] = list(dict.fromkeys(os.path.basename(path) for path in paths if path))
         for repair in self.model_.summary["repairs"]:
             logger.warning(repair)
         return self
@@ -85,6 +91,9 @@ class Classifier(ReferenceSettings, ABC):
             "n_sequences": len(reference.sequences),
             "sequence_lengths": np.percentile(reference.sequences.lengths, [0, 50, 100]).astype(int).tolist(),
             "repairs": list(reference.repairs),
+            "release": q2_taxoclass.__version__,
+            "date": datetime.date.today().isoformat(),
+            "checksum": reference.checksum(),
             **reference.summary,
         }
         weights = None
@@ -128,11 +137,13 @@ class Classifier(ReferenceSettings, ABC):
         """The nodes of the taxonomy that a posterior can put mass on."""
         return np.arange(len(self.model.taxonomy))
 
-    def scoring(self, class_weight: Any = None) -> Scoring:
+    def scoring(self, class_weight: Any = None, checklist: Any = None) -> Scoring:
         """Get ready to score reads, with these weights in place of the model's own if any are given."""
         model, weights, repairs = self.model, self.model.weights, list[str]()
         if class_weight is not None:
             weights, repairs, _ = match_weights(class_weight, model.taxonomy)
-            for repair in repairs:
-                logger.warning(repair)
-        return Scoring(model.taxonomy, model.screen, self.scorer, self.scorer.prior(weights), repairs)
+        matched = None if checklist is None else match_checklist(checklist, model.taxonomy)
+        repairs += matched.remarks if matched else []
+        for repair in repairs:
+            logger.warning(repair)
+        return Scoring(model.taxonomy, model.screen, self.scorer, self.scorer.prior(weights), repairs, matched)

@@ -14,12 +14,15 @@ from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.cli.options import INPUT, OUTPUT, options_of, output_option
 from q2_taxoclass.cli.running import as_message, running, running_with
+from q2_taxoclass.core.checklist import CHECKLIST_HELP
 from q2_taxoclass.evaluation.settings import (
     ABUNDANCES_HELP,
     CONFIDENCES,
     STUDY_HELP,
+    SUMMARY_HELP,
     StudySettings,
 )
+from q2_taxoclass.io.checklist import read_checklist
 from q2_taxoclass.io.feature_tables import read_samples
 from q2_taxoclass.io.model.file import write_model
 from q2_taxoclass.io.model.opening import read_classifier
@@ -91,16 +94,19 @@ def extract_reads(reference: str, output: str, **settings: Any) -> None:
 @click.argument("model", type=INPUT)
 @click.argument("reads", type=INPUT)
 @click.option("--class-weight", type=INPUT, help=SWAPPED_WEIGHT_HELP)
+@click.option("--checklist", type=INPUT, help=CHECKLIST_HELP)
 @options_of(ClassifySettings)
 @click.option("--format", type=click.Choice(["qiime", "ranks"]), default="qiime", show_default=True, help=FORMAT_HELP)
 @output_option("TABLE")
-def classify(model: str, reads: str, class_weight: str | None, format: str, output: str, **settings: Any) -> None:
+def classify(
+    model: str, reads: str, class_weight: str | None, checklist: str | None, format: str, output: str, **settings: Any
+) -> None:
     """Classify READS with MODEL, which is a model file or a TaxonomicClassifier .qza.
 
     READS may also be DADA2's sequence table, or a feature table whose IDs are sequences.
     """
-    with running(output, model, reads, class_weight) as file:
-        scoring = read_classifier(model).scoring(_weights(class_weight))
+    with running(output, model, reads, class_weight, checklist) as file:
+        scoring = read_classifier(model).scoring(_weights(class_weight), checklist and read_checklist(checklist))
         parts = classify_reads(read_sequences(reads), scoring, ClassifySettings(**settings))
         write_table(split_by_rank(parts, scoring.explainer, settings["details"]) if format == "ranks" else parts, file)
 
@@ -109,11 +115,18 @@ def classify(model: str, reads: str, class_weight: str | None, format: str, outp
 @click.argument("model", type=INPUT)
 @click.argument("samples", type=click.Path(exists=True), nargs=-1, required=True, metavar="SAMPLE...")
 @click.option("--class-weight", type=INPUT, help=SWAPPED_WEIGHT_HELP)
+@click.option("--checklist", type=INPUT, help=CHECKLIST_HELP)
 @options_of(AbundanceSettings)
 @output_option("TABLE")
 @REPORT
 def estimate_abundance(
-    model: str, samples: tuple[str, ...], class_weight: str | None, output: str, report: str | None, **settings: Any
+    model: str,
+    samples: tuple[str, ...],
+    class_weight: str | None,
+    checklist: str | None,
+    output: str,
+    report: str | None,
+    **settings: Any,
 ) -> None:
     """Count the reads of each taxon in each SAMPLE of raw reads, long or short.
 
@@ -122,9 +135,11 @@ def estimate_abundance(
     """
     with as_message():
         files = q2_taxoclass.read_sample_files(samples)
-    inputs = model, class_weight, *(str(one.path) for some in files.values() for one in some)
+    inputs = model, class_weight, checklist, *(str(one.path) for some in files.values() for one in some)
     with running_with(output, [report], *inputs) as (file, (page,)):
-        abundance = q2_taxoclass.estimate_abundance(files, read_classifier(model), _weights(class_weight), **settings)
+        abundance = q2_taxoclass.estimate_abundance(
+            files, read_classifier(model), _weights(class_weight), checklist and read_checklist(checklist), **settings
+        )
         abundance.write_table(file)
         if page:
             page.write(abundance.report().encode())
@@ -148,6 +163,26 @@ def summarize(model: str, output: str) -> None:
 
     with running(output, model) as file:
         file.write(classifier_page(read_classifier(model)).encode())
+
+
+@main.command("summarize-classification")
+@click.argument("calls", type=INPUT)
+@click.option("--samples", type=INPUT, help=SUMMARY_HELP["samples"])
+@click.option("--classifier", type=INPUT, help=SUMMARY_HELP["classifier"])
+@click.option("--other-classification", type=INPUT, help=SUMMARY_HELP["other_classification"])
+@output_option("PAGE", required=True)
+def summarize_classification(
+    calls: str, samples: str | None, classifier: str | None, other_classification: str | None, output: str
+) -> None:
+    """Write a web page on a study's CALLS, ours or another tool's: how far they go, and which need a look."""
+    with running(output, calls, samples, classifier, other_classification) as file:
+        page = q2_taxoclass.summarize_classification(
+            q2_taxoclass.read_classification(calls),
+            read_samples(samples) if samples else None,
+            read_classifier(classifier) if classifier else None,
+            read_taxonomy(other_classification) if other_classification else None,
+        )
+        file.write(page.encode())
 
 
 @main.command("generate-class-weights")

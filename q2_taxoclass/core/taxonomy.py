@@ -41,6 +41,7 @@ class Lineages(dict[str, str]):
     def __init__(self, lineages: Any = (), ranks: list[Rank] | None = None) -> None:
         super().__init__(lineages)
         self.ranks = ranks
+        self.path: Any = None  # of the file
 
 
 class Taxonomy:

@@ -11,7 +11,8 @@ from scipy import sparse
 from q2_taxoclass.abundance.samples import Samples
 from q2_taxoclass.core.sequences import has_ids
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, label_key, split_ranks
-from q2_taxoclass.evaluation.metrics import NO_CALL, cut_labels, in_columns
+from q2_taxoclass.evaluation.metrics import cut_labels, in_columns
+from q2_taxoclass.evaluation.spelling import respelled, taxonomy_of
 from q2_taxoclass.evaluation.study import Study, collate, score_calls
 from q2_taxoclass.reference.labels import species_labels
 from q2_taxoclass.reference.resolution import common_ancestor
@@ -55,6 +56,9 @@ def evaluate_classification(expected: Any, observed: Any, samples: Any = None) -
     for name, calls in named.items():
         _check_covered(features, calls, name)
     given = [label for feature in features for label in choices[feature]]
+    for name, calls in named.items():
+        spelled = respelled((calls[feature] for feature in features), given)
+        named[name] = {feature: spelled.get(label_key(calls[feature]), calls[feature]) for feature in features}
     standard, ranks = _standard_labels(given, [calls[feature] for calls in named.values() for feature in features])
     lineages = [
         list(dict.fromkeys(split_ranks(standard[label_key(one)]) for one in choices[feature])) for feature in features
@@ -85,7 +89,7 @@ def _standard_labels(expected: list[Any], observed: list[Any]) -> tuple[dict[str
     """Map each `label_key` to its species' label with each rank in its place, and return the titles of the ranks."""
     keys = {label_key(label) for label in [*expected, *observed]}
     standard = {key: key or UNASSIGNED for key in keys}
-    written = Taxonomy(sorted(keys - NO_CALL - {""}) or [UNASSIGNED], ";")
+    written = taxonomy_of(keys)
     labels = species_labels(written)
     taxonomy = Taxonomy(sorted(set(labels)), ";")
     return standard | dict(zip(written.taxa, in_columns(labels, taxonomy), strict=True)), taxonomy.columns.titles

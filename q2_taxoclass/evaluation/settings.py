@@ -9,6 +9,11 @@ from q2_taxoclass.runtime.parameters import parameter, random_state_parameter
 ADVISED_CONFIDENCE = 0.7  # the default of `classify`, at which the report compares the candidates
 CONFIDENCES = (0.5, ADVISED_CONFIDENCE, 0.95)  # those at which Ziemski et al. scored their networks
 ABUNDANCES_HELP = "Abundances of the features. Without them, every feature counts equally."
+SUMMARY_HELP = {
+    "samples": "The reads of each feature in each sample. Without them, every feature counts as one read.",
+    "classifier": "The classifier that made the calls, for the methods and to estimate what its reference lacks.",
+    "other_classification": "Other calls for the same features, to compare with.",
+}
 STUDY_HELP = {
     "samples": (
         "Samples from your habitat, whose compositions the test samples copy. Feature IDs are keys of sample_reads, "

@@ -40,6 +40,7 @@ def read_reference(sequences: FilePath, taxonomy: FilePath | None = None) -> tup
     head = [header.strip() for header, _, _ in islice(records(), N_INSPECTED)]
     if taxonomy is None:
         ids, labels = _from_headers(head, records(), sequences)
+        labels.path = sequences
         return RenamedSequences(ids, records), labels
 
     labels, first_ids = read_taxonomy(taxonomy), {_first_word(header) for header in head}

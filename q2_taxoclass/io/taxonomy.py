@@ -20,6 +20,7 @@ def read_taxonomy(path: FilePath) -> Lineages:
     """
     rows, has_header, ranks = _labelled_rows(path)
     labels = Lineages(ranks=ranks)
+    labels.path = path
     lineages = standard_lineages(dict.fromkeys(label for _, _, label in rows))
     for line, name, label in rows:
         label = lineages[label]

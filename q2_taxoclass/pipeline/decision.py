@@ -7,7 +7,7 @@ import numpy as np
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.pipeline.scoring import Batch, Scoring
 from q2_taxoclass.pipeline.settings import ClassifySettings
-from q2_taxoclass.pipeline.stops import CHIMERA
+from q2_taxoclass.pipeline.stops import CHIMERA, OFF_CHECKLIST
 from q2_taxoclass.pipeline.table import Columns
 
 NO_STRAND = "unknown"  # of a read that did not pass the screen
@@ -31,7 +31,8 @@ def decide(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Column
         "Strand": STRANDS[np.where(batch.located.on_target, batch.located.is_reverse, -1)],
     }
     joining = settings.confidence if settings.ties == "join" and not isinstance(settings.confidence, str) else None
-    if not (batch.alignments or settings.details or joining):
+    is_explained = batch.alignments or settings.details or scoring.checklist
+    if not (is_explained or joining):
         return columns
     best, stops = support.cut(0)[0], scoring.explainer.explain(batch.posterior, nodes, joining)
     is_joined = stops.joined != ""
@@ -39,7 +40,7 @@ def decide(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Column
         stops.joined[is_joined],
         stops.joined_mass[is_joined].round(DECIMALS),
     )
-    if not (batch.alignments or settings.details):
+    if not is_explained:
         return columns
     aligned = _aligned(batch, best, settings.details)
     failures = [~batch.located.long_enough, ~batch.located.on_target, best < 0, batch.is_chimera, nodes < 0]
@@ -50,6 +51,9 @@ def decide(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Column
         "Reason": np.where(failure < 0, stops.reasons, np.array(texts, object)[failure]),
         "Candidates": stops.candidates,
     }
+    if scoring.checklist:
+        is_off, reasons = (nodes >= 0) & scoring.checklist.is_foreign[nodes], columns["Reason"]
+        reasons[is_off] = [f"{reason}; {OFF_CHECKLIST}".lstrip("; ") for reason in reasons[is_off]]
     if settings.details:
         columns |= {name: one for name, one in aligned.items() if name == "Coverage"}
         columns["Best taxon"] = scoring.taxonomy.labels[best]

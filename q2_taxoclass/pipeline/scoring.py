@@ -8,12 +8,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from q2_taxoclass.core.checklist import Checklist
 from q2_taxoclass.core.distinct import Numbering
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.sequences import Sequences, record_batches
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.stretches import AnyScreen, Located, locate
 from q2_taxoclass.pipeline.alignments import Alignments
+from q2_taxoclass.pipeline.settling import settled
 from q2_taxoclass.pipeline.stops import Explainer
 from q2_taxoclass.runtime.progress import progress
 from q2_taxoclass.runtime.threads import thread_map
@@ -99,7 +101,8 @@ class Scoring:
     screen: AnyScreen
     scorer: Scorer
     prior: Any
-    repairs: list[str]  # to weights that replace the model's own
+    repairs: list[str]  # to weights that replace the model's own, and remarks on the checklist
+    checklist: Checklist | None = None
 
     @cached_property
     def explainer(self) -> Explainer:
@@ -112,7 +115,10 @@ class Scoring:
     def score(self, reads: Sequences, orientation: str = "auto") -> Batch:
         located = locate(reads, self.screen, orientation)
         evidence, alignments = self.scorer.evidence(located)
-        return Batch(located, alignments, self.scorer.posterior(evidence, self.prior).spread(located.on_target))
+        posterior = self.scorer.posterior(evidence, self.prior)
+        if self.checklist:
+            posterior = settled(posterior, self.checklist, len(self.taxonomy))
+        return Batch(located, alignments, posterior.spread(located.on_target))
 
     def run(
         self,

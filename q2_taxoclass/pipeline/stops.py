@@ -12,6 +12,7 @@ from q2_taxoclass.core.ranks import PRINCIPAL
 from q2_taxoclass.core.taxonomy import Taxonomy
 
 TIE, CHIMERA, FAR, UNNAMED = "tie", "chimera", "far from every reference", "no name in the reference"
+OFF_CHECKLIST = "not on the checklist"
 NEW = {int(rank): f"new {rank.name.lower()}" for rank in PRINCIPAL[2:]} | {Rank.KINGDOM: FAR, Rank.PHYLUM: FAR}
 MAX_LISTED = 24  # candidates. The Bacillus cereus group has about twenty species.
 SEPARATOR = " | "

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import biom
 import pandas as pd
+import qiime2
 from q2_types.feature_table import BIOMV210Format
 from q2_types.per_sample_sequences import SingleLanePerSampleSingleEndFastqDirFmt
 
 import q2_taxoclass
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.io.sequences import SequenceFile
-from q2_taxoclass.plugin.actions import weights_of, write_page
+from q2_taxoclass.plugin.actions import names_of, weights_of, write_page
 from q2_taxoclass.plugin.formats import TaxoclassStepFormat
 from q2_taxoclass.plugin.jobs import own_action
 from q2_taxoclass.runtime.progress import reporting
@@ -21,10 +22,13 @@ if TYPE_CHECKING:
     from q2_taxoclass.abundance.estimate import Abundance
 
 
-def estimate_abundance(ctx, sequences, classifier, class_weight=None, num_partitions=4, **settings):  # type: ignore[no-untyped-def]
+def estimate_abundance(ctx, sequences, classifier, class_weight=None, num_partitions=4, checklist=None, **settings):  # type: ignore[no-untyped-def]
     n_parts = min(num_partitions, len(_samples_of(sequences.view(SingleLanePerSampleSingleEndFastqDirFmt))))
     estimate = own_action(ctx, "_estimate_part")
-    parts = [estimate(sequences, classifier, part, n_parts, class_weight, **settings)[0] for part in range(n_parts)]
+    parts = [
+        estimate(sequences, classifier, part, n_parts, class_weight, checklist, **settings)[0]
+        for part in range(n_parts)
+    ]
     table, taxonomy = own_action(ctx, "_collate_abundances")(parts)
     return table, taxonomy, own_action(ctx, "_report_abundances")(parts)[0]
 
@@ -35,6 +39,7 @@ def _estimate_part(
     part: int,
     num_partitions: int,
     class_weight: BIOMV210Format = None,
+    checklist: qiime2.Metadata = None,
     **settings: Any,
 ) -> TaxoclassStepFormat:
     """Estimate the abundances of some samples"""
@@ -42,7 +47,9 @@ def _estimate_part(
     own = dict(samples[len(samples) * part // num_partitions : len(samples) * (part + 1) // num_partitions])
     result = TaxoclassStepFormat()
     with reporting(), open(str(result), "w") as file:
-        q2_taxoclass.estimate_abundance(own, classifier, weights_of(class_weight), **settings).write(file)
+        q2_taxoclass.estimate_abundance(
+            own, classifier, weights_of(class_weight), names_of(checklist), **settings
+        ).write(file)
     return result
 
 

@@ -5,12 +5,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import biom
 import numpy as np
+import qiime2
 from q2_types.feature_data import DNAFASTAFormat, TSVTaxonomyFormat
 from q2_types.feature_table import BIOMV210Format
 from sklearn.pipeline import Pipeline
 
+import q2_taxoclass
 from q2_taxoclass.classifiers import Classifier
+from q2_taxoclass.io.checklist import names_in
 from q2_taxoclass.io.references import read_reference
 from q2_taxoclass.io.result_table import write_table
 from q2_taxoclass.io.sequences import SequenceFile, write_fasta
@@ -21,6 +25,8 @@ from q2_taxoclass.pipeline.table import Table
 from q2_taxoclass.runtime.progress import reporting
 from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 from q2_taxoclass.stock_action import as_stock_pipeline
+
+OptionalClassifier: Any = Classifier  # A view type must be a class, so it cannot be written `Classifier | None`.
 
 
 def action_id(classifier: type[Classifier]) -> str:
@@ -44,21 +50,26 @@ def fit_action(classifier: type[Classifier]) -> Callable[..., Pipeline]:
 
 
 def classify(
-    reads: SequenceFile, classifier: Classifier, class_weight: BIOMV210Format = None, **settings: Any
+    reads: SequenceFile,
+    classifier: Classifier,
+    class_weight: BIOMV210Format = None,
+    checklist: qiime2.Metadata = None,
+    **settings: Any,
 ) -> TSVTaxonomyFormat:
-    return classification_of(reads, classifier, class_weight, ClassifySettings(**settings), is_whole=True)
+    return classification_of(reads, classifier, class_weight, checklist, ClassifySettings(**settings), is_whole=True)
 
 
 def classification_of(
     reads: SequenceFile,
     classifier: Classifier,
     class_weight: BIOMV210Format | None,
+    checklist: qiime2.Metadata | None,
     settings: ClassifySettings,
     is_whole: bool,
 ) -> TSVTaxonomyFormat:
     classification = TSVTaxonomyFormat()
     with reporting(), open(str(classification), "wb") as file:
-        scoring = classifier.scoring(weights_of(class_weight))
+        scoring = classifier.scoring(weights_of(class_weight), names_of(checklist))
         parts = classify_reads(reads, scoring, settings, is_whole)
         write_table((_with_repairs(part, scoring.repairs) for part in parts), file, quoted=True)
     return classification
@@ -67,7 +78,7 @@ def classification_of(
 def _with_repairs(part: Table, repairs: list[str]) -> Table:
     """`qiime` hides our messages, and a taxonomy has no other place for them than a column."""
     text = " ".join(re.sub(r" \((first|heaviest): .*", ".", repair) for repair in repairs)
-    return Table(part.ids, part.columns | {"Weight repairs": np.full(len(part.ids), text, object)}) if text else part
+    return Table(part.ids, part.columns | {"Remarks": np.full(len(part.ids), text, object)}) if text else part
 
 
 def extract_reads(sequences: SequenceFile, **settings: Any) -> DNAFASTAFormat:
@@ -87,9 +98,28 @@ def summarize_classifier(output_dir: str, classifier: Classifier) -> None:
     write_page(output_dir, classifier_page(classifier))
 
 
+def summarize_classification(
+    output_dir: str,
+    classification: TSVTaxonomyFormat,
+    samples: biom.Table = None,
+    classifier: OptionalClassifier = None,
+    other_classification: TSVTaxonomyFormat = None,
+) -> None:
+    calls = q2_taxoclass.read_classification(str(classification))
+    other = None if other_classification is None else q2_taxoclass.read_taxonomy(str(other_classification))
+    write_page(output_dir, q2_taxoclass.summarize_classification(calls, samples, classifier, other))
+
+
 def write_page(output_dir: str, page: str) -> None:
     Path(output_dir, "index.html").write_text(page, encoding="utf-8")
 
 
 def weights_of(class_weight: BIOMV210Format | None) -> dict[str, float] | None:
     return None if class_weight is None else read_class_weights(str(class_weight))
+
+
+def names_of(checklist: qiime2.Metadata | None) -> list[str] | None:
+    if checklist is None:
+        return None
+    table = checklist.to_dataframe().reset_index().fillna("").astype(str)
+    return names_in(list(table.columns), table.to_numpy().tolist())

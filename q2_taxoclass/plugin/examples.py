@@ -128,6 +128,11 @@ def summarize_classifier(use: Usage) -> None:
     )
 
 
+def summarize_classification(use: Usage) -> None:
+    inputs = {"classification": _classify(use, "classify"), "samples": _samples(use)}
+    _run(use, "summarize_classification", {"visualization": "Visualization"}, **inputs)
+
+
 def _samples(use: Usage) -> Any:
     def load() -> qiime2.Artifact:
         counts = pd.read_csv(example_data.TABLE, sep="\t", index_col=0).rename(index=str)

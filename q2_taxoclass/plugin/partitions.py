@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 import pandas as pd
+import qiime2
 from q2_types.feature_data import TSVTaxonomyFormat
 from q2_types.feature_table import BIOMV210Format
 
@@ -18,10 +19,12 @@ from q2_taxoclass.plugin.jobs import own_action
 from q2_taxoclass.plugin.stock_types import ClassifierDirectory, LinkedFormat
 
 
-def classify_partitioned(ctx, reads, classifier, class_weight=None, num_partitions=4, **settings):  # type: ignore[no-untyped-def]
+def classify_partitioned(ctx, reads, classifier, class_weight=None, num_partitions=4, checklist=None, **settings):  # type: ignore[no-untyped-def]
     (partitions,) = own_action(ctx, "_partition_reads")(reads, num_partitions)
     classify = own_action(ctx, "_classify_part")
-    parts = [classify(partition, classifier, class_weight, **settings)[0] for partition in partitions.values()]
+    parts = [
+        classify(partition, classifier, class_weight, checklist, **settings)[0] for partition in partitions.values()
+    ]
     return own_action(ctx, "_collate_classifications")(parts, classifier)[0]
 
 
@@ -38,10 +41,14 @@ def _partition_reads(reads: SequenceFile, num_partitions: int) -> LinkedFormat:
 
 
 def _classify_part(
-    reads: SequenceFile, classifier: Classifier, class_weight: BIOMV210Format = None, **settings: Any
+    reads: SequenceFile,
+    classifier: Classifier,
+    class_weight: BIOMV210Format = None,
+    checklist: qiime2.Metadata = None,
+    **settings: Any,
 ) -> TSVTaxonomyFormat:
     """Classify one part"""
-    return classification_of(reads, classifier, class_weight, ClassifySettings(**settings), is_whole=False)
+    return classification_of(reads, classifier, class_weight, checklist, ClassifySettings(**settings), is_whole=False)
 
 
 def _collate_classifications(classifications: TSVTaxonomyFormat, classifier: ClassifierDirectory) -> TSVTaxonomyFormat:

@@ -1,5 +1,6 @@
 """The checked reference that every classifier is trained on."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
@@ -96,6 +97,11 @@ class Reference:
             tree, taxa = _one_label_each(tree, sequences, taxa, repairs)
         facts["shared"] = taxa_sharing_sequences(sequences, taxa, tree)
         return cls(ids, sequences, taxa, tree, screen, repairs, facts)
+
+    def checksum(self) -> str:
+        """Return a SHA-256 of the sequences and their labels, as they are fitted, whatever their order."""
+        rows = np.column_stack([self.sequences.digests(), self.taxa.astype(np.uint64)])
+        return hashlib.sha256("\n".join(self.taxonomy.taxa).encode() + rows[np.lexsort(rows.T)].tobytes()).hexdigest()
 
     def subset(self, indices: np.ndarray) -> "Reference":
         """Return a reference that knows nothing of the other sequences."""

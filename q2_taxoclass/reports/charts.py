@@ -59,6 +59,21 @@ def box_plots(folds: pd.DataFrame, names: list[str], ceiling: pd.Series | None) 
     return drawn
 
 
+def named_shares(shares: pd.DataFrame) -> Chart:
+    """Draw a group of bars for each row, which is a rank."""
+    with chart("The share that has a name at each rank", 2.8) as drawn:
+        axes, width = drawn.figure.subplots(), 0.8 / shares.shape[1]
+        for i, (name, colour) in enumerate(zip(shares, COLOURS, strict=False)):
+            places = np.arange(len(shares)) + width * (i - (shares.shape[1] - 1) / 2)
+            axes.bar_label(axes.bar(places, shares[name], width, color=colour, label=name), fmt="{:.0%}")
+        axes.set_xticks(range(len(shares)), shares.index)
+        axes.set_ylim(0, 1.1)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.grid(axis="x", visible=False)
+        drawn.figure.legend(loc="outside upper center", ncols=2)
+    return drawn
+
+
 def by_rank(summary: pd.DataFrame, names: list[str], ranks: list[str]) -> Chart:
     """Draw a line for each candidate, from the top of the lineage down."""
     metrics = "f_measure", "name_f_measure", "precision", "recall"

@@ -17,10 +17,6 @@ from q2_taxoclass.reports.names import rank_name
 from q2_taxoclass.reports.page import Section, chart, render
 from q2_taxoclass.runtime.wording import counted
 
-# Rows of a table on the page. The downloads have all.
-N_HEAVIEST = 10
-N_SHOWN = 25
-
 
 def classifier_page(classifier: Classifier) -> str:
     model, summary = classifier.model, classifier.model.summary
@@ -46,7 +42,7 @@ def classifier_page(classifier: Classifier) -> str:
     ]
     if summary.get("lost_taxa"):
         text = "No reference sequence of these taxa holds the amplicon, so the classifier cannot name them."
-        sections.append(_long_table("Taxa that were lost", text, pd.DataFrame({"Taxon": summary["lost_taxa"]}), "lost"))
+        sections.append(Section("Taxa that were lost", [text], table=pd.DataFrame({"Taxon": summary["lost_taxa"]})))
     if "shared" in summary:
         sections.append(_shared(model))
     if "history" in summary:
@@ -87,18 +83,13 @@ def _shared(model: Model) -> Section:
         f"{len(set(chain(*sizes))):,} named taxa have a reference sequence that is identical to another's. Unless "
         "class weights decide, a read of it is named only to their common ancestor."
     )
-    return _long_table(title, text, pd.DataFrame(rows, columns=["Taxa", "Common ancestor", "Sequences"]), "shared")
-
-
-def _long_table(title: str, text: str, table: pd.DataFrame, name: str) -> Section:
-    more = [f"The first {N_SHOWN} of {len(table):,} rows are shown. The download has all."] * (len(table) > N_SHOWN)
-    return Section(title, [text, *more], table=table.head(N_SHOWN), downloads={name: table})
+    return Section(title, [text], table=pd.DataFrame(rows, columns=["Taxa", "Common ancestor", "Sequences"]))
 
 
 def _weights(model: Model) -> Section:
     if model.weights is None:
         return Section("Class weights", ["There are none. You can give some to classify, without refitting."])
-    text = ["These taxa have the greatest weights."]
+    text = ["The greatest weights come first."]
     if coverage := model.summary.get("weight_coverage"):
         text.insert(
             0,
@@ -106,8 +97,13 @@ def _weights(model: Model) -> Section:
             f"{coverage['matched']:.2%} of the table's weight matched the reference.",
         )
     weights = pd.DataFrame({"Taxon": model.taxonomy.taxa, "Weight": model.weights})
-    heaviest = weights.iloc[np.argsort(-model.weights, kind="stable")[:N_HEAVIEST]]
-    return Section("Class weights", text, table=heaviest, downloads={"weights": weights})
+    heaviest = weights.iloc[np.argsort(-model.weights, kind="stable")]
+    return Section(
+        "Class weights",
+        text,
+        table=heaviest.assign(Weight=heaviest["Weight"].map("{:.8f}".format)),
+        downloads={"weights": weights},
+    )
 
 
 def _training(history: pd.DataFrame, device: str) -> Section:

@@ -25,7 +25,7 @@ def at_rank(title: str) -> str:
 
 def last_names(label: str) -> str:
     """Keep the ranks from the last two real names on, which is what tells lineages apart."""
-    names = label.split(";")
+    names = [name.strip() for name in label.split(";")]
     named = [i for i, name in enumerate(names) if is_real_name(name)]
     start = named[-2] if len(named) > 1 else 0
     return ("… " if start else "") + "; ".join(names[start:])

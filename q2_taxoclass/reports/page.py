@@ -2,10 +2,14 @@
 
 import base64
 import contextlib
+import gzip
+import hashlib
 import io
+import json
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from importlib import resources
 from typing import Any
 
 import jinja2
@@ -28,6 +32,7 @@ STYLE: Any = {
     "text.parse_math": False,
 }
 WIDTH = 10.5  # inches, which is the page's width at a browser's 96 pixels to the inch
+N_SHOWN = 25  # rows, as in tables.js. A longer table can be searched and sorted.
 _drawing = threading.Lock()  # matplotlib's style is global, and Parsl may run visualizers on threads.
 
 
@@ -65,7 +70,17 @@ def render(title: str, verdict: list[str], sections: list[Section]) -> str:
     """Return a page that opens with the sentences of `verdict`, the first of them in bold."""
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     environment.filters |= {"base64": lambda data: base64.b64encode(data).decode(), "tsv": _tsv, "cell": _cell}
-    return environment.get_template("page.html").render(title=title, verdict=verdict, sections=sections)
+    environment.filters["packed"] = _packed
+    script = resources.files(__package__).joinpath("tables.js").read_text("utf-8")
+    script_hash = hashlib.sha256(script.encode()).digest()  # The page allows no script but this one.
+    return environment.get_template("page.html").render(
+        title=title, verdict=verdict, sections=sections, n_shown=N_SHOWN, script=script, script_hash=script_hash
+    )
+
+
+def _packed(table: pd.DataFrame) -> bytes:
+    columns = [list(map(_cell, column.tolist())) for _, column in table.items()]
+    return gzip.compress(json.dumps(columns, separators=(",", ":")).encode(), 6, mtime=0)
 
 
 def _tsv(table: pd.DataFrame) -> bytes:

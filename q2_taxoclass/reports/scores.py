@@ -33,7 +33,6 @@ METRICS = {
 }
 HEADINGS = {metric: heading for metric, (heading, _) in METRICS.items()}
 DEFINITIONS = dict(METRICS.values())
-N_COSTLY = 15  # rows, which fit on one screen. The download has all.
 
 
 def metric_table(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -60,7 +59,7 @@ def costly_taxa(study: Study, chosen: pd.Series, named: bool = True) -> Section:
     pairs = rows(study.errors).groupby(["expected", "observed"], as_index=False)["reads"].sum()
     pairs = pairs.sort_values("reads", ascending=False, kind="stable")
     taxa = pairs.groupby("expected").agg(reads=("reads", "sum"), observed=("observed", "first"))
-    taxa = taxa.sort_values("reads", ascending=False, kind="stable").head(N_COSTLY).reset_index()
+    taxa = taxa.sort_values("reads", ascending=False, kind="stable").reset_index()
     table = {
         "Expected": taxa["expected"].map(last_names),
         "Share of all reads": (taxa["reads"] / total).map("{:.2%}".format),

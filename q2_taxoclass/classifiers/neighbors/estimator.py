@@ -1,18 +1,19 @@
 """The classifier that we recommend."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.fitting import Fitted, fit_network
+from q2_taxoclass.classifiers.neighbors.fitting import Fitted, fit_network, sample_shares
 from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Network
+from q2_taxoclass.classifiers.neighbors.novelty import SHAPE, Novelty, estimate_novelty
 from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer
 from q2_taxoclass.pipeline.chimeras import ChimeraRule
 from q2_taxoclass.reference.build import Reference
-from q2_taxoclass.reference.clades import FAMILY, PHYLUM
+from q2_taxoclass.reference.clades import FAMILY, PHYLUM, SPECIES
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.runtime.arrays import Arrays, as_record, check_array, check_constants, defaults, require
 from q2_taxoclass.runtime.parameters import parameter, random_state_parameter
@@ -46,10 +47,11 @@ class Neighbors(Classifier):
     def learn(self, library: Library) -> Arrays:
         """Return the arrays of the model that are not the library's."""
         constants = defaults(Constants)
-        network, reaches = fit_network(library, constants, int(self.random_state), self.n_jobs)
+        network, reaches, trial_counts = fit_network(library, constants, int(self.random_state), self.n_jobs)
         return {
             "network": network.values,
             "reaches": reaches,
+            "trial_counts": trial_counts,
             "scoring": as_record(constants),
             "chimera_rule": as_record(ChimeraRule()),
         }
@@ -58,6 +60,7 @@ class Neighbors(Classifier):
         Library.from_arrays(model.arrays, model.taxonomy).check()
         check_array(model.arrays, "network", np.float32, N_VALUES, -1e3, 1e3)
         check_array(model.arrays, "reaches", np.float64, FAMILY - PHYLUM, 0, 1)
+        require(check_array(model.arrays, "trial_counts", np.int32, SHAPE[0] * SHAPE[1]).min() >= 0, "trial_counts")
         require(1 <= check_constants(model.arrays, "scoring", Constants).n_hits <= MAX_HITS, "scoring")
         check_constants(model.arrays, "chimera_rule", ChimeraRule)
 
@@ -65,11 +68,19 @@ class Neighbors(Classifier):
         library, network = Library.from_arrays(model.arrays, model.taxonomy), Network.of(model.arrays["network"])
         return NeighborsScorer(
             library,
-            Fitted(network, model.arrays["reaches"]),
+            Fitted(network, model.arrays["reaches"], model.arrays["trial_counts"]),
             check_constants(model.arrays, "scoring", Constants),
             check_constants(model.arrays, "chimera_rule", ChimeraRule),
             model.settings["novelty"],
         )
+
+    def novelty_of(self, identities: np.ndarray) -> Novelty | None:
+        """Estimate how much of a study is new from its features' identities, if the fit had trials to compare with."""
+        scorer = cast(NeighborsScorer, self.scorer)
+        assumed = sample_shares(scorer.library, scorer.constants)
+        assumed[:SPECIES] *= max(scorer.novelty / scorer.constants.fitted_novelty, 0.01)
+        counts = scorer.fitted.trial_counts
+        return estimate_novelty(counts, assumed, identities) if counts.any() and len(identities) else None
 
     @property
     def outcomes(self) -> np.ndarray:

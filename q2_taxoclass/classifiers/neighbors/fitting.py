@@ -7,6 +7,7 @@ import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.network import Examples, Network, descend
+from q2_taxoclass.classifiers.neighbors.novelty import count_trials
 from q2_taxoclass.classifiers.neighbors.prior import fitted_shares
 from q2_taxoclass.classifiers.neighbors.trials import KNOWN, draw_trials, run_trials
 from q2_taxoclass.reference.clades import FAMILY, PHYLUM
@@ -42,6 +43,7 @@ def default_network() -> Network:
 class Fitted(NamedTuple):
     network: Network
     reaches: np.ndarray  # for phylum, class and order, the divergence past which a read gets no name there
+    trial_counts: np.ndarray  # for `estimate_novelty`
 
 
 def sample_shares(library: Library, constants: Constants) -> np.ndarray:
@@ -59,8 +61,8 @@ def sample_shares(library: Library, constants: Constants) -> np.ndarray:
 
 def collect_examples(
     library: Library, constants: Constants, n_trials: int, rng: np.random.Generator, n_jobs: int | str
-) -> tuple[Examples, np.ndarray]:
-    """Run trials. Return their examples, weighted so that each kind has its share of a sample, and the reaches."""
+) -> tuple[Examples, np.ndarray, np.ndarray]:
+    """Run trials. Return their examples, weighted to resemble a sample, the reaches, and the trials' counts."""
     tasks, parts = draw_trials(library, constants, n_trials, rng), []
     with progress("Fitting", "tasks", len(tasks)) as advance:
         for part in thread_map(lambda trials: run_trials(library, constants, trials), tasks, n_jobs):
@@ -70,7 +72,8 @@ def collect_examples(
     counts = np.bincount(kinds, minlength=len(shares))
     weights = shares / shares[counts > 0].sum() * counts.sum() / counts.clip(min=1)
     examples = Examples.join([part.examples._replace(weights=weights[part.kinds[part.trials]]) for part in parts])
-    return examples, _reaches(np.concatenate([part.divergences for part in parts]), kinds)
+    divergences, edits = np.concatenate([(part.divergences, part.edits) for part in parts], axis=1)
+    return examples, _reaches(divergences, kinds), count_trials(kinds[edits >= 0], edits[edits >= 0])
 
 
 def _reaches(divergences: np.ndarray, kinds: np.ndarray) -> np.ndarray:
@@ -89,6 +92,6 @@ def _reaches(divergences: np.ndarray, kinds: np.ndarray) -> np.ndarray:
 def fit_network(library: Library, constants: Constants, seed: int, n_jobs: int | str) -> Fitted:
     rng, default = np.random.default_rng(seed), default_network().values
     n_trials = min(MAX_TRIALS, MAX_TRIAL_BASES / library.index.median_length, TRIALS_PER_SEQUENCE * library.sizes.sum())
-    examples, reaches = collect_examples(library, constants, int(n_trials), rng, n_jobs)
+    examples, reaches, trial_counts = collect_examples(library, constants, int(n_trials), rng, n_jobs)
     values = descend(default, default, examples, EPOCHS, LEARNING_RATE, RIDGE, rng)
-    return Fitted(Network.of(np.asarray_chkfinite(values)), reaches)
+    return Fitted(Network.of(np.asarray_chkfinite(values)), reaches, trial_counts)

@@ -26,6 +26,7 @@ class Trials(NamedTuple):
     """Trial i is a read of entry owners[i] of the library's Owners."""
 
     reads: Sequences
+    is_whole: np.ndarray  # whether it has its full length, and no sequencing errors
     owners: np.ndarray
     hidden: int  # the level whose clade the read cannot see; KNOWN for just itself; or COPY for nothing
 
@@ -47,12 +48,12 @@ def draw_trials(library: Library, constants: Constants, n_trials: int, rng: np.r
             drawn = np.sort(rng.choice(len(weights), int(np.ceil(DRAWN[kind] * n_trials)), p=weights / weights.sum()))
             for part in np.array_split(drawn, 1 + len(drawn) // TRIALS_PER_TASK):
                 trials.append(
-                    Trials(as_reads(library.index.sequences(sequence_of[part]), kind == COPY, rng), part, kind)
+                    Trials(*as_reads(library.index.sequences(sequence_of[part]), kind == COPY, rng), part, kind)
                 )
     return trials
 
 
-def as_reads(sequences: Sequences, are_copies: bool, rng: np.random.Generator) -> Sequences:
+def as_reads(sequences: Sequences, are_copies: bool, rng: np.random.Generator) -> tuple[Sequences, np.ndarray]:
     """Cut some sequences to windows and give some errors. Copies may also differ as strains of a species do."""
     n, lengths, owner = len(sequences), sequences.lengths, owners_of(sequences.offsets)
     shortest = np.minimum(lengths, SHORTEST)
@@ -70,7 +71,7 @@ def as_reads(sequences: Sequences, are_copies: bool, rng: np.random.Generator) -
     reads = bases.repeat(counts)
     inserted = (np.cumsum(counts) - 1)[counts == 2]
     reads[inserted] = 1 << rng.integers(4, size=len(inserted))
-    return Sequences(reads, offsets_of(np.bincount(owner, counts, n)))
+    return Sequences(reads, offsets_of(np.bincount(owner, counts, n))), (widths == lengths) & (errors == 0)
 
 
 class Outcomes(NamedTuple):
@@ -78,6 +79,7 @@ class Outcomes(NamedTuple):
     trials: np.ndarray  # of each example
     kinds: np.ndarray  # of each trial
     divergences: np.ndarray  # likewise
+    edits: np.ndarray  # per base, of each trial that is whole, and NaN for the others
 
 
 def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcomes:
@@ -120,4 +122,5 @@ def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcom
         features[rows],
         is_right,
     )
-    return Outcomes(examples, trial[rows[firsts]], kinds, evidence.divergences(hits.gaps))
+    edits = np.where(trials.is_whole, evidence.least_distances / evidence.lengths, np.nan)
+    return Outcomes(examples, trial[rows[firsts]], kinds, evidence.divergences(hits.gaps), edits)
