@@ -19,7 +19,7 @@ from q2_taxoclass.runtime.parameters import parameters_of
 
 MARKUP = '<img src=x onerror="document.title=1"></td>$\\frac$'
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-# Runs in a page of its own that frames the report at laptop width, since the report itself allows no script.
+# Runs in a page of its own that frames the report at laptop width, since the report allows no script but its own.
 PROBE = """<iframe src="index.html" width="1280" height="800" onload="
   const page = this.contentDocument;
   document.body.textContent = JSON.stringify({
@@ -41,8 +41,20 @@ def study():
     return cross_validate(REFERENCE, labels, SAMPLES, READS, candidates=candidates, folds=2)
 
 
+def open_in_chromium(page, probe, folder):
+    """Return what has become of `probe`, a page that frames this one as index.html."""
+    (folder / "index.html").write_text(page)
+    (folder / "probe.html").write_text(probe)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    flags += " --disable-component-update --allow-file-access-from-files --virtual-time-budget=600000 --dump-dom"
+    flags += " --no-sandbox" * (os.geteuid() == 0)
+    return run(
+        CHROMIUM, *flags.split(), f"--user-data-dir={folder / 'profile'}", folder / "probe.html", timeout=90
+    ).stdout
+
+
 def downloads(page):
-    links = lxml.html.fromstring(page).iterfind(".//a[@download]")
+    links = lxml.html.fromstring(page).iterfind(".//section/a[@download]")
     return {link.get("download"): base64.b64decode(link.get("href").split(",")[1]).decode() for link in links}
 
 
@@ -135,13 +147,7 @@ def test_a_classification_gets_the_same_page():
 
 @pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="needs Chromium")
 def test_the_report_renders_at_laptop_width(page, tmp_path):
-    (tmp_path / "index.html").write_text(page)
-    (tmp_path / "probe.html").write_text(PROBE)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-    flags += " --disable-component-update --allow-file-access-from-files --dump-dom"
-    flags += " --no-sandbox" * (os.geteuid() == 0)
-    dom = run(CHROMIUM, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", tmp_path / "probe.html", timeout=90)
-    seen = json.loads(lxml.html.fromstring(dom.stdout).body.text_content())
+    seen = json.loads(lxml.html.fromstring(open_in_chromium(page, PROBE, tmp_path)).body.text_content())
     assert seen["overflow"] == 0
     assert not seen["cutOff"]
     assert seen["drawn"] == [True] * 3

@@ -25,7 +25,7 @@ NEW_BELOW = 0.97  # identity. Nearer reads that stop as a 'new species' are as o
 STANDING_OUT = 0.2
 MANY_AT_DOMAIN = 0.01  # of the reads
 FAR_FROM_ASSUMED = 0.1  # of the features, which is about the error of the estimate
-UNCERTAINTY = 2  # the factor by which an estimate of wrong names may be off, as docs/report.md measures
+UNCERTAINTY = 3  # the factor by which an estimate of wrong names may be off, as docs/report.md measures
 
 
 def classification_page(calls: Calls, classifier: Classifier | None, other: Any) -> str:
@@ -78,9 +78,11 @@ def _how_wrong(calls: Calls, novelty: Novelty | None) -> str:
         n_named = int(calls.named[rank].sum())
         n_wrong = calls.chances_of_error(rank, novelty if rank in ("Genus", "Species") else None).sum()
         low, high = n_wrong / UNCERTAINTY, min(np.ceil(n_wrong * UNCERTAINTY), n_named)
-        parts.append(f"about {n_wrong:,.0f} ({low:,.0f} to {high:,.0f}) of the {n_named:,} named {at_rank(rank)}")
-    basis = "" if novelty else " by their confidences alone, which is too few if many are new to the reference"
-    return f"Of the features, {' and '.join(parts)} have a wrong name{basis}."
+        parts.append(
+            f"about {n_wrong:,.0f} ({low:,.0f} to {high:,.0f}) of the {n_named:,} features named {at_rank(rank)}"
+        )
+    basis = "" if novelty else ", judging by confidences alone, and for more if many are new to the reference"
+    return f"The name is wrong for {' and for '.join(parts)}{basis}."
 
 
 def _flags(calls: Calls) -> dict[str, np.ndarray]:
@@ -225,8 +227,8 @@ def _novelty(calls: Calls, novelty: Novelty | None, classifier: Classifier | Non
         pd.Index(levels, name="Of a missing"),
     ).drop(columns=[] if calls.samples else "Reads")
     text = [
-        "These shares are estimated from the identities of all features together, and may be off by about 0.1. "
-        "Sequencing errors look like novelty, so they hold for denoised features only."
+        "These shares are estimated from the identities of all features together, and may be off by 0.1. For ITS "
+        "they are too low. Sequencing errors look like new species, so the shares hold for denoised features only."
     ]
     found, assumed = table.loc["Genus", "Features"], table.loc["Genus", "Assumed by the classifier"]
     if found - assumed > FAR_FROM_ASSUMED:

@@ -96,14 +96,8 @@ def _weights(model: Model) -> Section:
             f"{coverage['n_taxa']:,} of {len(model.taxonomy):,} taxa have a weight of their own, and "
             f"{coverage['matched']:.2%} of the table's weight matched the reference.",
         )
-    weights = pd.DataFrame({"Taxon": model.taxonomy.taxa, "Weight": model.weights})
-    heaviest = weights.iloc[np.argsort(-model.weights, kind="stable")]
-    return Section(
-        "Class weights",
-        text,
-        table=heaviest.assign(Weight=heaviest["Weight"].map("{:.8f}".format)),
-        downloads={"weights": weights},
-    )
+    weights = pd.DataFrame({"Taxon": model.taxonomy.taxa, "Weight": list(map("{:.4g}".format, model.weights))})
+    return Section("Class weights", text, table=weights.iloc[np.argsort(-model.weights, kind="stable")])
 
 
 def _training(history: pd.DataFrame, device: str) -> Section:

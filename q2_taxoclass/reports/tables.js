@@ -8,7 +8,7 @@ async function unpack(base64) {
 }
 
 function sortKey(cell) {
-  return /^[-+]?[\d,.]+(%|\s±.*)?$/.test(cell) ? parseFloat(cell.replaceAll(",", "")) : cell.toLowerCase();
+  return /^[-+]?[\d,.]+(e[-+]\d+|%|\s±.*)?$/.test(cell) ? parseFloat(cell.replaceAll(",", "")) : cell.toLowerCase();
 }
 
 function compare(first, second) {

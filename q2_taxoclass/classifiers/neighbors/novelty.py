@@ -29,15 +29,22 @@ def count_trials(kinds: np.ndarray, edits: np.ndarray) -> np.ndarray:
 
 
 def estimate_novelty(trial_counts: np.ndarray, assumed: np.ndarray, identities: np.ndarray) -> Novelty:
-    """Find, by expectation-maximisation, the mixture of the kinds of trials that has these identities."""
-    counts, bins = trial_counts.reshape(SHAPE), np.searchsorted(EDGES, 1 - identities)
-    likelihoods = (counts + UNSEEN) / (counts + UNSEEN).sum(axis=1, keepdims=True)
-    assumed = assumed * counts.any(axis=1) / (assumed @ counts.any(axis=1))
+    """Find, by expectation-maximisation, the mixture of the kinds of trials that has these identities.
 
-    def by_bin(shares: np.ndarray) -> np.ndarray:
-        return (likelihoods * shares[:, None] / (shares @ likelihoods)).T
-
-    shares, sizes = assumed, np.bincount(bins, minlength=SHAPE[1])
+    Exact matches keep the assumed odds. Many new species share a short amplicon with a known one, and no identity can
+    tell a study of those from one of known species.
+    """
+    counts, bins = trial_counts.reshape(SHAPE) + UNSEEN, np.searchsorted(EDGES, 1 - identities)
+    is_tried = trial_counts.reshape(SHAPE).any(axis=1)
+    assumed = assumed * is_tried / (assumed @ is_tried)
+    expected = counts / counts.sum(axis=1, keepdims=True) * assumed[:, None]
+    likelihoods, sizes = (
+        counts[:, 1:] / counts[:, 1:].sum(axis=1, keepdims=True),
+        np.bincount(bins, minlength=SHAPE[1])[1:],
+    )
+    shares = prior = PRIOR_FEATURES * expected[:, 1:].sum(axis=1) / expected[:, 1:].sum()
     for _ in range(N_STEPS):
-        shares = (sizes @ by_bin(shares) + PRIOR_FEATURES * assumed) / (len(bins) + PRIOR_FEATURES)
-    return Novelty(by_bin(shares).cumsum(axis=1)[bins], by_bin(assumed).cumsum(axis=1)[bins], assumed.cumsum())
+        shares = shares * (likelihoods @ (sizes / (shares @ likelihoods))) + prior
+    found = np.column_stack([expected[:, 0], likelihoods * shares[:, None]])
+    estimated, by_assumption = ((one / one.sum(axis=0)).cumsum(axis=0).T[bins] for one in (found, expected))
+    return Novelty(estimated, by_assumption, assumed.cumsum())

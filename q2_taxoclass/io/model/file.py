@@ -26,7 +26,7 @@ class LaterModel(ValueError):
 
 
 def write_model(classifier: Classifier, file: IO[bytes]) -> None:
-    """Write a fitted classifier. The same model always gives the same bytes."""
+    """Write a fitted classifier. The same fitted model always gives the same bytes."""
     model = classifier.model
     header = {
         "format": FORMAT,
