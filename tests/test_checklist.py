@@ -45,6 +45,10 @@ def test_an_exact_match_is_not_given_to_a_listed_relative(neighbors):
     assert classify([FISH[ogac]], neighbors, checklist=["Gadus chalcogrammus"])["Taxon"][0] == ogac
 
 
+def test_junk_alone_is_unassigned_and_unmarked(neighbors):
+    assert classify(["AT" * 100], neighbors, checklist=["Gadus"])["Reason"][0] == "unlike the reference"
+
+
 def test_two_listed_members_stay_tied(neighbors):
     names = ["Gadus chalcogrammus", "Gadus macrocephalus"]
     assert classify([SHARED], neighbors, checklist=names)["Candidates"][0] == " | ".join(names)

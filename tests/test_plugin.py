@@ -76,7 +76,7 @@ def test_the_stock_action_gives_our_calls_for_ragged_ranks_mixed_strands_and_jun
         table(*action(reads, classifier, confidence="disable"))
         for action in (ours["classify"], stock["classify_sklearn"])
     )
-    assert_frame_equal(next(whole).drop(columns="Strand"), next(whole))
+    assert_frame_equal(next(whole)[["Taxon", "Confidence"]], next(whole))
 
 
 def test_artifacts_open_without_qiime(reference, tmp_path):
@@ -139,8 +139,8 @@ def test_repairs_to_swapped_weights_are_in_the_table(reference):
         table(*ours["classify"](reads, classifier, artifacts.weights(dict.fromkeys(one, 1 / len(one)))))
         for one in (labels, labels[3:])
     )
-    assert "Weight repairs" not in whole
-    assert some["Weight repairs"].str.contains("to 3 of").all()
+    assert "Remarks" not in whole
+    assert some["Remarks"].str.contains("to 3 of").all()
 
 
 def test_scores_without_real_names_can_be_viewed_as_metadata():

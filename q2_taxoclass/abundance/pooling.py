@@ -112,10 +112,8 @@ def pool(
     if is_joined.any():
         averaging = _overlapping(posterior, is_joined, np.bincount(groups, counts), len(taxonomy))
         merged = sparse.coo_array(averaging @ sparse.csr_array((posterior.mass, posterior.nodes, posterior.offsets)))
-        merged_labels = _labels(
-            Posterior.from_entries(len(labels), merged.row, merged.col, merged.data), scoring, settings
-        )[0]
-        labels = np.where(is_joined, merged_labels, labels)
+        averages = Posterior.from_entries(len(labels), merged.row, merged.col, merged.data)
+        labels = np.where(is_joined, _labels(averages, scoring, settings)[0], labels)
     labels, label_of = np.unique(labels, return_inverse=True)
     totals = dict(zip(labels, _whole_numbers(np.bincount(label_of[groups], counts)).tolist(), strict=True))
     return totals | {UNASSIGNED: totals.get(UNASSIGNED, 0) + n_unassigned}, error_rate
@@ -124,9 +122,8 @@ def pool(
 def _labels(posterior: Posterior, scoring: Scoring, settings: AbundanceSettings) -> tuple[np.ndarray, np.ndarray]:
     """Return each group's label, and whether that joins several taxa."""
     calls = posterior.support(scoring.taxonomy, "bottom-up").cut(settings.confidence)[0]
-    joined = scoring.explainer.explain(
-        posterior, calls, settings.confidence if settings.ties == "join" else None
-    ).joined
+    joining = settings.confidence if settings.ties == "join" else None
+    joined = scoring.explainer.explain(posterior, calls, joining).joined
     return np.where(joined == "", scoring.taxonomy.labels[calls], joined), joined != ""
 
 
@@ -149,9 +146,8 @@ def _without_new_species(pooled: sparse.csr_array, is_known: np.ndarray, taxonom
     """Return the entries' mass after a new species' share has gone to the known ones of its genus, where `is_known`."""
     above_species, nodes = taxonomy.ancestors(Rank.SUBGENUS), pooled.indices
     is_new = is_known & (nodes >= len(taxonomy)) & np.isin(nodes, above_species[taxonomy.ranks == Rank.SPECIES])
-    genera = np.unique(owners_of(pooled.indptr) * (len(above_species) + 1) + above_species[nodes], return_inverse=True)[
-        1
-    ]
+    keys = owners_of(pooled.indptr) * (len(above_species) + 1) + above_species[nodes]
+    genera = np.unique(keys, return_inverse=True)[1]
     total, known = (np.bincount(genera, mass)[genera] for mass in (pooled.data, pooled.data * ~is_new))
     return np.divide(pooled.data * ~is_new * total, known, out=pooled.data.astype(float), where=known > 0)
 

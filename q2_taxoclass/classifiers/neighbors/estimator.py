@@ -60,7 +60,7 @@ class Neighbors(Classifier):
         Library.from_arrays(model.arrays, model.taxonomy).check()
         check_array(model.arrays, "network", np.float32, N_VALUES, -1e3, 1e3)
         check_array(model.arrays, "reaches", np.float64, FAMILY - PHYLUM, 0, 1)
-        require(check_array(model.arrays, "trial_counts", np.int32, SHAPE[0] * SHAPE[1]).min() >= 0, "trial_counts")
+        check_array(model.arrays, "trial_counts", np.int32, SHAPE[0] * SHAPE[1], 0, 1 << 20)
         require(1 <= check_constants(model.arrays, "scoring", Constants).n_hits <= MAX_HITS, "scoring")
         check_constants(model.arrays, "chimera_rule", ChimeraRule)
 
