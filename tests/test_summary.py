@@ -120,6 +120,11 @@ def test_a_table_of_other_features_is_refused():
         summarize_classification(CALLS[:3], SAMPLES)
 
 
+def test_calls_are_read_in_any_order_of_columns_and_without_a_total(tmp_path):
+    (tmp_path / "calls").write_text("Confidence;Taxon;Feature ID\n0,9;A;a\n0,8;B;b\n1,7;;Total\n")
+    assert read_classification(tmp_path / "calls").to_dict("split")["data"] == [["A", 0.9], ["B", 0.8]]
+
+
 def test_the_command_writes_the_methods_and_the_novelty(tmp_path):
     save_model(fitted("neighbors"), tmp_path / "model")
     classify(BASE_READS, fitted("neighbors")).to_csv(tmp_path / "calls.csv")

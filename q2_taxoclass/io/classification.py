@@ -3,7 +3,7 @@
 import pandas as pd
 
 from q2_taxoclass.io.files import FilePath, open_input
-from q2_taxoclass.io.tables import LABEL_COLUMNS, column_key, find_column, read_sheet
+from q2_taxoclass.io.tables import ID_COLUMNS, LABEL_COLUMNS, TOTALS, column_key, find_column, read_sheet
 from q2_taxoclass.io.taxonomy import read_taxonomy
 from q2_taxoclass.pipeline.table import ID_COLUMN
 
@@ -25,7 +25,9 @@ def read_classification(path: FilePath) -> pd.DataFrame:
         cells = (
             pd.DataFrame([row.cells for row in sheet.rows]).reindex(columns=range(len(sheet.header) or 1)).fillna("")
         )
-    cells = cells.drop_duplicates(0).set_index(0, drop=False).reindex(calls.index, fill_value="")
+    calls = calls[(calls["Taxon"] != "") | ~calls.index.str.lower().isin(TOTALS)].copy()
+    ids = find_column(sheet.header, ID_COLUMNS) or 0
+    cells = cells.drop_duplicates(ids).set_index(ids, drop=False).reindex(calls.index, fill_value="")
     for title, keys in EXTRAS.items():
         if (column := find_column(sheet.header, keys)) is not None:
             is_number = title in ("Confidence", "Identity")

@@ -72,7 +72,7 @@ def _separator(lines: list[str]) -> str | None:
     """
     for separator, first_cell in (
         ("\t", r"[^\t]*"),
-        (",", r'[^",]*'),
+        (",", r'(?!\d+,\d+;)[^",]*'),  # not a decimal comma
         ("|", r'[^"|]*'),
         (";", r'[^"\s;]*|[^";]*(?=(?:;[\d.]*)+\s*$)'),
     ):

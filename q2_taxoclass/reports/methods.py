@@ -25,7 +25,7 @@ def methods(classifier: Classifier | None) -> Section:
     if classifier is None:
         return Section("Methods", ["Give the classifier too, and this section will describe it and its reference."])
     model, summary = classifier.model, classifier.model.summary
-    settings = ", ".join(f"{name} {value}" for name, value in model.settings.items() if value not in (None, False))
+    settings = ", ".join(f"{name} {value}" for name, value in model.settings.items() if value is not None)
     source = SOURCES.get(classifier.method, "Ziemski et al. 2021")
     text = f"Features were classified with q2-taxoclass's {classifier.method} classifier ({source}). "
     text += f"It was trained by {summary['origin']}" if "origin" in summary else "It was fitted"
