@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # Editors and mypy read these lines. A test keeps them in step with _HOMES.
     from q2_taxoclass.abundance.class_weights import generate_class_weights as generate_class_weights
+    from q2_taxoclass.api import check_reference as check_reference
     from q2_taxoclass.api import classify as classify
     from q2_taxoclass.api import cross_validate as cross_validate
     from q2_taxoclass.api import estimate_abundance as estimate_abundance
@@ -48,6 +49,7 @@ _HOMES = {
     ],
     "abundance.class_weights": ["generate_class_weights"],
     "api": [
+        "check_reference",
         "classify",
         "cross_validate",
         "estimate_abundance",

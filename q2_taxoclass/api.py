@@ -8,6 +8,7 @@ import pandas as pd
 from q2_taxoclass.abundance import estimate
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.sequences import records
+from q2_taxoclass.curation import check
 from q2_taxoclass.evaluation import comparison, study
 from q2_taxoclass.evaluation.calls import Calls
 from q2_taxoclass.evaluation.plan import plan_study
@@ -18,6 +19,7 @@ from q2_taxoclass.io.model.opening import read_classifier
 from q2_taxoclass.pipeline.classification import classify_reads
 from q2_taxoclass.pipeline.settings import ClassifySettings
 from q2_taxoclass.pipeline.table import ID_COLUMN, Table
+from q2_taxoclass.reference.settings import ReferenceSettings
 from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 
 
@@ -130,6 +132,33 @@ def estimate_abundance(
     {'junk': {'Unassigned': 3}, 'empty': {'Unassigned': 0}}
     """
     return Abundance(**vars(estimate.estimate_abundance(samples, classifier, class_weight, checklist, **settings)))
+
+
+class ReferenceCheck(check.ReferenceCheck):
+    """The `problems`, `cleaned_taxonomy` and `mixed_genera` of a reference, and its report."""
+
+    def report(self) -> str:
+        """Return the report as one self-contained HTML page."""
+        from q2_taxoclass.reports.curation import check_page
+
+        return check_page(self)
+
+
+def check_reference(
+    reference_reads: Any, reference_taxonomy: Any, checklist: Any = None, **settings: Any
+) -> ReferenceCheck:
+    """Find the records of a reference that are mislabelled, chimeric or off target.
+
+    Parameters
+    ----------
+    reference_reads, reference_taxonomy : as for `fit`
+    checklist : list of names, optional
+        The report says which of them are absent, lost in cutting, or tied.
+    **settings
+        `f_primer`, `r_primer`, `read_length`, `ranks`, `ignore_unlabelled` and `n_jobs`, as for a fit.
+    """
+    checked = ReferenceSettings(**settings).checked()
+    return ReferenceCheck(**vars(check.check_reference(reference_reads, reference_taxonomy, checklist, checked)))
 
 
 class Study(study.Study):

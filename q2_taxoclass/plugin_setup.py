@@ -13,6 +13,7 @@ from q2_taxoclass.abundance.settings import SAMPLE_READS_HELP, AbundanceSettings
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.core.checklist import CHECKLIST_HELP
+from q2_taxoclass.curation.settings import CLEANED_HELP, COVERAGE_HELP
 from q2_taxoclass.evaluation.settings import (
     ABUNDANCES_HELP,
     STUDY_HELP,
@@ -21,9 +22,10 @@ from q2_taxoclass.evaluation.settings import (
 )
 from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.pipeline.settings import ClassifySettings
-from q2_taxoclass.plugin import abundance, actions, evaluation, examples, formats, partitions
+from q2_taxoclass.plugin import abundance, actions, curation, evaluation, examples, formats, partitions
 from q2_taxoclass.plugin.signatures import describe, register
 from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, READS, LinkedSequence, TaxonomicClassifier
+from q2_taxoclass.reference.settings import ReferenceSettings
 from q2_taxoclass.search.extraction import ExtractSettings
 
 citations = Citations.load("citations.bib", package="q2_taxoclass.plugin")
@@ -52,10 +54,15 @@ plugin.register_formats(
     formats.TaxoclassModelFormat,
     formats.TaxoclassScoresFormat,
     formats.TaxoclassScoresDirectoryFormat,
+    formats.TaxoclassProblemsFormat,
+    formats.TaxoclassProblemsDirectoryFormat,
     formats.TaxoclassStepFormat,
     formats.TaxoclassStepDirectoryFormat,
 )
-plugin.register_semantic_types(formats.TaxoclassScores, formats.TaxoclassStep)
+plugin.register_semantic_types(formats.TaxoclassScores, formats.TaxoclassProblems, formats.TaxoclassStep)
+plugin.register_artifact_class(
+    formats.TaxoclassProblems, formats.TaxoclassProblemsDirectoryFormat, "The suspect records of a reference."
+)
 plugin.register_artifact_class(
     formats.TaxoclassScores, formats.TaxoclassScoresDirectoryFormat, "Scores of classifiers."
 )
@@ -95,6 +102,28 @@ register(
     ),
     citations=[citations["bokulich2018optimizing"]],
     examples={"extract_reads": examples.extract_reads},
+)
+
+COVERAGE = {"checklist": (Metadata, f"{COVERAGE_HELP} They are the IDs, or a column such as 'species'.")}
+CHECKED = {
+    "problems": (formats.TaxoclassProblems, "A row for each suspect record. It can be viewed as Metadata."),
+    "cleaned_taxonomy": (FeatureData[Taxonomy], CLEANED_HELP),
+}
+register(
+    plugin.pipelines,
+    **describe(
+        curation.check_reference,
+        REFERENCE,
+        ReferenceSettings,
+        CHECKED | {"report": (Visualization, "The suspects, and which taxa the marker can tell apart.")},
+        COVERAGE,
+    ),
+    name="Check a reference for wrong labels",
+    description=(
+        "Find the records that are mislabelled, chimeric or off target, by comparing each with the others, and show "
+        "whether the reference suits your study."
+    ),
+    examples={"check_reference": examples.check_reference},
 )
 
 for classifier in CLASSIFIERS.values():
@@ -289,7 +318,10 @@ PARTS = {"partitions": (Collection[FeatureData[LinkedSequence]], "The reads, in 
 PART = {"part": (Int % Range(0, None), "The part, counted from 0.")}
 SAMPLES_RESULT = {"result": (formats.TaxoclassStep, "The abundances of some samples.")}
 CLASSIFIED_PARTS = {"classifications": (List[FeatureData[Taxonomy]], "The classification of each part.")}
+PAGE = {"page": (formats.TaxoclassStep, "A finished web page.")}
 for kind, step in [
+    (plugin.methods, describe(curation._check_records, REFERENCE, ReferenceSettings, CHECKED | PAGE, COVERAGE)),
+    (plugin.visualizers, describe(curation._show_page, PAGE)),
     (
         plugin.methods,
         describe(partitions._partition_reads, {"reads": CLASSIFY_INPUTS["reads"]}, None, PARTS, PARTITIONS),

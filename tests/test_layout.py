@@ -22,7 +22,7 @@ LAYERS = [
     ["estimators", "stock_action", "example_data"],
     ["reports"],
     ["evaluation"],
-    ["abundance"],
+    ["abundance", "curation"],
     ["io"],
     ["classifiers"],
     ["pipeline"],

@@ -5,6 +5,7 @@ import pytest
 from helpers import BASE_READS, BASE_REFERENCE, mutate, pack, random_reads, with_errors
 
 from q2_taxoclass import NeighborsClassifier, classify, read_sequences, read_taxonomy
+from q2_taxoclass.search.hits import Hidden
 from q2_taxoclass.search.index import Index, K
 
 FAULTS = Path(__file__).parent / "faults"
@@ -111,10 +112,25 @@ def test_gaps_are_counted_apart_from_mismatches():
     assert index_of([gene]).search(pack([gapped, mutate(gene, 20, rng)]), 1).gaps.tolist() == [19, 0]
 
 
-def test_a_read_does_not_see_its_own_group():
+@pytest.mark.parametrize(("is_inverted", "seen"), [(False, [[1, 2, 3], [0, 1, 3]]), (True, [[0, 1], [1, 2]])])
+def test_a_read_does_not_see_what_is_hidden(is_inverted, seen):
     references = [gene[:200] + tail for gene in random_reads(1, 200) for tail in random_reads(4, 50, seed=1)]
-    hits = index_of(references).search(pack(references[:2]), 4, hidden=(np.array([0, 0, 1, 2]), np.array([0, 1])))
-    assert [sorted(part) for part in np.split(hits.table["reference"], hits.offsets[1:2])] == [[2, 3], [0, 1, 3]]
+    spans = np.array([[0, 0], [1, 2], [3, 3], [4, 4]], np.int32)
+    hidden = Hidden(spans, np.array([0, 2]), np.array([2, 4]), is_inverted)
+    hits = index_of(references).search(pack(references[:2]), 4, hidden=hidden)
+    assert [sorted(part) for part in np.split(hits.table["reference"], hits.offsets[1:2])] == seen
+
+
+def test_visiting_the_voted_references_finds_the_votes_that_reading_the_whole_tally_does():
+    rng, (gene,) = np.random.default_rng(0), random_reads(1, 200)
+    index = index_of([mutate(gene, rng.integers(4, 40), rng) for _ in range(500)])
+    reads = pack([mutate(gene, 10, rng) for _ in range(20)])
+    nothing = Hidden(np.zeros((500, 2), np.int32), np.zeros(20, np.int64), np.zeros(20, np.int64), False)
+    read_whole, visited = (index.search(reads, 16, hidden=hidden) for hidden in (None, nothing))
+    for one, other in zip(
+        *(np.split(hits.table["votes"], hits.offsets[1:-1]) for hits in (read_whole, visited)), strict=True
+    ):
+        assert sorted(one) == sorted(other)
 
 
 def test_the_index_gives_its_sequences_back():

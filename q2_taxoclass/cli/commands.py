@@ -15,6 +15,7 @@ from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.cli.options import INPUT, OUTPUT, options_of, output_option
 from q2_taxoclass.cli.running import as_message, running, running_with
 from q2_taxoclass.core.checklist import CHECKLIST_HELP
+from q2_taxoclass.curation.settings import CLEANED_HELP, COVERAGE_HELP
 from q2_taxoclass.evaluation.settings import (
     ABUNDANCES_HELP,
     CONFIDENCES,
@@ -34,6 +35,7 @@ from q2_taxoclass.io.taxonomy import read_expected_taxonomy, read_taxonomy
 from q2_taxoclass.io.weights import read_class_weights
 from q2_taxoclass.pipeline.classification import classify_reads
 from q2_taxoclass.pipeline.settings import ClassifySettings
+from q2_taxoclass.reference.settings import ReferenceSettings
 from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 
 ONE_FILE = "Without TAXONOMY, the lineages are read from the headers of REFERENCE."
@@ -77,6 +79,34 @@ def _add_fit_command(classifier: type[Classifier]) -> None:
 
 for _classifier in CLASSIFIERS.values():
     _add_fit_command(_classifier)
+
+
+@main.command("check-reference", epilog=ONE_FILE)
+@click.argument("reference", type=INPUT)
+@click.argument("taxonomy", type=INPUT, required=False)
+@click.option("--checklist", type=INPUT, help=COVERAGE_HELP)
+@options_of(ReferenceSettings)
+@output_option("PROBLEMS")
+@click.option("--cleaned-taxonomy", type=OUTPUT, metavar="TABLE", help=CLEANED_HELP)
+@REPORT
+def check_reference(
+    reference: str,
+    taxonomy: str | None,
+    checklist: str | None,
+    output: str,
+    cleaned_taxonomy: str | None,
+    report: str | None,
+    **settings: Any,
+) -> None:
+    """List the records of REFERENCE that are mislabelled, chimeric or off target."""
+    with running_with(output, [cleaned_taxonomy, report], reference, taxonomy, checklist) as (file, (cleaned, page)):
+        names = checklist and read_checklist(checklist)
+        check = q2_taxoclass.check_reference(*read_reference(reference, taxonomy), names, **settings)
+        check.write_problems(file)
+        if cleaned:
+            check.write_cleaned_taxonomy(cleaned)
+        if page:
+            page.write(check.report().encode())
 
 
 @main.command("extract-reads")

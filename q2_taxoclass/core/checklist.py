@@ -32,14 +32,24 @@ class Checklist(NamedTuple):
     remarks: list[str]
 
 
-def match_checklist(names: Iterable[object], taxonomy: Taxonomy) -> Checklist:
+class FoundNames(NamedTuple):
+    nodes: dict[str, list[int]]  # of each name as it was typed; none if the reference lacks it
+    spellings: dict[str, str]  # the likely spelling of each such name, or blank
+    lacking: list[
+        tuple[int, list[list[int]]]
+    ]  # for some genera: the listed species without a node, and the others' nodes
+    remarks: list[str]
+
+
+def find_names(names: Iterable[object], taxonomy: Taxonomy) -> FoundNames:
+    """Look each name up, and refuse a list that mostly matches nothing."""
     if isinstance(names, str):
         raise TypeError("checklist must be a list of names. Read a file with read_checklist().")
     typed = list(dict.fromkeys(text for name in names if (text := str(name).strip())))
     if not 0 < len(typed) <= MAX_NAMES:
         raise ValueError(f"The checklist has {len(typed):,} names. It needs from 1 to {MAX_NAMES:,}, one to a line.")
     nodes_of, epithets = _nodes_by_name(taxonomy)
-    listed, lacking, unmatched = set[int](), Counter[str](), dict[str, str]()
+    found, lacking, unmatched = {text: list[int]() for text in typed}, Counter[str](), dict[str, str]()
     for text in typed:
         words = _words(text.rstrip("; ").rpartition(";")[2])
         keys = [" ".join(words[:n]).lower() for n in (len(words), 2, 1)]
@@ -50,24 +60,29 @@ def match_checklist(names: Iterable[object], taxonomy: Taxonomy) -> Checklist:
             and (words[1].islower() or words[0][1:].isupper())
         )
         if key := next((key for key in keys[: 2 if is_species else 3] if key in nodes_of), ""):
-            listed.update(nodes_of[key])
+            found[text] = nodes_of[key]
             continue
         close = get_close_matches(words[1].lower(), epithets.get(keys[2], []), 1, MISSPELT) if is_species else []
         unmatched[text] = f"{keys[2]} {close[0]}".capitalize() if close else ""
         lacking[keys[2]] += is_species and not close and keys[2] in epithets
     remarks = [_unmatched(unmatched, len(typed), nodes_of)] if unmatched else []
-    if len(unmatched) - lacking.total() > len(typed) / 2 or not listed:
+    if len(unmatched) - lacking.total() > len(typed) / 2 or not any(found.values()):
         raise ValueError(f"{remarks[0]} Give scientific names of this reference's organisms, one to a line.")
+    by_genus = [(n, [nodes_of[f"{genus} {one}"] for one in epithets[genus]]) for genus, n in (+lacking).items()]
+    return FoundNames(found, unmatched, by_genus, remarks)
 
+
+def match_checklist(names: Iterable[object], taxonomy: Taxonomy) -> Checklist:
+    found = find_names(names, taxonomy)
+    listed = {node for nodes in found.nodes.values() for node in nodes}
     marks = np.isin(np.arange(len(taxonomy.lineages) + 1), list(listed))
     is_listed = marks[taxonomy.lineages].any(axis=1)
     is_foreign = ~is_listed & ~np.isin(np.arange(len(is_listed)), taxonomy.lineages[list(listed)])
     shares = np.zeros(len(is_listed))
-    for genus, n_lacking in (+lacking).items():
-        species = [nodes_of[f"{genus} {epithet}"] for epithet in epithets[genus]]
+    for n_lacking, species in found.lacking:
         shares[np.concatenate(species)] = n_lacking / (n_lacking + sum(is_listed[nodes].any() for nodes in species))
     shares = np.append(shares, 0)[taxonomy.lineages].max(axis=1)
-    return Checklist(is_listed, is_foreign, shares, taxonomy.ancestors(Rank.SUBGENUS), remarks)
+    return Checklist(is_listed, is_foreign, shares, taxonomy.ancestors(Rank.SUBGENUS), found.remarks)
 
 
 def _words(name: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Opening a reference database as it is published, in one file or two."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -44,6 +45,10 @@ def read_reference(sequences: FilePath, taxonomy: FilePath | None = None) -> tup
         return RenamedSequences(ids, records), labels
 
     labels, first_ids = read_taxonomy(taxonomy), {_first_word(header) for header in head}
+    if header_format(head) and not first_ids <= labels.keys():  # check-reference writes the IDs that the headers hold.
+        with contextlib.suppress(ValueError):
+            if (ids := _from_headers(head, records(), sequences)[0]) and labels.keys() >= set(ids):
+                return RenamedSequences(ids, records), labels
     by_start = labels.keys().isdisjoint(first_ids) and any(ID_SUFFIX.sub("", name) in labels for name in first_ids)
     if os.path.isfile(sequences) and not by_start:
         return file, labels

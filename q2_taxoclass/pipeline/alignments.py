@@ -53,7 +53,7 @@ class Alignments(NamedTuple):
         columns["Nearest reference"] = np.array(ids, object)
         if self.distances:
             columns["Nearest taxa"] = np.array(_nearest_taxa(self.distances(), labels), object)
-        first, second, _ = self.chimeras
+        first, second, *_ = self.chimeras
         return columns | {"Chimera of": np.where(first >= 0, labels[first] + " | " + labels[second], "")}
 
 

@@ -32,13 +32,15 @@ class Chimeras(NamedTuple):
     first: np.ndarray
     second: np.ndarray
     depths: np.ndarray
+    edits: np.ndarray  # [read]: to the best single reference, and to the two parents
 
     @classmethod
     def find(cls, hits: Hits, library: Library, rule: ChimeraRule) -> "Chimeras":
         from q2_taxoclass.pipeline.kernels.chimeras import find_chimeras
 
-        first, second, shared = find_chimeras(hits, library.owners, library.tree, rule).T
+        found = find_chimeras(hits, library.owners, library.tree, rule)
+        first, second, shared = found.T[:3]
         depths = np.where(
             first >= 0, np.append(library.taxonomy.depths, 0)[np.append(library.tree.nodes, -1)[shared]], -1
         )
-        return cls(first, second, depths)
+        return cls(first, second, depths, found[:, 3:])

@@ -82,6 +82,11 @@ def extract_reads(use: Usage) -> None:
     _run(use, "extract_reads", {"reads": "FeatureData[Sequence]"}, sequences=sequences, **inputs)
 
 
+def check_reference(use: Usage) -> None:
+    outputs = {"problems": "TaxoclassProblems", "cleaned_taxonomy": "FeatureData[Taxonomy]", "report": "Visualization"}
+    _run(use, "check_reference", outputs, **_reference(use))
+
+
 def _classify(use: Usage, action: str, **inputs: Any) -> Any:
     inputs |= {"classifier": _fit(use), "reads": _sequences(use, "reads", example_data.READS)}
     classification = _run(use, action, {"classification": "FeatureData[Taxonomy]"}, **inputs)

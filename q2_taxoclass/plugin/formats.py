@@ -39,6 +39,15 @@ class TaxoclassScoresFormat(model.TextFileFormat):
                 raise ValidationError("The file does not start with the header of cross-validate's scores.")
 
 
+class TaxoclassProblemsFormat(model.TextFileFormat):
+    """A tab-separated table with a row for each suspect record of a reference. It may have none."""
+
+    def _validate_(self, level: str) -> None:
+        with self.open() as file:
+            if not file.readline().startswith("Feature ID\tTaxon\tProblem\t"):
+                raise ValidationError("The file does not start with the header of check-reference's problems.")
+
+
 class TaxoclassStepFormat(model.BinaryFileFormat):
     """What one step of a pipeline hands to the next. Only the release that wrote it can read it."""
 
@@ -54,6 +63,10 @@ class TaxoclassStepFormat(model.BinaryFileFormat):
 TaxoclassScores, TaxoclassStep = SemanticType("TaxoclassScores"), SemanticType("TaxoclassStep")
 TaxoclassScoresDirectoryFormat = model.SingleFileDirectoryFormat(
     "TaxoclassScoresDirectoryFormat", "scores.tsv", TaxoclassScoresFormat
+)
+TaxoclassProblems = SemanticType("TaxoclassProblems")
+TaxoclassProblemsDirectoryFormat = model.SingleFileDirectoryFormat(
+    "TaxoclassProblemsDirectoryFormat", "problems.tsv", TaxoclassProblemsFormat
 )
 TaxoclassStepDirectoryFormat = model.SingleFileDirectoryFormat(
     "TaxoclassStepDirectoryFormat", "step", TaxoclassStepFormat
@@ -73,6 +86,17 @@ def scores_to_frame(scores: TaxoclassScoresFormat) -> pd.DataFrame:
 
 def scores_to_metadata(scores: TaxoclassScoresFormat) -> qiime2.Metadata:
     return qiime2.Metadata(scores_to_frame(scores).rename(index=str).rename_axis("id"))
+
+
+def problems_to_frame(problems: TaxoclassProblemsFormat) -> pd.DataFrame:
+    table = pd.read_csv(str(problems), sep="\t", dtype=str, na_filter=False).map(from_text)
+    return table.astype({"Confidence": float}).set_index("Feature ID")
+
+
+def problems_to_metadata(problems: TaxoclassProblemsFormat) -> qiime2.Metadata:
+    if (table := problems_to_frame(problems)).empty:
+        raise ValueError("No record of this reference is suspect, and Metadata cannot be empty.")
+    return qiime2.Metadata(table.mask(table == "").dropna(axis=1, how="all"))
 
 
 def artifact_to_classifier(directory: ClassifierDirectory) -> Classifier:
@@ -97,7 +121,7 @@ def to_sequence_file(file_format: Any) -> Callable[[Any], SequenceFile]:
     return open_sequences
 
 
-TRANSFORMERS: list[Callable[..., Any]] = [scores_to_frame, scores_to_metadata]
+TRANSFORMERS: list[Callable[..., Any]] = [scores_to_frame, scores_to_metadata, problems_to_frame, problems_to_metadata]
 TRANSFORMERS += map(to_sequence_file, {DNAFASTAFormat, LinkedFormat, BIOMV210Format})
 if HAS_STOCK_PLUGIN:
     TRANSFORMERS += [artifact_to_classifier, artifact_to_model_file, model_file_to_artifact]

@@ -24,6 +24,14 @@ class Owners(NamedTuple):
     copies: np.ndarray  # int32
 
 
+class TreeOrder(NamedTuple):
+    """A numbering of the records in which those of every clade are consecutive."""
+
+    owners: np.ndarray  # the number of each one's first record
+    clades: np.ndarray  # likewise
+    spans: np.ndarray  # int32[n_sequences, 2]: each sequence's first and last record
+
+
 @dataclass(frozen=True)
 class Library:
     taxonomy: Taxonomy
@@ -76,6 +84,24 @@ class Library:
     def first_records(self) -> np.ndarray:
         """The number of each owner's first record, and then the number of all records."""
         return offsets_of(self.owners.copies)
+
+    @cached_property
+    def tree_order(self) -> TreeOrder:
+        (starts, taxa, copies), lineages = self.owners, self.tree.lineages[self.tree.leaves]
+        by_lineage = np.lexsort(lineages.T[::-1])
+        order = np.argsort(np.argsort(by_lineage)[taxa], kind="stable")
+        firsts, of_clades = offsets_of(copies[order])[np.argsort(order)], np.full(len(self.tree.nodes) + 1, 1 << 31)
+        np.minimum.at(of_clades, lineages[by_lineage], offsets_of(self.sizes[by_lineage])[:-1, None])
+        spans = np.minimum.reduceat(firsts, starts[:-1]), np.maximum.reduceat(firsts + copies - 1, starts[:-1])
+        return TreeOrder(firsts, of_clades, np.column_stack(spans).astype(np.int32))
+
+    def sum_by_clade(self, values: np.ndarray) -> np.ndarray:
+        """Add up a value of each owner in every clade of the tree."""
+        lineages = self.tree.lineages[self.tree.leaves]
+        return np.bincount(lineages.ravel() + 1, np.bincount(self.owners.taxa, values).repeat(lineages.shape[1]))[1:]
+
+    def sequences_of(self, owners: np.ndarray) -> Sequences:
+        return self.index.sequences(np.searchsorted(self.owners.starts, owners, "right") - 1)
 
     def id_of(self, record: int) -> str:
         return self.ids.bases[slice(*self.ids.offsets[record : record + 2])].tobytes().decode(errors="replace")

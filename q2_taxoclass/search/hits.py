@@ -49,6 +49,22 @@ class SearchConstants(NamedTuple):
     n_end_hits: float = 12  # further hits for such an end
 
 
+class Hidden(NamedTuple):
+    """Read i does not see reference r if the whole of spans[r] lies in range(starts[i], ends[i]).
+
+    If `is_inverted`, it does not see those whose span lies wholly outside.
+    """
+
+    spans: np.ndarray  # int32[n_references, 2]: a least and a greatest number
+    starts: np.ndarray  # int64
+    ends: np.ndarray
+    is_inverted: bool
+
+    @classmethod
+    def nothing(cls) -> "Hidden":
+        return cls(np.empty((0, 2), np.int32), np.empty(0, np.int64), np.empty(0, np.int64), False)
+
+
 class Hits(NamedTuple):
     """The references that were aligned to read i are table[offsets[i]:offsets[i + 1]]."""
 

@@ -1,13 +1,13 @@
 """Reference sequences, ready to be searched."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import ANY_BASE, MAX_LENGTH, Sequences, offsets_of, owners_of, ranges
+from q2_taxoclass.core.sequences import MAX_LENGTH, Sequences, offsets_of, owners_of
 from q2_taxoclass.runtime.arrays import Arrays, as_record, check_array, check_constants, check_offsets, require
-from q2_taxoclass.search.hits import HIT, MAX_HITS, Hits, SearchConstants
+from q2_taxoclass.search.hits import HIT, MAX_HITS, Hidden, Hits, SearchConstants
 
 K = 11
 # In a reference of more bases, every 11-mer occurs hundreds of times by chance, so k-mers are a base longer.
@@ -15,8 +15,6 @@ LARGE = 1e8
 FULLY_INDEXED = 3e6  # bases. A larger reference indexes fewer of its k-mers, since its reads find near relatives.
 MAX_STEP = 8
 BUCKETS_PER_BASE = 2  # In a small reference k-mers share buckets. That costs a few chance votes, and keeps it small.
-
-Hidden = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -96,13 +94,22 @@ class Index:
         return check_constants(self.arrays, "search_constants", SearchConstants)
 
     def sequences(self, references: np.ndarray) -> Sequences:
-        from q2_taxoclass.search.kernels.planes import MARGIN
+        from q2_taxoclass.search.kernels.planes import read_planes
 
-        starts, ends = self.offsets[references], self.offsets[references + 1]
-        words, bits = np.divmod(MARGIN + ranges(starts, ends)[1], 64)
-        planes = self.planes.reshape(-1, 4)[words] >> bits.astype(np.uint64)[:, None] & np.uint64(1)
-        codes = np.packbits(planes.astype(bool), axis=1, bitorder="little").ravel()
-        return Sequences(np.where(codes, codes, np.uint8(ANY_BASE)), offsets_of(ends - starts))
+        starts = self.offsets[references]
+        offsets = offsets_of(self.offsets[references + 1] - starts)
+        sequences = Sequences(np.empty(offsets[-1], np.uint8), offsets)
+        read_planes(self.planes.reshape(-1, 4), starts, *sequences.arrays)
+        return sequences
+
+    def with_fixed_budget(self, times: float = 1) -> "Index":
+        """Return an index whose search reads so many times the entries that it would among 100,000 references."""
+        constants = self.constants._replace(budget=times * SearchConstants().budget / self._budget_factor)
+        return replace(self, search_constants=as_record(constants))
+
+    @property
+    def _budget_factor(self) -> float:
+        return max(len(self) / 100_000, 1)
 
     def search(
         self,
@@ -117,8 +124,6 @@ class Index:
 
         `compare` prepares the hits for comparing with each other. The ends of a read that some of its near references
         lack are then left out for all, and an end that they match poorly gets further hits of its own.
-
-        `hidden` is a group for each reference and for each read, which does not see the references of its own group.
         """
         from q2_taxoclass.search.kernels.alignment import align
         from q2_taxoclass.search.kernels.stretches import find_poor_ends, narrow_stretches
@@ -158,10 +163,9 @@ class Index:
 
         (k, step, _), (budget, short_read, long_read, *_) = self.sizes.tolist(), self.constants
         seeds = Seeds(k, step, self.seed_starts, self.seed_references, self.seed_positions)
-        budgets = (budget * max(len(self) / 100_000, 1) * reads.lengths.clip(short_read, long_read)).astype(np.int64)
-        groups, own_groups = (side.astype(np.int32) for side in hidden or (np.empty(0), np.empty(0)))
+        budgets = (budget * self._budget_factor * reads.lengths.clip(short_read, long_read)).astype(np.int64)
         excluded = (known.offsets, known.table) if known else (np.zeros(len(reads) + 1, np.int64), np.empty(0, HIT))
-        request = Request(n_wanted, 0 if known else MAX_HITS, budgets, groups, own_groups, *excluded)
+        request = Request(n_wanted, 0 if known else MAX_HITS, budgets, hidden or Hidden.nothing(), *excluded)
         return propose(reads, seeds, len(self), request)
 
 

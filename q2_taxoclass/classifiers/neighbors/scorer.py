@@ -10,12 +10,13 @@ from q2_taxoclass.classifiers.neighbors.features import CladeScores
 from q2_taxoclass.classifiers.neighbors.fitting import Fitted
 from q2_taxoclass.classifiers.neighbors.prior import Prior
 from q2_taxoclass.core.posterior import Posterior
-from q2_taxoclass.core.sequences import owners_of
+from q2_taxoclass.core.sequences import Sequences, owners_of
 from q2_taxoclass.locate.stretches import Located
 from q2_taxoclass.pipeline.alignments import Alignments, Distances
 from q2_taxoclass.pipeline.chimeras import ChimeraRule, Chimeras
 from q2_taxoclass.pipeline.scoring import Scorer
 from q2_taxoclass.reference.clades import PHYLUM
+from q2_taxoclass.reference.leaving_out import LeftOut
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.search.hits import Hits
 
@@ -41,12 +42,15 @@ class NeighborsScorer(Scorer[Evidence, Prior]):
         return Prior.of(self.library, self.constants, self.novelty, weights)
 
     def evidence(self, reads: Located) -> tuple[Evidence, Alignments]:
+        return self.evidence_without(reads.stretches, LeftOut.nothing())
+
+    def evidence_without(self, reads: Sequences, left_out: LeftOut) -> tuple[Evidence, Alignments]:
         from q2_taxoclass.classifiers.neighbors.kernels.features import score_clades
 
-        library, constants, none = self.library, self.constants, np.empty((0, 3), np.int64)
-        hits = library.index.search(reads.stretches, int(constants.n_hits), compare=True)
+        library, constants = self.library, self.constants
+        hits = library.index.search(reads, int(constants.n_hits), compare=True, hidden=left_out.hidden)
         scores, _ = score_clades(
-            hits, library.index.median_length, library.owners, self.tree, self.fitted.network, constants, none
+            hits, library.index.median_length, library.owners, self.tree, self.fitted.network, constants, left_out
         )
         chimeras = Chimeras.find(hits, library, self.rule)
         alignments = Alignments(library, hits, scores.distances, chimeras, partial(self._distances, scores, hits))

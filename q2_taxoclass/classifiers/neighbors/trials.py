@@ -9,6 +9,7 @@ from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Examples, Netwo
 from q2_taxoclass.classifiers.neighbors.prior import fitted_shares
 from q2_taxoclass.core.sequences import Sequences, offsets_of, owners_of
 from q2_taxoclass.reference.clades import N_LEVELS, PHYLUM, SPECIES, STRAIN
+from q2_taxoclass.reference.leaving_out import RECORD, LeftOut, leave_out
 from q2_taxoclass.reference.library import Library
 
 TRIALS_PER_TASK = 250
@@ -42,14 +43,12 @@ def draw_trials(library: Library, constants: Constants, n_trials: int, rng: np.r
         can_hide = (clades >= 0) & (tree.named_depths[clades] > tree.depths[clades])
         can_hide &= np.bincount(tree.parents + 1)[tree.parents[clades] + 1] > 1
         kinds.append((level, can_hide * owners.copies / tree.sizes[clades]))
-    sequence_of, trials = owners_of(owners.starts), []
+    trials = []
     for kind, weights in kinds:
         if weights.any():
             drawn = np.sort(rng.choice(len(weights), int(np.ceil(DRAWN[kind] * n_trials)), p=weights / weights.sum()))
             for part in np.array_split(drawn, 1 + len(drawn) // TRIALS_PER_TASK):
-                trials.append(
-                    Trials(*as_reads(library.index.sequences(sequence_of[part]), kind == COPY, rng), part, kind)
-                )
+                trials.append(Trials(*as_reads(library.sequences_of(part), kind == COPY, rng), part, kind))
     return trials
 
 
@@ -86,31 +85,24 @@ def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcom
     from q2_taxoclass.classifiers.neighbors.kernels.features import score_clades
 
     owners, tree = library.owners, library.tree
-    taxa, sequences = owners.taxa[trials.owners], np.searchsorted(owners.starts, trials.owners, "right") - 1
-    lineages, left_out, hidden = tree.lineages[tree.leaves[taxa]], np.full((len(taxa), 3), -1), None
-    if trials.hidden == KNOWN:
-        is_single, is_alone = library.sequence_copies == 1, (tree.sizes[lineages] == 1) & (lineages >= 0)
-        left_out[:, 0], left_out[:, 1] = sequences, taxa
-        left_out[:, 2] = np.where(is_alone.any(axis=1), lineages[np.arange(len(taxa)), is_alone.argmax(axis=1)], -1)
-        hidden = np.where(is_single, np.arange(len(is_single)), -1), sequences
-    elif trials.hidden != COPY:
-        clades = tree.at_level(trials.hidden)
-        left_out[:, 1], left_out[:, 2] = taxa, clades[taxa]
-        least, most = (one.reduceat(clades[owners.taxa], owners.starts[:-1]) for one in (np.minimum, np.maximum))
-        hidden = np.where(least == most, least, -1), left_out[:, 2]
-    is_new = left_out[:, 2] >= 0
-    kinds = np.where(is_new, tree.levels[left_out[:, 2]], trials.hidden)
-    hits = library.index.search(trials.reads, int(constants.n_hits), compare=True, hidden=hidden)
+    taxa, left_out, gone = owners.taxa[trials.owners], LeftOut.nothing(), np.full(len(trials.owners), -1)
+    if trials.hidden != COPY:
+        clades = np.full(len(taxa), RECORD) if trials.hidden == KNOWN else tree.at_level(trials.hidden)[taxa]
+        left_out = leave_out(library, trials.owners, clades)
+        gone = left_out.clades
+    lineages, is_new = tree.lineages[tree.leaves[taxa]], gone >= 0
+    kinds = np.where(is_new, tree.levels[gone], trials.hidden)
+    hits = library.index.search(trials.reads, int(constants.n_hits), compare=True, hidden=left_out.hidden)
     blank = Network.of(np.zeros(N_VALUES))
-    evidence, features = score_clades(hits, library.index.median_length, owners, tree, blank, constants, left_out)
+    evidence, features = score_clades(
+        hits, library.index.median_length, owners, tree, blank, constants, left_out, describes=True
+    )
 
     trial, clades = owners_of(evidence.offsets), evidence.clades["clade"]
     depths, n_depths = tree.depths[clades], lineages.shape[1]
     is_candidate = (clades >= 0) & ((depths == 0) | (tree.parents[clades] == lineages[trial, depths - 1]))
     # Where a read has no name itself, finding nothing of its label does not make it new.
-    judged_depths = np.maximum(
-        np.where(is_new, tree.depths[left_out[:, 2]], n_depths), tree.named_depths[tree.leaves[taxa]]
-    )
+    judged_depths = np.maximum(np.where(is_new, tree.depths[gone], n_depths), tree.named_depths[tree.leaves[taxa]])
     rows = np.flatnonzero(is_candidate & (depths < judged_depths[trial]))
     rows = rows[np.argsort(trial[rows] * n_depths + depths[rows], kind="stable")]
     _, firsts, sizes = np.unique(trial[rows] * n_depths + depths[rows], return_index=True, return_counts=True)

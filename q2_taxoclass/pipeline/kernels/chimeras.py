@@ -13,8 +13,11 @@ NONE = 1 << 20  # edits; more than any hit has
 
 
 def find_chimeras(hits: Hits, owners: Owners, tree: Tree, rule: ChimeraRule) -> np.ndarray:
-    """Return a row for each read: the taxa of its two ends and the deepest clade that fits both, or -1 for none."""
-    chimeras = np.full((len(hits.offsets) - 1, 3), -1, np.int32)
+    """Return a row for each read, of -1 if it is no chimera.
+
+    It has the taxa of the two ends, the deepest clade that fits both, and the edits to one reference and to two.
+    """
+    chimeras = np.full((len(hits.offsets) - 1, 5), -1, np.int32)
     room = np.empty((3, hits.n_blocks.max(initial=0)), np.int64)
     _find_chimeras(hits, owners, tree, rule, chimeras, np.full(len(tree.nodes), -1, np.int32), *room)
     return chimeras
@@ -84,3 +87,5 @@ def _find_chimeras(
         is_one_taxon = shared >= 0 and (level >= SPECIES or not tree.n_children[shared])
         if is_one_taxon or (level == GENUS and least - remaining < rule.within_genus * needed):
             found[0] = found[1] = found[2] = -1
+        else:
+            found[3], found[4] = least, remaining

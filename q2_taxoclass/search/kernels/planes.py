@@ -38,6 +38,18 @@ def write_planes(
                 planes[position >> uint64(6), base] |= uint64(code >> base & 1) << (position & uint64(63))
 
 
+@filling_kernel
+def read_planes(planes: np.ndarray, starts: np.ndarray, bases: np.ndarray, offsets: np.ndarray) -> None:
+    """Fill sequence i with the bases of the planes from starts[i] on."""
+    for i, start in enumerate(starts):
+        sequence = bases[offsets[i] : offsets[i + 1]]
+        for j in range(len(sequence)):
+            position, code = uint64(MARGIN + start + j), uint64(0)
+            for base in range(4):
+                code |= (planes[position >> uint64(6), base] >> (position & uint64(63)) & uint64(1)) << uint64(base)
+            sequence[j] = code if code else uint64(ANY_BASE)
+
+
 @inner_kernel
 def low_bits(n: int) -> uint64:
     """Return a word whose first n bits are set, for any n."""

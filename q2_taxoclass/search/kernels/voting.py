@@ -8,12 +8,13 @@ from numpy import uint16, uint32, uint64
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel, signed
 from q2_taxoclass.runtime.vectors import as_bits, count_bits, first_bit, greatest, load, prefetch, store, zeros
-from q2_taxoclass.search.hits import HIT, MAX_HITS
+from q2_taxoclass.search.hits import HIT, MAX_HITS, Hidden
 from q2_taxoclass.search.kernels.seeds import Seeds, list_seeds
 
 MIN_SEEDS = 16  # that several references share are counted, whatever they cost
 NEXT_SIZE = 1.5  # times the largest affordable seed. That is found to an eighth, and one species' seeds differ less.
 N_ROWS = 16  # A tally is read as so many rows, whose columns' maxima show where the best references are.
+SCANNING = 32  # Reading so many references' votes in order costs about as much as visiting one entry's again.
 WIDTH = 32  # votes that are compared at once
 SAME_DIAGONAL = 12  # bases
 MIN_LEAD = 4  # seeds. A chance match is seldom long enough for so many.
@@ -29,9 +30,8 @@ class Request(NamedTuple):
     n_wanted: np.ndarray  # int64: references
     most_tied: int  # All that tie for first place are taken, up to so many, since any may be identical to the read.
     budgets: np.ndarray  # int64: entries of the index to read
-    groups: np.ndarray  # int32, or empty. The references r with groups[r] == hidden[i] are passed over.
-    hidden: np.ndarray
-    known_offsets: np.ndarray  # So are those of known[known_offsets[i]:known_offsets[i + 1]].
+    hidden: Hidden
+    known_offsets: np.ndarray  # The references of known[known_offsets[i]:known_offsets[i + 1]] are passed over too.
     known: np.ndarray  # HIT
 
 
@@ -87,12 +87,16 @@ def _propose(
         n_seeds = choose_seeds(bases[read_offsets[i] : read_offsets[i + 1]], seeds, request.budgets[i], ballot)
         if not n_seeds:
             continue
-        vote(seeds, ballot, n_seeds)
-        for reference in range(len(request.groups)):
-            ballot.tally[reference] *= request.groups[reference] != request.hidden[i]
+        n_entries = vote(seeds, ballot, n_seeds)
         for hit in request.known[request.known_offsets[i] : request.known_offsets[i + 1]]:
             ballot.tally[hit.reference] = 0
-        offsets[i + 1] += take_best(ballot, request.n_wanted[i], request.most_tied, table[offsets[i] :])
+        if len(request.hidden.starts) or SCANNING * n_entries < len(ballot.tally):
+            n_candidates, top = list_voted(seeds, ballot, n_seeds, request.hidden, i)
+        else:
+            n_candidates, top = list_leading(ballot, request.n_wanted[i])
+        offsets[i + 1] += take_best(
+            ballot, n_candidates, top, request.n_wanted[i], request.most_tied, table[offsets[i] :]
+        )
         find_diagonals(seeds, ballot, n_seeds, table[offsets[i] : offsets[i + 1]])
 
 
@@ -135,10 +139,14 @@ def largest_affordable(sizes: np.ndarray, budget: int) -> int:
 
 
 @inner_kernel
-def vote(seeds: Seeds, ballot: Ballot, n_seeds: int) -> None:
-    """Give each reference a vote for each of the listed seeds that it has, however often, so that 16 bits suffice."""
-    firsts, sizes, tally, references = ballot.firsts, ballot.sizes, ballot.tally, seeds.references
+def vote(seeds: Seeds, ballot: Ballot, n_seeds: int) -> int:
+    """Give each reference a vote for each of the listed seeds that it has, however often, so that 16 bits suffice.
+
+    Return the number of entries that were read.
+    """
+    firsts, sizes, tally, references, n_entries = ballot.firsts, ballot.sizes, ballot.tally, seeds.references, 0
     for i in range(n_seeds):
+        n_entries += sizes[i]
         prefetch(references, firsts[i])
         prefetch(seeds.positions, firsts[i])
     for i in range(n_seeds):
@@ -149,6 +157,7 @@ def vote(seeds: Seeds, ballot: Ballot, n_seeds: int) -> None:
             reference = references[entry]
             tally[reference] += reference != previous
             previous = reference
+    return n_entries
 
 
 @inner_kernel
@@ -171,8 +180,34 @@ def cutoff_for(values: np.ndarray, n_values: int, top: int, n_wanted: int) -> in
 
 
 @inner_kernel
-def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -> int:
-    """Clear the tally, having written the references with most votes to `hits`, the best first. Return their number."""
+def list_voted(seeds: Seeds, ballot: Ballot, n_seeds: int, hidden: Hidden, read: int) -> tuple[int, int]:
+    """Move the votes from the tally to the candidates that the read sees. Return their number and the most votes.
+
+    Only the references that have votes are visited, so the cost does not depend on how many others there are.
+    """
+    tally, candidates, votes, n_voted = ballot.tally, ballot.candidates, ballot.votes, uint64(0)
+    for i in range(n_seeds):
+        for entry in range(uint64(ballot.firsts[i]), uint64(ballot.firsts[i] + ballot.sizes[i])):
+            reference = seeds.references[entry]
+            candidates[n_voted], votes[n_voted] = reference, tally[reference]
+            n_voted, tally[reference] = n_voted + uint64(tally[reference] > 0), 0
+    n_seen, top = uint64(0), 0
+    for i in range(signed(n_voted)):
+        is_seen = True
+        if len(hidden.starts):
+            least, most = hidden.spans[candidates[i], 0], hidden.spans[candidates[i], 1]
+            if hidden.is_inverted:
+                is_seen = (most >= hidden.starts[read]) & (least < hidden.ends[read])
+            else:
+                is_seen = (least < hidden.starts[read]) | (most >= hidden.ends[read])
+        candidates[n_seen], votes[n_seen] = candidates[i], votes[i]
+        n_seen, top = n_seen + uint64(is_seen), max(top, signed(votes[i]) * is_seen)
+    return signed(n_seen), top
+
+
+@inner_kernel
+def list_leading(ballot: Ballot, n_wanted: int) -> tuple[int, int]:
+    """Like `list_voted`, by reading the whole tally. Only the references that may be among the best are listed."""
     tally, maxima, candidates, votes = ballot.tally, ballot.maxima, ballot.candidates, ballot.votes
     n_columns, tops = len(maxima) - WIDTH, zeros(WIDTH, uint16)
     for start in range(0, n_columns, WIDTH):
@@ -193,9 +228,16 @@ def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -
                 candidates[n_candidates], votes[n_candidates] = reference, tally[reference]
                 n_candidates += uint64(tally[reference] >= least)
             columns &= columns - uint64(1)
-    n_left, n_hits = signed(n_candidates), 0
-    store(votes, n_left, zeros(WIDTH, uint16))
+    for i in range(len(tally)):
+        tally[i] = 0
+    return signed(n_candidates), top
 
+
+@inner_kernel
+def take_best(ballot: Ballot, n_left: int, top: int, n_wanted: int, most_tied: int, hits: np.ndarray) -> int:
+    """Write the candidates with most votes to `hits`, the best first. Return their number."""
+    candidates, votes, n_hits = ballot.candidates, ballot.votes, 0
+    store(votes, n_left, zeros(WIDTH, uint16))
     least = cutoff_for(votes, n_left, top, n_wanted)
     n_spare = max(n_wanted, most_tied if least == top else 0) - count_from(votes, n_left, least + 1)  # for the last tie
     for i in range(n_left):
@@ -205,8 +247,6 @@ def take_best(ballot: Ballot, n_wanted: int, most_tied: int, hits: np.ndarray) -
             hits[n_hits].reference, hits[n_hits].votes = hits[0].reference, hits[0].votes
             hits[at].reference, hits[at].votes = candidates[i], votes[i]
             n_hits += 1
-    for i in range(len(tally)):
-        tally[i] = 0
     return n_hits
 
 

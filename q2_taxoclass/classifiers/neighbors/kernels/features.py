@@ -11,6 +11,7 @@ from q2_taxoclass.classifiers.neighbors.network import N_UNITS, Network
 from q2_taxoclass.core.names import Kind
 from q2_taxoclass.core.sequences import offsets_of
 from q2_taxoclass.reference.clades import GENUS, SPECIES, Tree
+from q2_taxoclass.reference.leaving_out import LeftOut
 from q2_taxoclass.reference.library import Owners
 from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel, signed
 from q2_taxoclass.runtime.vectors import load, prefetch, store, total, vector_of
@@ -58,13 +59,10 @@ def score_clades(
     tree: Tree,
     network: Network,
     constants: Constants,
-    left_out: np.ndarray,
+    left_out: LeftOut,
+    describes: bool = False,
 ) -> tuple[CladeScores, np.ndarray]:
-    """Return the scores of each read's clades, and for fitting also their features.
-
-    `left_out` is empty, or has (sequence, taxon, clade) for each read. The read then sees neither that clade nor one
-    copy of that sequence in that taxon; -1 stands for none.
-    """
+    """Return the scores of each read's clades, and with `describes` also their features."""
     n_reads, references = len(hits.offsets) - 1, hits.table["reference"].astype(np.int64)
     n_owners = np.diff(offsets_of(owners.starts[references + 1] - owners.starts[references])[hits.offsets])
     # There is room for a whole lineage for every owner, but only the pages that are written take memory.
@@ -75,7 +73,7 @@ def score_clades(
         np.ones(n_reads),
         np.empty(len(references), float32),
     )
-    features = np.empty((most.clip(max=MAX_DESCRIBED).sum() if len(left_out) else 1, N_FEATURES), float32)
+    features = np.empty((most.clip(max=MAX_DESCRIBED).sum() if describes else 1, N_FEATURES), float32)
     room = Room(
         np.zeros(len(tree.parents) + 1, np.int32),
         np.empty(most.max(initial=0), TALLY),
@@ -93,15 +91,17 @@ def _score_clades(
     tree: Tree,
     network: Network,
     constants: Constants,
-    left_out: np.ndarray,
+    left_out: LeftOut,
     room: Room,
     scores: CladeScores,
     described: np.ndarray,
 ) -> None:
-    offsets, (place_of, tallies, mosaics), is_fitting = scores.offsets, room, len(left_out) > 0
+    offsets, (place_of, tallies, mosaics), is_fitting = scores.offsets, room, len(described) > 1
     for read in range(len(offsets) - 1):
         table, n_blocks = hits.table[hits.offsets[read] : hits.offsets[read + 1]], signed(hits.n_blocks[read])
-        hidden = (left_out[read, 0], left_out[read, 1], left_out[read, 2]) if is_fitting else (-1, -1, -1)
+        is_hiding = len(left_out.leaves) > 0
+        start, end = (left_out.hidden.starts[read], left_out.hidden.ends[read]) if is_hiding else (0, 0)
+        hidden = left_out.places, start, end
         own, block_edits = scores.clades[offsets[read] :], hits.block_edits[hits.block_offsets[read] :]
         following = hits.table[hits.offsets[read + 1] : hits.offsets[min(read + 2, len(offsets) - 1)]]
         for hit in following:
@@ -116,7 +116,8 @@ def _score_clades(
         n_clades = gather(
             table, distances, (least, width, spanned), span, block_edits, n_blocks, owners, tree, hidden, room, own
         )
-        shrink(tree, hidden, place_of, tallies)
+        if is_hiding:
+            shrink(tree, left_out.leaves[read], left_out.clades[read], end - start, place_of, tallies)
         doubt_strays(own[:n_clades], tallies, tree, constants, least, width)
         sum_into_parents(own[:n_clades], tallies, mosaics, n_blocks, tree, least, width)
         for place in range(1, n_clades):
@@ -169,12 +170,12 @@ def gather(
     n_blocks: int,
     owners: Owners,
     tree: Tree,
-    hidden: tuple[int, int, int],
+    hidden: tuple[np.ndarray, int, int],
     room: Room,
     clades: np.ndarray,
 ) -> int:
     """List the clades that have hits, tally each hit in its taxa, and return the number of clades."""
-    (place_of, tallies, mosaics), (least, width, spanned) = room, scale
+    (place_of, tallies, mosaics), (least, width, spanned), (places, start, end) = room, scale, hidden
     root, n_clades = signed(-1), signed(1)  # numba would compile a function again for each constant argument.
     clear(clades[0], tallies[0], mosaics[:n_blocks], root, root)
     for i, hit in enumerate(table):
@@ -183,10 +184,10 @@ def gather(
         near = max(wide * wide * wide, TINY)
         close = max(near * near * near, TINY)
         for owner in range(owners.starts[hit.reference], owners.starts[hit.reference + 1]):
-            taxon = owners.taxa[owner]
-            copies = owners.copies[owner] - (hit.reference == hidden[0] and taxon == hidden[1])
-            leaf = signed(tree.leaves[taxon])
-            if not copies or (hidden[2] >= 0 and is_within(tree, leaf, hidden[2])):
+            leaf, copies = signed(tree.leaves[owners.taxa[owner]]), signed(owners.copies[owner])
+            if start < end:
+                copies -= max(min(places[owner] + copies, end) - max(places[owner], start), 0)
+            if not copies:
                 continue
             if not place_of[leaf]:
                 n_clades = add_lineage(tree, leaf, n_clades, place_of, clades, tallies, mosaics, n_blocks)
@@ -241,13 +242,6 @@ def doubt_strays(
 @inner_kernel
 def nearness(excess: float, width: float) -> Any:
     return max(np.exp(float32(-excess / width)), TINY)
-
-
-@inner_kernel
-def is_within(tree: Tree, clade: int, ancestor: int) -> bool:
-    while clade >= 0 and clade != ancestor:
-        clade = tree.parents[clade]
-    return clade >= 0
 
 
 @inner_kernel
@@ -335,17 +329,15 @@ def sum_into_parents(
 
 
 @inner_kernel
-def shrink(tree: Tree, hidden: tuple[int, int, int], place_of: np.ndarray, tallies: np.ndarray) -> None:
+def shrink(tree: Tree, leaf: int, gone: int, n_records: int, place_of: np.ndarray, tallies: np.ndarray) -> None:
     """Take what is left out from the counts of its ancestors, which would otherwise give it away."""
-    if hidden[1] >= 0:
-        clade = hidden[2] if hidden[2] >= 0 else tree.leaves[hidden[1]]
-        n_hidden = tree.sizes[clade] if hidden[2] >= 0 else 1
-        if hidden[2] >= 0:
-            tallies[place_of[tree.parents[clade]]].n_children -= 1  # The root's count, in place 0, is not used.
-        while clade >= 0:
-            if place_of[clade]:
-                tallies[place_of[clade]].size -= n_hidden
-            clade = tree.parents[clade]
+    if gone >= 0:
+        tallies[place_of[tree.parents[gone]]].n_children -= 1  # The root's count, in place 0, is not used.
+    clade = leaf
+    while clade >= 0:
+        if place_of[clade]:
+            tallies[place_of[clade]].size -= n_records
+        clade = tree.parents[clade]
 
 
 @inner_kernel
