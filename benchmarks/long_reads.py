@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+import edlib
 import harness
 import numpy as np
 import pandas as pd
@@ -52,6 +53,20 @@ def community_shares(options: argparse.Namespace, run: str, counts: pd.Series) -
         names = counts.index.map(functools.partial(name_at, rank=rank))
         shares += [counts[names.isin(wanted)].sum(), counts[~names.isin(wanted) & (names != "")].sum()]
     return [float(share / counts.sum()) for share in shares]
+
+
+def holding_share(options: argparse.Namespace, run: str, counts: pd.Series) -> float:
+    """Return the share in rows that name a species of the community, alone or among others."""
+    species = set(pd.read_csv(options.data / "long-reads" / run.split("/")[0] / "expected.tsv", sep="\t")["Species"])
+
+    def holds(label: str) -> bool:
+        genus, names = "", set()
+        for name in "".join(split_ranks(label)[6:7])[3:].split("/"):
+            genus = name.rpartition(" ")[0] or genus
+            names.add(f"{genus} {name.rpartition(' ')[2]}")
+        return bool(names & species)
+
+    return float(counts[list(map(holds, counts.index))].sum() / counts.sum())
 
 
 def with_errors(gene: str, rate: float, rng: np.random.Generator) -> str:
@@ -139,11 +154,35 @@ def abundances(options: argparse.Namespace, reads: Path, is_hifi: bool) -> Itera
 
 
 def mocks(options: argparse.Namespace) -> None:
-    harness.header("Run", "Tool", "Its genera", "Other genera", "Its species", "Other species", "Cost")
+    harness.header("Run", "Tool", "Its genera", "Other genera", "Its species", "Other species", "Held in a row", "Cost")
     for run in RUNS:
         reads = harness.write_fasta(options.work / "run.fasta", reads_of(options, run))
         for tool, (counts, cost) in abundances(options, reads, "hifi" in run):
-            harness.row(run, tool, *community_shares(options, run, counts), cost)
+            harness.row(run, tool, *community_shares(options, run, counts), holding_share(options, run, counts), cost)
+
+
+def consensus(options: argparse.Namespace) -> None:
+    """An ambiguous base of a true gene matches each base that it may be."""
+    classifier = q2_taxoclass.load_model(model_file(options.data, options.work))
+    rows = q2_taxoclass.estimate_abundance({"run": reads_of(options, RUNS[0])}, classifier, consensus=True).consensus
+    true_genes = harness.load(options.data / "long-reads/zymo/true-16s.fasta.xz").values()
+    alike = [(code, base) for code, bases in zip("RYKMSW", ["AG", "CT", "GT", "AC", "CG", "AT"], strict=True) for base in bases]
+    harness.header("Row", "Reads", "Identity to a true gene")
+    for row in rows[rows["Reads"] >= 30].itertuples():
+        edits = min(edlib.align(row.Sequence, gene.upper(), "HW", additionalEqualities=alike)["editDistance"] for gene in true_genes)
+        harness.row(row.Taxon.split("g__")[-1][:50], row.Reads, f"{1 - edits / len(row.Sequence):.2%}")
+
+
+def crowded(options: argparse.Namespace) -> None:
+    """A million V4 reads of genera with hundreds of near species, with up to four substitutions each."""
+    sequences, labels = references.load(options.data, "refseq-v4")
+    model, genera = options.work / "v4", ("Streptomyces", "Pseudomonas", "Bacillus", "Mycobacterium", "Vibrio")
+    q2_taxoclass.save_model(NeighborsClassifier(n_jobs=2).fit(sequences, labels), model)
+    pool = {key: bases for key, bases in sequences.items() if name_at(labels[key], 6) in genera}
+    reads = harness.write_fasta(options.work / "crowded.fasta", harness.mutants(pool, 1_000_000))
+    harness.header("Command", "Cost")
+    for command in "classify", "estimate-abundance":
+        harness.row(command, harness.run("taxoclass", command, model, reads, "-o", options.work / "table"))
 
 
 def simulated(options: argparse.Namespace) -> None:
@@ -192,7 +231,7 @@ def speed(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {step.__name__.replace("_", "-"): step for step in (read_by_read, chimeras, mocks, simulated, speed)}
+    parts = {step.__name__.replace("_", "-"): step for step in (read_by_read, chimeras, mocks, consensus, simulated, crowded, speed)}
     arguments = harness.parser(__doc__, parts)
     arguments.add_argument("--emu", default="emu", help="Emu's command")
     arguments.add_argument("--eighth", type=int, default=references.REPORTING, help="tune on 0, and report another")

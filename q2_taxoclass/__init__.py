@@ -29,7 +29,7 @@ if TYPE_CHECKING:  # Editors and mypy read these lines. A test keeps them in ste
     from q2_taxoclass.io.classification import read_classification as read_classification
     from q2_taxoclass.io.feature_tables import read_samples as read_samples
     from q2_taxoclass.io.references import read_reference as read_reference
-    from q2_taxoclass.io.sample_files import read_sample_files as read_sample_files
+    from q2_taxoclass.io.runs.samples import read_sample_files as read_sample_files
     from q2_taxoclass.io.sequences import read_sequences as read_sequences
     from q2_taxoclass.io.taxonomy import read_expected_taxonomy as read_expected_taxonomy
     from q2_taxoclass.io.taxonomy import read_taxonomy as read_taxonomy
@@ -64,7 +64,7 @@ _HOMES = {
     "io.classification": ["read_classification"],
     "io.feature_tables": ["read_samples"],
     "io.references": ["read_reference"],
-    "io.sample_files": ["read_sample_files"],
+    "io.runs.samples": ["read_sample_files"],
     "io.sequences": ["read_sequences"],
     "io.taxonomy": ["read_expected_taxonomy", "read_taxonomy"],
     "io.weights": ["read_class_weights"],

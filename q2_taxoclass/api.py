@@ -121,7 +121,7 @@ def estimate_abundance(
         Replaces the classifier's own weights.
     checklist : list of names, optional, as for `classify`
     **settings
-        `confidence`, `ties` and `n_jobs`.
+        `confidence`, `ties` and `n_jobs`. With `assignments` or `consensus`, the result has that table too.
 
     Examples
     --------

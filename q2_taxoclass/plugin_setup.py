@@ -4,7 +4,11 @@ import inspect
 
 from q2_types.feature_data import FeatureData, Sequence, Taxonomy
 from q2_types.feature_table import FeatureTable, Frequency, RelativeFrequency
-from q2_types.per_sample_sequences import JoinedSequencesWithQuality, SequencesWithQuality
+from q2_types.per_sample_sequences import (
+    JoinedSequencesWithQuality,
+    PairedEndSequencesWithQuality,
+    SequencesWithQuality,
+)
 from q2_types.sample_data import SampleData
 from qiime2.plugin import Citations, Collection, Float, Int, List, Metadata, Plugin, Range, Str, Threads, Visualization
 
@@ -67,7 +71,7 @@ plugin.register_artifact_class(
     formats.TaxoclassScores, formats.TaxoclassScoresDirectoryFormat, "Scores of classifiers."
 )
 plugin.register_artifact_class(formats.TaxoclassStep, formats.TaxoclassStepDirectoryFormat, "A step of a pipeline.")
-plugin.register_views(Classifier, SequenceFile)
+plugin.register_views(Classifier, SequenceFile, formats.Demultiplexed)
 for transformer in formats.TRANSFORMERS:
     plugin.register_transformer(transformer)
 
@@ -170,8 +174,8 @@ register(
 
 SAMPLE_INPUTS = {
     "sequences": (
-        SampleData[SequencesWithQuality | JoinedSequencesWithQuality],
-        "Each sample's raw reads, long or short. Strands may be mixed, and long reads may have their adapters on.",
+        SampleData[SequencesWithQuality | JoinedSequencesWithQuality | PairedEndSequencesWithQuality],
+        "Each sample's raw reads, long, short or paired. Strands may be mixed, and long reads may have their adapters on.",
     ),
     "classifier": (TaxonomicClassifier, "Use neighbors, which allows for sequencing errors and finds chimeras."),
     "class_weight": CLASSIFY_INPUTS["class_weight"],

@@ -189,10 +189,9 @@ def test_candidates_may_have_remarks_and_any_order_of_columns_but_no_ambiguous_n
         parse_candidates(read_candidates(tmp_path / "table"), False)
 
 
-def test_fastq_gives_its_qualities_and_fasta_has_none(saved):
+def test_qualities_may_start_like_a_header_or_be_empty(saved):
     fastq = read_sequences(saved("@a x\nACG\n+\n@I#\n@empty\n\n+\n\n@b\nT\n+\n5\n"))
-    assert list(fastq.with_qualities()) == [("a", "ACG", "@I#"), ("empty", "", ""), ("b", "T", "5")]
-    assert next(read_sequences(saved(FASTA)).with_qualities()) == ("007", "ACGTAC", None)
+    assert list(fastq.items()) == [("a", "ACG"), ("empty", ""), ("b", "T")]
 
 
 ONE, TWO = "ACGT" * 10, "GGTCA" * 9

@@ -20,11 +20,21 @@ from helpers import (
     pack,
     random_reads,
     reverse_complement,
+    run,
+    simulated_genes,
 )
 from hypothesis import given
 from hypothesis import strategies as st
 
-from q2_taxoclass import NaiveBayesClassifier, classify, cross_validate, extract_reads, read_reference, read_sequences
+from q2_taxoclass import (
+    NaiveBayesClassifier,
+    classify,
+    cross_validate,
+    extract_reads,
+    load_model,
+    read_reference,
+    read_sequences,
+)
 from q2_taxoclass.cli import main
 from q2_taxoclass.core.sequences import decode
 from q2_taxoclass.reference.build import Reference
@@ -76,7 +86,7 @@ def test_the_stock_actions_parameters():
         {name: spec.has_default() and spec.default for name, spec in one["extract_reads"].signature.parameters.items()}
         for one in (ours, stock)
     )
-    assert list(mine.items()) == list(theirs.items())
+    assert list(mine.items()) == [*theirs.items(), ("align_unprimed", False)]
 
 
 @given(st.text("ACGTN", min_size=1, max_size=40), st.text("ACGTRN", min_size=4, max_size=12))
@@ -187,3 +197,32 @@ def test_the_summary_lists_the_taxa_that_share_an_amplicon():
     taxa, ancestor, n_sequences = (cell.text for cell in row)
     assert (taxa, n_sequences) == ("g__Trabulsiella; s__farmeri | g__Twin; s__twin", "6")
     assert ancestor.endswith("f__Enterobacteriaceae")
+
+
+def test_extract_reads_can_keep_the_sequences_without_a_site():
+    trimmed = {name: BASE_REFERENCE[name] + R_SITE + FLANKS[1] for name in list(GENES)[5::20]}
+    assert extract_reads(GENES | trimmed, F, R).keys() == GENES.keys() - trimmed.keys()
+    assert extract_reads(GENES | trimmed, F, R, align_unprimed=True) == BASE_REFERENCE
+
+
+def test_every_region_of_a_pool_is_kept(tmp_path):
+    (genes, labels), sites = simulated_genes(), random_reads(4, 20, seed=5)
+    regions = [(gene[:300], gene[900:1200]) for gene in genes]
+    records = [sites[0] + one + sites[1] + FLANKS[0] + sites[2] + other + sites[3] for one, other in regions]
+    (tmp_path / "genes").write_text(fasta({f"r{i} {label}": records[i] for i, label in enumerate(labels)}))
+    forward, reverse = sites[::2], list(map(reverse_complement, sites[1::2]))
+    options = [
+        word for pair in zip(forward, reverse, strict=True) for word in ("--f-primer", pair[0], "--r-primer", pair[1])
+    ]
+    run("taxoclass", "fit", "neighbors", "genes", *options, "-o", "model", cwd=tmp_path)
+    in_python = estimator("naive-bayes", f_primer=forward, r_primer=",".join(reverse)).fit(records, labels)
+    for classifier in load_model(tmp_path / "model"), in_python:
+        assert classifier.model.summary["n_sequences"] == 48
+        for reads in zip(*regions, strict=True):
+            assert [call.split("; ")[2] for call in classify(reads, classifier)["Taxon"]] == [
+                label.split("; ")[2] for label in labels
+            ]
+    with pytest.raises(ValueError, match="extract-reads takes one pair"):
+        extract_reads(records, forward, reverse)
+    with pytest.raises(ValueError, match="3 forward primers and 2 reverse"):
+        NaiveBayesClassifier(f_primer=[*forward, F], r_primer=reverse).fit(records, labels)

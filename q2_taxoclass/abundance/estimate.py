@@ -2,25 +2,25 @@
 
 import json
 import logging
-import os
-from array import array
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
-import numpy as np
 import pandas as pd
 
-from q2_taxoclass.abundance.pooling import Reads, pool
+from q2_taxoclass.abundance.sample import estimate_sample
 from q2_taxoclass.abundance.settings import AbundanceSettings
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.core.sequences import MAX_LENGTH, Sequences, encoded_batches, has_ids, items_of
+from q2_taxoclass.core.sequences import has_ids
 from q2_taxoclass.core.taxonomy import UNASSIGNED
 from q2_taxoclass.io.result_table import write_frame
-from q2_taxoclass.io.sequences import SequenceFile
-from q2_taxoclass.pipeline.scoring import Scoring
+from q2_taxoclass.io.sequences import SequenceFile, write_fasta
+from q2_taxoclass.runtime.threads import count_threads, thread_map
 
 logger = logging.getLogger(__name__)
+
+MAX_AT_ONCE = 8  # samples. A small one cannot keep many threads busy, and each takes memory.
+TABLES = ("counts", "samples", "assignments", "consensus")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ class Abundance:
     samples : for each sample, its `reads`, how many are `junk` and `chimeras`, and its `error_rate`
     ranks : the names of the ranks
     names : each lineage's names at those ranks, down to its last
-    repairs : sentences on what was repaired in the class weights
+    repairs : sentences on what was left out of the run, or repaired in the class weights
+    assignments : if asked for, each read's likeliest row of `counts`
+    consensus : if asked for, each row's consensus sequence, from the sample in which it has most reads
     """
 
     counts: pd.DataFrame
@@ -41,32 +43,58 @@ class Abundance:
     ranks: list[str]
     names: dict[str, list[str]]
     repairs: list[str]
+    assignments: pd.DataFrame | None = None
+    consensus: pd.DataFrame | None = None
 
     @classmethod
     def join(cls, parts: Sequence["Abundance"]) -> "Abundance":
         counts = pd.concat([part.counts for part in parts], axis=1).fillna(0).astype(int)
         counts = counts.loc[sorted(counts.index, key=lambda label: (label == UNASSIGNED, label))].rename_axis("Taxon")
         names = {label: names for part in parts for label, names in part.names.items()}
-        return cls(
-            counts,
-            pd.concat([part.samples for part in parts if len(part.samples)]),
-            parts[0].ranks,
-            names,
-            parts[0].repairs,
-        )
+        repairs = list(dict.fromkeys(repair for part in parts for repair in part.repairs))
+        assignments = consensus = None
+        if parts[0].assignments is not None:
+            assignments = _stacked([part.assignments for part in parts])
+        if parts[0].consensus is not None:
+            consensus = _stacked([part.consensus for part in parts]).sort_values(
+                "Reads", ascending=False, kind="stable"
+            )
+            consensus = consensus.drop_duplicates("Taxon").sort_values("Taxon", ignore_index=True)
+        samples = pd.concat([part.samples for part in parts])
+        return cls(counts, samples, parts[0].ranks, names, repairs, assignments, consensus)
 
     def write_table(self, file: IO[bytes]) -> None:
         write_frame(self.counts.reset_index(allow_duplicates=True), file)
 
-    def write(self, file: IO[str]) -> None:
-        json.dump(
-            [self.counts.to_dict("split"), self.samples.to_dict("split"), self.ranks, self.names, self.repairs], file
+    def write_consensus(self, file: IO[bytes]) -> None:
+        """Write FASTA. A header has the row's number in the table, any identity and nearest reference, and the taxon."""
+        assert self.consensus is not None
+        write_fasta(
+            (
+                (
+                    f"row{self.counts.index.get_loc(taxon) + 1} "
+                    + (f"identity={identity:.4f} nearest={nearest} " if pd.notna(identity) else "")
+                    + taxon,
+                    sequence,
+                )
+                for _, taxon, _, identity, nearest, sequence in self.consensus.itertuples(index=False)
+            ),
+            file,
         )
+
+    def write(self, file: IO[str]) -> None:
+        fields = vars(self).items()
+        json.dump({name: one.to_dict("split") if isinstance(one, pd.DataFrame) else one for name, one in fields}, file)
 
     @classmethod
     def read(cls, file: IO[str]) -> "Abundance":
-        counts, samples, ranks, names, repairs = json.load(file)
-        return cls(pd.DataFrame(**counts), pd.DataFrame(**samples), ranks, names, repairs)
+        fields = json.load(file)
+        tables = {name: pd.DataFrame(**fields[name]) for name in TABLES if fields[name]}
+        return cls(**fields | tables)
+
+
+def _stacked(tables: list[Any]) -> pd.DataFrame:
+    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
 
 
 def estimate_abundance(
@@ -78,37 +106,24 @@ def estimate_abundance(
     if not len(samples):
         raise ValueError("There are no samples. Give at least one file or folder of reads.")
     checked, scoring = AbundanceSettings(**settings).checked(), classifier.scoring(class_weight, checklist)
-    return Abundance.join([_estimate(str(name), reads, scoring, checked) for name, reads in samples.items()])
+    n_threads, notes = count_threads(checked.n_jobs), getattr(samples, "notes", [])
+    for note in notes:
+        logger.warning(note)
+    n_at_once = min(len(samples), n_threads, MAX_AT_ONCE)
 
+    def estimate(item: tuple[Any, Any]) -> Abundance:
+        name = str(item[0])
+        counts, facts, *tables = estimate_sample(name, item[1], scoring, checked, -(-n_threads // n_at_once))
+        logger.info("%s: %s reads", name, f"{facts['reads']:,}")
+        repairs = [*notes, *scoring.repairs]
+        if n_parents := facts.pop("duplex_parents"):
+            repairs.append(f"Left out {n_parents:,} reads of {name} that are the parents of its duplex reads.")
+            logger.warning(repairs[-1])
+        for table in tables:
+            if table is not None:
+                table.insert(0, "Sample", name)
+        names = {label: scoring.explainer.by_rank(label) for label in counts}
+        titles = scoring.taxonomy.columns.titles
+        return Abundance(pd.DataFrame({name: counts}), pd.DataFrame(facts, [name]), titles, names, repairs, *tables)
 
-def _estimate(name: str, reads: Any, scoring: Scoring, settings: AbundanceSettings) -> Abundance:
-    batches = _batches(name, reads, scoring.reads_per_batch)
-    parts, numbers = [], array("q")
-    for part in scoring.run(lambda batch: Reads.of(batch, scoring), batches, settings.n_jobs, np.inf):
-        numbers.frombytes(part.numbers.tobytes())
-        parts += [part.result] if part.result else []
-    counts, facts = {UNASSIGNED: 0}, {"reads": len(numbers), "junk": 0, "chimeras": 0, "error_rate": np.nan}
-    if parts:
-        found, copies = Reads.join(parts), np.bincount(numbers)
-        counts, facts["error_rate"] = pool(found, copies, scoring, settings)
-        facts["junk"], facts["chimeras"] = int(copies @ found.is_junk), int(copies @ found.is_chimera)
-    logger.info("%s: %s reads", name, f"{facts['reads']:,}")
-    column = {label: count for label, count in counts.items() if count or label == UNASSIGNED}
-    names = {label: scoring.explainer.by_rank(label) for label in column}
-    return Abundance(
-        pd.DataFrame({name: column}),
-        pd.DataFrame(facts, [name]),
-        scoring.taxonomy.columns.titles,
-        names,
-        scoring.repairs,
-    )
-
-
-def _batches(name: str, reads: Any, size: int) -> Iterator[tuple[list[Hashable], Sequences]]:
-    """Yield a sample's reads. One past the limit of length is no amplicon, and counts as junk."""
-    if isinstance(reads, str | bytes | os.PathLike):
-        raise TypeError(f"Sample {name!r} is one string or path. Give a list of reads, or use read_sample_files().")
-    is_files = isinstance(reads, list | tuple) and any(isinstance(one, SequenceFile) for one in reads[:1])
-    for source in reads if is_files else [reads]:
-        items = ((key, "" if len(read) > MAX_LENGTH else read) for key, read in items_of(source))
-        yield from encoded_batches(items, size, f"In {getattr(source, 'path', f'sample {name!r}')}: ")
+    return Abundance.join(list(thread_map(estimate, samples.items(), n_at_once)))

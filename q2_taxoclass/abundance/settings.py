@@ -34,7 +34,7 @@ class WeightSettings(PoolingSettings):
 
 
 @dataclass(kw_only=True)
-class AbundanceSettings(Settings):
+class CountingSettings(Settings):
     confidence: float = parameter(
         0.7,
         "Count a group of reads at the last rank for which they have this much support on average. Higher values give "
@@ -44,3 +44,11 @@ class AbundanceSettings(Settings):
     )
     ties: str = ties_parameter("join")
     n_jobs: int | str = n_jobs_parameter()
+
+
+@dataclass(kw_only=True)
+class AbundanceSettings(CountingSettings):
+    assignments: bool = parameter(False, "Also give each read's likeliest row. The report then offers that table.")
+    consensus: bool = parameter(
+        False, "Also give each row a consensus sequence, and its identity to the nearest reference, in the taxonomy."
+    )

@@ -9,7 +9,7 @@ from typing import IO, Any
 import click
 
 import q2_taxoclass
-from q2_taxoclass.abundance.settings import SAMPLE_READS_HELP, AbundanceSettings, WeightSettings
+from q2_taxoclass.abundance.settings import SAMPLE_READS_HELP, CountingSettings, WeightSettings
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.cli.options import INPUT, OUTPUT, options_of, output_option
@@ -143,36 +143,47 @@ def classify(
 
 @main.command("estimate-abundance")
 @click.argument("model", type=INPUT)
-@click.argument("samples", type=click.Path(exists=True), nargs=-1, required=True, metavar="SAMPLE...")
+@click.argument("samples", type=click.Path(exists=True, allow_dash=True), nargs=-1, metavar="SAMPLE...")
+@click.option(
+    "--sample-sheet", "--manifest", type=INPUT, help="A table of each sample's files, or each barcode's name."
+)
 @click.option("--class-weight", type=INPUT, help=SWAPPED_WEIGHT_HELP)
 @click.option("--checklist", type=INPUT, help=CHECKLIST_HELP)
-@options_of(AbundanceSettings)
+@options_of(CountingSettings)
 @output_option("TABLE")
 @REPORT
+@click.option("--assignments", type=OUTPUT, metavar="TABLE", help="Write each read's likeliest row too.")
+@click.option("--consensus", type=OUTPUT, metavar="FASTA", help="Write a consensus sequence for each row too.")
 def estimate_abundance(
     model: str,
     samples: tuple[str, ...],
+    sample_sheet: str | None,
     class_weight: str | None,
     checklist: str | None,
     output: str,
-    report: str | None,
     **settings: Any,
 ) -> None:
     """Count the reads of each taxon in each SAMPLE of raw reads, long or short.
 
-    A SAMPLE is a FASTQ or FASTA file, or a folder of them, and gives its column its name. A folder of folders, such as
-    Nanopore's fastq_pass, gives one sample for each.
+    A SAMPLE is a FASTQ, FASTA or unaligned BAM file, the two files of a pair, or '-'. A folder as MinKNOW, Dorado, lima
+    or an Illumina run wrote it gives all its samples. So do a manifest, a demultiplexed .qza and a feature table.
     """
     with as_message():
-        files = q2_taxoclass.read_sample_files(samples)
-    inputs = model, class_weight, checklist, *(str(one.path) for some in files.values() for one in some)
-    with running_with(output, [report], *inputs) as (file, (page,)):
+        run = q2_taxoclass.read_sample_files(samples, sample_sheet)
+    others = [settings.pop(name) for name in ("report", "assignments", "consensus")]
+    inputs = model, sample_sheet, class_weight, checklist, *samples, *run.paths
+    with running_with(output, others, *inputs) as (file, (page, assignments, consensus)):
+        settings |= {"assignments": bool(assignments), "consensus": bool(consensus)}
         abundance = q2_taxoclass.estimate_abundance(
-            files, read_classifier(model), _weights(class_weight), checklist and read_checklist(checklist), **settings
+            run, read_classifier(model), _weights(class_weight), checklist and read_checklist(checklist), **settings
         )
         abundance.write_table(file)
         if page:
             page.write(abundance.report().encode())
+        if assignments:
+            write_frame(abundance.assignments, assignments)
+        if consensus:
+            abundance.write_consensus(consensus)
 
 
 @main.command()

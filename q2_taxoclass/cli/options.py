@@ -38,11 +38,18 @@ def options_of(settings: type) -> Callable[[Callable[..., None]], Callable[..., 
                 shared["default"] = "auto" if name == "n_jobs" else declared.default
             if declared.kind is bool:
                 command = click.option(f"--{flag}/--no-{flag}", show_default=True, **shared)(command)
+            elif declared.is_list:
+                shared |= {"type": _Value(declared), "multiple": True, "callback": _joined}
+                command = click.option(f"--{flag}", **shared)(command)
             else:
                 command = click.option(f"--{flag}", type=_Value(declared), show_default=True, **shared)(command)
         return command
 
     return decorate
+
+
+def _joined(ctx: click.Context, param: click.Parameter, values: tuple[str | None, ...]) -> str | None:
+    return ",".join(filter(None, values)) or None
 
 
 def output_option(what: str, required: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:

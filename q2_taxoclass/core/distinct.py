@@ -1,10 +1,8 @@
 """Finding identical reads, and repeated IDs, in a stream that is too large to keep."""
 
-from collections.abc import Hashable
-
 import numpy as np
 
-from q2_taxoclass.core.sequences import Sequences, offsets_of
+from q2_taxoclass.core.sequences import Ids, PackedIds, Sequences
 
 MAX_STRINGS = 2_000_000_000  # The table numbers them in 32 bits.
 
@@ -37,18 +35,25 @@ class Numbering:
         return numbers, is_new
 
 
+def packed(ids: Ids) -> Sequences:
+    """Return bytes that are equal for equal IDs. Those of 1 and '1' differ."""
+    if isinstance(ids, PackedIds):
+        return ids.text
+    return Sequences.pack(
+        one.encode(errors="surrogatepass") if isinstance(one, str) else b"\xff" + repr(one).encode() for one in ids
+    )
+
+
 class UniqueIds:
     """Refuses an ID that it was given before. It keeps about 30 bytes for each."""
 
     def __init__(self, what: str) -> None:
         self.what, self._numbering = what, Numbering()
 
-    def add(self, ids: list[Hashable]) -> None:
-        texts = list(map(ascii, ids))  # This tells 1 from '1', and has one byte for each character.
-        offsets = offsets_of(np.fromiter(map(len, texts), np.int64, len(texts)))
-        _, is_new = self._numbering.add(Sequences(np.frombuffer(bytearray("".join(texts), "ascii"), np.uint8), offsets))
+    def add(self, ids: Ids) -> None:
+        _, is_new = self._numbering.add(packed(ids))
         if not is_new.all():
             raise ValueError(
-                f"Duplicate ID: two {self.what} are called {ids[is_new.argmin()]!r}. Give each its own ID; in a FASTA "
+                f"Duplicate ID: two {self.what} are called {ids[int(is_new.argmin())]!r}. Give each its own ID; in a FASTA "
                 "or FASTQ file the ID ends at the first space."
             )

@@ -8,8 +8,9 @@ import os
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
 
@@ -20,14 +21,15 @@ ANY_BASE = LETTERS.index(b"N")
 MAX_LENGTH = 50_000
 N_BUCKETS = 8192  # hashed k-mer features, as in q2-feature-classifier
 MIN_BASES = 30  # Fewer unambiguous bases than this tell no taxon from another, in a read or in a reference.
+FEWEST_BASES = 15  # for the shortest markers, such as the P6 loop of trnL. A screen needs a few k-mers of 12.
 OVERLONG = 1.5  # times the usual length. A longer reference or read holds other regions of the gene too.
 BREAK = b"\0"
 SPACER_LENGTH = 8  # DADA2 joins an unmerged pair by ten Ns, and vsearch by eight.
 
-_INVALID = 255
+INVALID = 255
 _GAPS = b"-."
 _SYNONYMS = bytes.maketrans(b"UX", b"TN")
-_CODES = bytes(LETTERS.find(letter) % 256 for letter in bytes(range(256)).upper().translate(_SYNONYMS))
+CODES = bytes(LETTERS.find(letter) % 256 for letter in bytes(range(256)).upper().translate(_SYNONYMS))
 _DECODE = LETTERS.ljust(256)
 _SPACER = re.compile(b"%c{%d,}" % (ANY_BASE, SPACER_LENGTH))
 _REPAIRS = {
@@ -53,6 +55,13 @@ class Sequences:
             bases += sequence
             offsets.append(len(bases))
         return cls(np.frombuffer(bases, np.uint8), np.array(offsets))
+
+    @classmethod
+    def join(cls, parts: Sequence["Sequences"]) -> "Sequences":
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(
+            np.concatenate([part.bases[part.offsets[0] : part.offsets[-1]] for part in parts]), offsets_of(lengths)
+        )
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -92,6 +101,14 @@ class Sequences:
             return self
         return self._with(indices, (_SPACER.sub(BREAK, codes).strip(BREAK) for codes in self.take(indices)))
 
+    def without_dark_tails(self) -> "Sequences":
+        """Return the sequences without the Gs that a two-colour sequencer writes once its signal has ended."""
+        from q2_taxoclass.core.kernels.sequences import trim_dark_tails
+
+        trimmed = Sequences(np.empty_like(self.bases), np.zeros_like(self.offsets))
+        trim_dark_tails(*self.arrays, *trimmed.arrays)
+        return Sequences(trimmed.bases[: trimmed.offsets[-1]], trimmed.offsets)
+
     def joined(self, indices: np.ndarray, others: "Sequences") -> "Sequences":
         """Return the sequences, with a break and then one of `others` after each of those at `indices`."""
         return self._with(indices, map(BREAK.join, zip(self.take(indices), others, strict=True)))
@@ -100,8 +117,7 @@ class Sequences:
         """Return a copy in which the sequences at `indices` are replaced."""
         new, order = Sequences.pack(replacements), np.arange(len(self))
         order[indices] = len(self) + np.arange(len(new))
-        both = Sequences(np.append(self.bases, new.bases), np.append(self.offsets, len(self.bases) + new.offsets[1:]))
-        return both.take(order)
+        return Sequences.join([self, new]).take(order)
 
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
@@ -126,13 +142,47 @@ class Sequences:
         order = np.lexsort([digests, beginnings])
         return order, np.append(0, np.cumsum(np.diff(digests[order]) != 0))
 
-    def long_enough(self) -> np.ndarray:
-        """Mark the sequences that have at least MIN_BASES unambiguous bases."""
+    def long_enough(self, least: int) -> np.ndarray:
+        """Mark the sequences that have at least so many unambiguous bases."""
         from q2_taxoclass.core.kernels.sequences import count_unambiguous
 
         counts = np.empty(len(self), np.int64)
         count_unambiguous(*self.arrays, counts)
-        return counts >= MIN_BASES
+        return counts >= least
+
+
+def least_bases(usual_length: int) -> int:
+    """Return the fewest bases that a read or a reference needs, for a marker of this length.
+
+    >>> least_bases(253), least_bases(70), least_bases(30)
+    (30, 17, 15)
+    """
+    return min(max(usual_length // 4, FEWEST_BASES), MIN_BASES)
+
+
+@dataclass(frozen=True)
+class PackedIds(Sequence[str]):
+    """IDs as the bytes of their file. Most are only written out again, so they become strings only when asked for."""
+
+    text: Sequences
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._strings[index]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._strings)
+
+    @cached_property
+    def _strings(self) -> list[str]:
+        text = self.text.bases.tobytes().decode("ascii")
+        return [text[start:end] for start, end in pairwise(self.text.offsets.tolist())]
+
+
+Ids = Sequence[Hashable]
+Records = tuple[Ids, Sequences]
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -160,16 +210,16 @@ def encode(sequence: Any, name: Hashable = None, mended: Mended | None = None) -
     'ACGTN'
     """
     text = sequence if isinstance(sequence, bytes) else str(sequence).encode()
-    codes = text.translate(_CODES, _GAPS)
-    if _INVALID in codes or 0 in codes:
+    codes = text.translate(CODES, _GAPS)
+    if INVALID in codes or 0 in codes:
         for repair, (pattern, replacement) in _REPAIRS.items():
             text, n_changes = pattern.subn(replacement, text)
             if n_changes and mended is not None:
                 mended[repair].append(name)
         parts = text.translate(None, _GAPS).split()
         text = (b" " if len(parts) == 2 else b"").join(parts)
-        codes = text.translate(_CODES)
-        if (position := codes.find(_INVALID)) >= 0:
+        codes = text.translate(CODES)
+        if (position := codes.find(INVALID)) >= 0:
             raise ValueError(
                 f"Sequence {name!r} has the character {text[position:].decode(errors='replace')[0]!r} at base "
                 f"{position + 1}. Only A, C, G, T, U, ambiguity codes and gaps are allowed; "
@@ -198,14 +248,16 @@ def records(sequences: Any) -> Iterator[Record]:
         yield name, encode(sequence, name)
 
 
-def record_batches(sequences: Any, size: int) -> Iterator[tuple[list[Hashable], Sequences]]:
-    """Yield the same as `records`, so many at a time."""
-    return encoded_batches(items_of(sequences), size)
+def record_batches(sequences: Any, size: int, mended: Mended | None = None) -> Iterator[Records]:
+    """Yield the same as `records`, up to so many at a time."""
+    if not hasattr(sequences, "plain_batches"):
+        return encoded_batches(items_of(sequences), size, mended=mended)
+    return sequences.plain_batches(size, lambda items: encoded_batches(items, size, mended=mended))
 
 
 def encoded_batches(
     items: Iterator[tuple[Hashable, Any]], size: int, place: str = "", mended: Mended | None = None
-) -> Iterator[tuple[list[Hashable], Sequences]]:
+) -> Iterator[Records]:
     """Encode pairs of an ID and a text. `place` begins the message about a text that is no sequence."""
     while batch := list(islice(items, size)):
         names, texts = [item[0] for item in batch], [item[1] for item in batch]
@@ -220,9 +272,9 @@ def _encode_plain(texts: list[Any]) -> Sequences | None:
     """Encode many sequences in one step if they are strings of bases alone, as nearly all reads are."""
     if set(map(type, texts)) != {str}:
         return None
-    codes = bytearray("".join(texts), "utf-8").translate(_CODES)
+    codes = bytearray("".join(texts), "utf-8").translate(CODES)
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    if _INVALID in codes or 0 in codes or lengths.max() > MAX_LENGTH:
+    if INVALID in codes or 0 in codes or lengths.max() > MAX_LENGTH:
         return None
     return Sequences(np.frombuffer(codes, np.uint8), offsets_of(lengths))
 

@@ -26,6 +26,7 @@ from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.reference.settings import ReferenceSettings
 from q2_taxoclass.runtime.wording import counted
+from q2_taxoclass.search.primers import require_one_pair
 
 logger = logging.getLogger(__name__)
 
@@ -73,6 +74,7 @@ class ReferenceCheck:
 
 
 def check_reference(reads: Any, taxonomy: Any, checklist: Any, settings: ReferenceSettings) -> ReferenceCheck:
+    require_one_pair(settings.f_primer, settings.r_primer, "check-reference")
     labels = Lineages(taxonomy.items() if has_ids(taxonomy) else enumerate(taxonomy), getattr(taxonomy, "ranks", None))
     reference = Reference.build(reads, taxonomy if has_ids(taxonomy) else list(labels.values()), settings)
     if not (has_ids(reads) and has_ids(taxonomy)):  # They were paired by position, under the sequences' IDs.

@@ -41,14 +41,14 @@ def read_samples(path: FilePath) -> "biom.Table":
             twice = next(name for i, name in enumerate(names) if name in names[:i])
             raise ValueError(f"{path} has two rows or columns called {twice!r:.60}. Give each its own name.")
     table = biom.Table(counts, *ids)
-    return table.transpose() if _mostly_sequences(ids[1]) else table
+    return table.transpose() if mostly_sequences(ids[1]) else table
 
 
 def sequences_of_table(file: io.BufferedReader, path: FilePath) -> list[str]:
     """Return the sequences that name the columns or the rows of a table, or nothing if it is no such table."""
     if (table := parse_biom(file, path)) is not None:
         features = table.ids("observation").tolist()
-        if features and not _mostly_sequences(features):
+        if features and not mostly_sequences(features):
             raise ValueError(
                 f"The feature IDs of the table, such as {features[0]!r:.60}, are not sequences. Give the "
                 "representative sequences that were made with it."
@@ -59,7 +59,7 @@ def sequences_of_table(file: io.BufferedReader, path: FilePath) -> list[str]:
     if any(cell.startswith((">", "@")) for cell in first_cells):  # FASTA or FASTQ, below some other text
         return []
     for names in titles, first_cells:
-        if _mostly_sequences(names):
+        if mostly_sequences(names):
             return [name for i, name in enumerate(names) if i or _is_sequence(name)]  # The first may be a title.
     return []
 
@@ -118,5 +118,5 @@ def _is_sequence(name: str) -> bool:
     return len(name) >= MIN_BASES and bool(SEQUENCE.fullmatch(name))
 
 
-def _mostly_sequences(names: list[str]) -> bool:
+def mostly_sequences(names: list[str]) -> bool:
     return 2 * sum(map(_is_sequence, names)) >= max(len(names), 1)

@@ -27,17 +27,25 @@ DATA_FILES = {
     "ImmutableMetadata": r"metadata\.tsv",
     "TaxonomicClassifier": r"sklearn_pipeline\.tar",
 }
+DAMAGED = "{} is truncated or damaged ({}). Copy or download it again."
 BUFFER_BYTES = 1 << 17  # so that a decompressor is called seldom
 
 partial_outputs: set[Path] = set()  # A process that ends without unwinding must remove these first.
 
 
 @contextlib.contextmanager
-def open_input(path: FilePath, *semantic_types: str) -> Iterator[io.BufferedReader]:
-    """Open a file, or the data of a QIIME 2 artifact of one of these types, as decompressed bytes."""
+def open_input(path: FilePath, *semantic_types: str, member: str = "") -> Iterator[io.BufferedReader]:
+    """Open a file, or the data of a QIIME 2 artifact of one of these types, as decompressed bytes.
+
+    `member` names one file of an artifact that has several.
+    """
     try:
         with contextlib.ExitStack() as stack:
-            file = _artifact_data(path, semantic_types, stack) or stack.enter_context(xopen(path, "rb", threads=0))
+            if member:
+                source = stack.enter_context(stack.enter_context(zipfile.ZipFile(path)).open(member))
+                file: Any = stack.enter_context(xopen(source, "rb", threads=0))
+            else:
+                file = _artifact_data(path, semantic_types, stack) or stack.enter_context(xopen(path, "rb", threads=0))
             yield file if isinstance(file, io.BufferedReader) else io.BufferedReader(_Decompressed(file), BUFFER_BYTES)
     except UnicodeDecodeError as error:
         raise ValueError(
@@ -45,7 +53,7 @@ def open_input(path: FilePath, *semantic_types: str) -> Iterator[io.BufferedRead
             "file; from a spreadsheet or an editor, save it as UTF-8."
         ) from None
     except (EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from None
+        raise ValueError(DAMAGED.format(path, error)) from None
 
 
 class _Decompressed(io.RawIOBase):
@@ -79,23 +87,36 @@ class _Decompressed(io.RawIOBase):
             raise EOFError(error) from None
 
 
-def _artifact_data(path: FilePath, semantic_types: tuple[str, ...], stack: contextlib.ExitStack) -> IO[bytes] | None:
-    """Open the data file of an artifact, or return None if the path is not one."""
+def artifact_type(path: FilePath) -> str | None:
+    """Return the semantic type of a QIIME 2 artifact, or None if the path is not one."""
     if not os.path.isfile(path):
         return None
     with open(path, "rb") as start:  # is_zipfile() looks for four bytes near the end, which compressed data may have.
         if start.read(len(ZIP_MAGIC)) != ZIP_MAGIC and not str(path).endswith(".qza"):
             return None
-    archive = stack.enter_context(zipfile.ZipFile(path))
-    metadata = [name for name in archive.namelist() if re.fullmatch(r"[^/]+/metadata\.yaml", name)]
-    if not metadata:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            metadata = [name for name in archive.namelist() if re.fullmatch(r"[^/]+/metadata\.yaml", name)]
+            if not metadata:
+                return None
+            with archive.open(metadata[0]) as file:
+                text = file.read(4096).decode()
+    except zipfile.BadZipFile as error:
+        raise ValueError(DAMAGED.format(path, error)) from None
+    # Properties, as in FeatureData[Sequence % Properties('dna')], say nothing about the format.
+    found = re.search(r"^type: ['\"]?(\w+)(\[\w+)?", text, re.MULTILINE)
+    return found[1] + (f"{found[2]}]" if found[2] else "") if found else "file of no type"
+
+
+def _artifact_data(path: FilePath, semantic_types: tuple[str, ...], stack: contextlib.ExitStack) -> IO[bytes] | None:
+    """Open the data file of an artifact, or return None if the path is not one."""
+    if (kind := artifact_type(path)) is None:
         return None
-    with archive.open(metadata[0]) as file:
-        # Properties, as in FeatureData[Sequence % Properties('dna')], say nothing about the format.
-        found = re.search(r"^type: ['\"]?(\w+)(\[\w+)?", file.read(4096).decode(), re.MULTILINE)
-    kind = found[1] + (f"{found[2]}]" if found[2] else "") if found else "file of no type"
+    archive = stack.enter_context(zipfile.ZipFile(path))
     if kind not in semantic_types:
-        raise ValueError(f"{path} is a {kind}, where a {semantic_types[0]} is needed. Check the order of the files.")
+        raise ValueError(
+            f"{path} is a {kind}, where a {(*semantic_types, 'plain file')[0]} is needed. Check the order of the files."
+        )
     pattern = next(pattern for start, pattern in DATA_FILES.items() if kind.startswith(start))
     members = [name for name in archive.namelist() if re.fullmatch(f"[^/]+/data/{pattern}", name)]
     if len(members) != 1:

@@ -24,7 +24,7 @@ class RenamedSequences:
     records: Callable[[], Iterable[Record]]
 
     def items(self) -> Iterator[tuple[str, str]]:
-        return ((name, sequence) for name, (_, sequence, _) in zip(self.ids, self.records(), strict=True))
+        return ((name, sequence) for name, (_, sequence) in zip(self.ids, self.records(), strict=True))
 
 
 def read_reference(sequences: FilePath, taxonomy: FilePath | None = None) -> tuple[Any, Lineages]:
@@ -38,7 +38,7 @@ def read_reference(sequences: FilePath, taxonomy: FilePath | None = None) -> tup
     records: Callable[[], Iterable[Record]] = (
         file.with_headers if os.path.isfile(sequences) else list(file.with_headers()).__iter__
     )
-    head = [header.strip() for header, _, _ in islice(records(), N_INSPECTED)]
+    head = [header.strip() for header, _ in islice(records(), N_INSPECTED)]
     if taxonomy is None:
         ids, labels = _from_headers(head, records(), sequences)
         labels.path = sequences
@@ -52,7 +52,7 @@ def read_reference(sequences: FilePath, taxonomy: FilePath | None = None) -> tup
     by_start = labels.keys().isdisjoint(first_ids) and any(ID_SUFFIX.sub("", name) in labels for name in first_ids)
     if os.path.isfile(sequences) and not by_start:
         return file, labels
-    ids = [_first_word(header) for header, _, _ in records()]
+    ids = [_first_word(header) for header, _ in records()]
     if by_start:
         labels = Lineages({name: labels.get(ID_SUFFIX.sub("", name), "") for name in ids}, labels.ranks)
     return RenamedSequences(ids, records), labels
@@ -69,7 +69,7 @@ def _from_headers(head: list[str], records: Iterable[Record], path: FilePath) ->
     checksums: list[int] = []
 
     def headers() -> Iterator[str]:
-        for header, sequence, _ in records:
+        for header, sequence in records:
             checksums.append(hash(sequence))
             yield header.strip()
 

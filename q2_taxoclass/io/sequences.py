@@ -1,15 +1,19 @@
-"""Reading FASTA and FASTQ, and the sequences that name the features of a table."""
+"""Reading FASTA, FASTQ and unaligned BAM, and the sequences that name the features of a table."""
 
 import codecs
 import io
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import islice
 from typing import IO, Any
 
 import dnaio
+import numpy as np
 
-from q2_taxoclass.core.sequences import encode
+from q2_taxoclass.core.sequences import PackedIds, Records, Sequences, encode
 from q2_taxoclass.io.feature_tables import FEATURE_TABLES, sequences_of_table
 from q2_taxoclass.io.files import FilePath, open_input
 
@@ -17,7 +21,10 @@ KINDS = ["Sequence", "AlignedSequence", "LinkedSequence", "RNASequence", "Aligne
 SEMANTIC_TYPES = [*(f"FeatureData[{kind}]" for kind in KINDS), *FEATURE_TABLES]
 COMMENTED_FASTA = re.compile(rb"(#[^\r\n]*[\r\n]\s*)+>")
 
-Record = tuple[str, str, str | None]  # header or ID, sequence, qualities
+BAM_MAGIC = b"BAM\1"
+CHUNK_BYTES = 1 << 22
+
+Record = tuple[str, str]  # header or ID, and sequence
 
 
 @dataclass(frozen=True)
@@ -25,35 +32,70 @@ class SequenceFile:
     """A file that is read as it is used, so that its sequences need not fit in memory."""
 
     path: FilePath
+    member: str = ""  # its name, if it is one of several in the archive at `path`
 
-    def items(self) -> Iterator[tuple[str, str]]:
+    def open(self) -> AbstractContextManager[io.BufferedReader]:
+        return open_input(self.path, *SEMANTIC_TYPES, member=self.member)
+
+    def items(self) -> Iterator[Record]:
         """Yield (ID, sequence). An ID ends at the first white space of its header."""
-        return ((name, sequence) for name, sequence, _ in self.with_qualities())
-
-    def with_qualities(self) -> Iterator[Record]:
-        """Yield (ID, sequence, qualities). FASTQ has one quality character per base, and other formats have None."""
-        for number, (header, sequence, qualities) in enumerate(self.with_headers(), start=1):
+        for number, (header, sequence) in enumerate(self.with_headers(), start=1):
             words = header.split(maxsplit=1)
             if not words:
                 raise ValueError(f"Sequence number {number:,} of {self.path} has no ID. Put one in its header line.")
-            yield words[0], sequence, qualities
+            yield words[0], sequence
+
+    def plain_batches(self, size: int, encode_rest: Callable[[Iterator[Any]], Iterator[Records]]) -> Iterator[Records]:
+        """Yield the records, up to so many at a time. From the first that is not plain, `encode_rest` gets `items`."""
+        from q2_taxoclass.io.kernels.records import NEWLINE, WIDTH, parse_records
+
+        if not os.path.isfile(self.path):  # A pipe cannot be read again.
+            yield from encode_rest(self.items())
+            return
+        text, ids, bases = np.empty((3, CHUNK_BYTES + 2 * WIDTH), np.uint8)
+        n_done = n_kept = 0
+        with self.open() as file:
+            marker = file.peek(1)[:1]
+            while marker in (b">", b"@"):
+                start, end = 0, n_kept + file.readinto(text[n_kept:CHUNK_BYTES])
+                text[end : end + 2 * WIDTH], is_last, n_records = NEWLINE, end < CHUNK_BYTES, size
+                while n_records == size:
+                    id_offsets, offsets = np.zeros((2, size + 1), np.int64)
+                    n_records, n_bytes = parse_records(
+                        text[start:], end - start, is_last, marker[0], ids, id_offsets, bases, offsets
+                    )
+                    start, n_done = start + n_bytes, n_done + n_records
+                    if n_records:
+                        yield (
+                            PackedIds(_copied(ids, id_offsets[: n_records + 1])),
+                            _copied(bases, offsets[: n_records + 1]),
+                        )
+                if is_last and start == end:
+                    return
+                if is_last or not start:
+                    break
+                n_kept = end - start
+                text[:n_kept] = text[start:end]
+        yield from encode_rest(islice(self.items(), n_done, None))
 
     def encoded_with_headers(self) -> Iterator[tuple[str, bytes]]:
         """Yield (whole header, base codes), for writing the sequences again with the lineages in their headers."""
-        return ((header, encode(sequence, header)) for header, sequence, _ in self.with_headers())
+        return ((header, encode(sequence, header)) for header, sequence in self.with_headers())
 
     def with_headers(self) -> Iterator[Record]:
-        """Yield (whole header, sequence, qualities)."""
-        with open_input(self.path, *SEMANTIC_TYPES) as file:
+        """Yield (whole header, sequence)."""
+        with self.open() as file:
             head = file.peek(200)
             start = head.removeprefix(codecs.BOM_UTF8).lstrip()
-            if start.startswith(b"@"):
+            if head.startswith(BAM_MAGIC):
+                yield from _bam_records(file, self.path)
+            elif start.startswith(b"@"):
                 yield from _fastq_records(file, self.path)
             elif start.startswith(b">") or not start or COMMENTED_FASTA.match(start):
                 file.read(len(head) - len(start))
                 yield from _fasta_records(file, self.path)
             elif sequences := sequences_of_table(file, self.path):
-                yield from ((sequence, sequence, None) for sequence in sequences)
+                yield from ((sequence, sequence) for sequence in sequences)
             else:
                 line = codecs.getincrementaldecoder("utf-8")().decode(start.splitlines()[0][:60])
                 raise ValueError(
@@ -63,9 +105,20 @@ class SequenceFile:
                 )
 
 
+def _copied(text: np.ndarray, offsets: np.ndarray) -> Sequences:
+    return Sequences(text[: offsets[-1]].copy(), offsets)
+
+
+def _bam_records(file: io.BufferedReader, path: FilePath) -> Iterator[Record]:
+    try:
+        yield from ((record.name, record.sequence) for record in dnaio.BamReader(file))
+    except NotImplementedError:
+        raise ValueError(f"{path} has aligned or paired reads. Convert it first: samtools fastq -F 0x900.") from None
+
+
 def _fasta_records(file: io.BufferedReader, path: FilePath) -> Iterator[Record]:
     # Plain tuples, because dnaio's own records refuse headers that are not ASCII, as UNITE's are.
-    records: Any = dnaio.FastaReader(file, sequence_class=lambda *record: record)
+    records: Any = dnaio.FastaReader(file, sequence_class=lambda *record: record[:2])
     try:
         yield from records
     except dnaio.FileFormatError as error:
@@ -87,11 +140,11 @@ def _fastq_records(file: io.BufferedReader, path: FilePath) -> Iterator[Record]:
                 f"{path} cannot be read. Record number {number:,} ({header!r:.60}) has {len(sequence):,} bases and "
                 f"{len(qualities):,} qualities. Check that the file is whole."
             )
-        yield header[1:], sequence, qualities
+        yield header[1:], sequence
 
 
 def read_sequences(path: FilePath) -> SequenceFile:
-    """Open FASTA or FASTQ, compressed or not, a FeatureData[Sequence] .qza, or a table whose features are sequences.
+    """Open FASTA, FASTQ, unaligned BAM, a FeatureData[Sequence] .qza, or a table whose features are sequences.
 
     The result can be given to `fit`, `predict` and `classify`; ``dict(result.items())`` loads it into memory.
     """

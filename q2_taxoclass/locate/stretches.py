@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import Sequences
+from q2_taxoclass.core.sequences import Sequences, least_bases
 from q2_taxoclass.locate.landmarks import UNKNOWN, Landmarks
 from q2_taxoclass.runtime.arrays import Arrays
 
@@ -50,8 +50,8 @@ def locate(reads: Sequences, screen: AnyScreen, orientation: str = "auto") -> Lo
 
     A read with two copies of the marker, as when two amplicons were ligated, gives both, joined like an unmerged pair.
     """
-    reads = reads.with_breaks()
-    long_enough = reads.long_enough()
+    reads = reads.with_breaks().without_dark_tails()
+    long_enough = reads.long_enough(least_bases(screen.usual_length))
     is_reverse, evidence = screen.inspect(reads, orientation)
     on_target = long_enough & (evidence > 0)
     whole = reads.take(np.flatnonzero(on_target), is_reverse[on_target])

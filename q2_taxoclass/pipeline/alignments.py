@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import Sequences
+from q2_taxoclass.core.sequences import Sequences, owners_of
 from q2_taxoclass.pipeline.chimeras import Chimeras
 from q2_taxoclass.pipeline.table import Columns
 from q2_taxoclass.reference.library import Library
@@ -17,9 +17,9 @@ DECIMALS = 4
 
 
 class Distances(NamedTuple):
-    """Taxon taxa[i] is excess[i] edits further from read reads[i] than the nearest is."""
+    """Taxon taxa[i] is excess[i] edits further than the nearest from read r, for i in offsets[r]:offsets[r + 1]."""
 
-    reads: np.ndarray
+    offsets: np.ndarray
     taxa: np.ndarray
     excess: np.ndarray
     divergences: np.ndarray  # for each read, its edits per base to the nearest
@@ -58,7 +58,7 @@ class Alignments(NamedTuple):
 
 
 def _nearest_taxa(distances: Distances, labels: np.ndarray) -> list[str]:
-    reads, taxa, cells = distances.reads[distances.excess == 0], distances.taxa[distances.excess == 0], []
+    reads, taxa, cells = owners_of(distances.offsets)[distances.excess == 0], distances.taxa[distances.excess == 0], []
     for start, end in pairwise(np.searchsorted(reads, np.arange(len(distances.divergences) + 1))):
         more = [f"and {end - start - N_LISTED:,} more"] if end - start > N_LISTED else []
         cells.append(" | ".join([*labels[np.sort(taxa[start:end])[:N_LISTED]], *more]))

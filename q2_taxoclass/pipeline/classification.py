@@ -1,13 +1,13 @@
 """Reads in, result table out, a part at a time."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from q2_taxoclass.core.distinct import UniqueIds
-from q2_taxoclass.core.sequences import Sequences, record_batches
+from q2_taxoclass.core.sequences import Records, record_batches
 from q2_taxoclass.pipeline.decision import decide
 from q2_taxoclass.pipeline.scoring import Scoring
 from q2_taxoclass.pipeline.settings import ClassifySettings
@@ -44,7 +44,7 @@ def classify_reads(reads: Any, scoring: Scoring, settings: ClassifySettings, is_
 def _tables(reads: Any, scoring: Scoring, settings: ClassifySettings) -> Iterator[Table]:
     """Yield the rows of each batch. A read that is identical to a remembered one is not scored again."""
 
-    def batches() -> Iterator[tuple[list[Hashable], Sequences]]:
+    def batches() -> Iterator[Records]:
         unique_ids = UniqueIds("reads")
         for ids, sequences in record_batches(reads, scoring.reads_per_batch):
             unique_ids.add(ids)

@@ -42,7 +42,7 @@ def decide(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Column
     )
     if not is_explained:
         return columns
-    aligned = _aligned(batch, best, settings.details)
+    aligned = aligned_columns(batch, best, settings.details)
     failures = [~batch.located.long_enough, ~batch.located.on_target, best < 0, batch.is_chimera, nodes < 0]
     texts = ["too short", "unlike the reference", scoring.scorer.empty_reason, CHIMERA, "low confidence"]
     failure = np.select(failures, range(len(failures)), -1)
@@ -63,7 +63,7 @@ def decide(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Column
     return columns | aligned
 
 
-def _aligned(batch: Batch, best: np.ndarray, details: bool) -> Columns:
+def aligned_columns(batch: Batch, best: np.ndarray, details: bool) -> Columns:
     """Return the columns of a classifier that aligns, which are blank for the reads that are off target."""
     on_target, columns = batch.located.on_target, {}
     if batch.alignments:

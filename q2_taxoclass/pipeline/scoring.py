@@ -1,7 +1,7 @@
 """The path from reads to posteriors that all classifiers share: batch, locate, find the evidence, apply the prior."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -11,7 +11,7 @@ import numpy as np
 from q2_taxoclass.core.checklist import Checklist
 from q2_taxoclass.core.distinct import Numbering
 from q2_taxoclass.core.posterior import Posterior
-from q2_taxoclass.core.sequences import Sequences, record_batches
+from q2_taxoclass.core.sequences import Ids, Records, Sequences, record_batches
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.stretches import AnyScreen, Located, locate
 from q2_taxoclass.pipeline.alignments import Alignments
@@ -87,7 +87,7 @@ class Batch(NamedTuple):
 class Part(Generic[Result]):
     """Consecutive reads. Identical ones share a number, and `result` is of those from `first_new` on, if any."""
 
-    ids: list[Hashable]
+    ids: Ids
     numbers: np.ndarray
     first_new: int
     result: Result | None = None
@@ -123,7 +123,7 @@ class Scoring:
     def run(
         self,
         reduce: Callable[[Batch], Result],
-        batches: Iterable[tuple[list[Hashable], Sequences]],
+        batches: Iterable[Records],
         n_jobs: int | str,
         n_remembered: float = 0,
         orientation: str = "auto",

@@ -1,10 +1,11 @@
 """The result table."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+
+from q2_taxoclass.core.sequences import Ids
 
 ID_COLUMN = "Feature ID"
 
@@ -15,7 +16,7 @@ Columns = dict[str, np.ndarray]
 class Table:
     """The whole table or some consecutive rows of it, with one row per read."""
 
-    ids: list[Hashable]
+    ids: Ids
     columns: Columns
 
     @classmethod

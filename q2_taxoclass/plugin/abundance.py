@@ -1,20 +1,20 @@
 """Estimating abundances: each job takes some of the samples, and their results are joined."""
 
-import io
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import biom
 import pandas as pd
 import qiime2
 from q2_types.feature_table import BIOMV210Format
-from q2_types.per_sample_sequences import SingleLanePerSampleSingleEndFastqDirFmt
 
 import q2_taxoclass
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.io.sequences import SequenceFile
+from q2_taxoclass.io.files import atomic_output
+from q2_taxoclass.io.result_table import write_frame
 from q2_taxoclass.plugin.actions import names_of, weights_of, write_page
-from q2_taxoclass.plugin.formats import TaxoclassStepFormat
+from q2_taxoclass.plugin.formats import Demultiplexed, TaxoclassStepFormat
 from q2_taxoclass.plugin.jobs import own_action
 from q2_taxoclass.runtime.progress import reporting
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def estimate_abundance(ctx, sequences, classifier, class_weight=None, num_partitions=4, checklist=None, **settings):  # type: ignore[no-untyped-def]
-    n_parts = min(num_partitions, len(_samples_of(sequences.view(SingleLanePerSampleSingleEndFastqDirFmt))))
+    n_parts = min(num_partitions, len(_samples_of(sequences.view(Demultiplexed))))
     estimate = own_action(ctx, "_estimate_part")
     parts = [
         estimate(sequences, classifier, part, n_parts, class_weight, checklist, **settings)[0]
@@ -34,7 +34,7 @@ def estimate_abundance(ctx, sequences, classifier, class_weight=None, num_partit
 
 
 def _estimate_part(
-    sequences: SingleLanePerSampleSingleEndFastqDirFmt,
+    sequences: Demultiplexed,
     classifier: Classifier,
     part: int,
     num_partitions: int,
@@ -53,10 +53,12 @@ def _estimate_part(
     return result
 
 
-def _collate_abundances(results: TaxoclassStepFormat) -> (biom.Table, pd.Series):  # type: ignore[syntax]
+def _collate_abundances(results: TaxoclassStepFormat) -> (biom.Table, pd.DataFrame):  # type: ignore[syntax]
     """Join the samples' abundances"""
-    counts = _joined(results).counts
-    lineages = pd.Series(counts.index, counts.index.rename("Feature ID"), name="Taxon")
+    counts, consensus = (abundance := _joined(results)).counts, abundance.consensus
+    lineages = pd.DataFrame({"Taxon": counts.index}, counts.index.rename("Feature ID"))
+    if consensus is not None:
+        lineages = lineages.join(consensus.set_index("Taxon")[["Identity", "Nearest reference", "Sequence"]])
     return biom.Table(counts.to_numpy(float), list(counts.index), list(counts.columns)), lineages
 
 
@@ -64,7 +66,12 @@ def _report_abundances(output_dir: str, results: TaxoclassStepFormat) -> None:
     """Write the report"""
     from q2_taxoclass.reports.abundance import abundance_page
 
-    write_page(output_dir, abundance_page(_joined(results)))
+    abundance, files = _joined(results), []
+    if abundance.assignments is not None:
+        files = ["assignments.tsv.gz"]
+        with atomic_output(Path(output_dir, files[0])) as file:
+            write_frame(abundance.assignments, file)
+    write_page(output_dir, abundance_page(abundance, files))
 
 
 def _joined(results: Iterable[TaxoclassStepFormat]) -> "Abundance":
@@ -73,9 +80,7 @@ def _joined(results: Iterable[TaxoclassStepFormat]) -> "Abundance":
     return Abundance.join([result.read_with(Abundance.read) for result in results])
 
 
-def _samples_of(sequences: SingleLanePerSampleSingleEndFastqDirFmt) -> dict[str, SequenceFile]:
-    with open(sequences.path / "MANIFEST", encoding="utf-8") as file:
-        manifest = pd.read_csv(
-            io.StringIO("".join(line for line in file if line[0] != "#")), dtype=str, na_filter=False
-        )
-    return {name: SequenceFile(sequences.path / file) for name, file, _ in sorted(manifest.itertuples(index=False))}
+def _samples_of(sequences: Demultiplexed) -> dict[str, Any]:
+    from q2_taxoclass.io.runs.samples import read_demultiplexed
+
+    return read_demultiplexed(sequences.path)

@@ -2,12 +2,17 @@
 
 import zipfile
 from collections.abc import Callable
-from typing import IO, Any, TypeVar
+from pathlib import Path
+from typing import IO, Any, NamedTuple, TypeVar
 
 import pandas as pd
 import qiime2
 from q2_types.feature_data import DNAFASTAFormat
 from q2_types.feature_table import BIOMV210Format
+from q2_types.per_sample_sequences import (
+    SingleLanePerSamplePairedEndFastqDirFmt,
+    SingleLanePerSampleSingleEndFastqDirFmt,
+)
 from qiime2.plugin import SemanticType, ValidationError, model, util
 
 from q2_taxoclass.classifiers import Classifier
@@ -114,6 +119,19 @@ def model_file_to_artifact(model_file: TaxoclassModelFormat) -> ClassifierDirect
     return util.transform(as_stock_pipeline(read_classifier(str(model_file))), to_type=ClassifierDirectory)
 
 
+class Demultiplexed(NamedTuple):
+    """A view of single or paired reads. The stock one for either would drop the second mates."""
+
+    path: Path
+
+
+def to_demultiplexed(directory_format: Any) -> Callable[[Any], Demultiplexed]:
+    def open_reads(directory: directory_format) -> Demultiplexed:
+        return Demultiplexed(directory.path)
+
+    return open_reads
+
+
 def to_sequence_file(file_format: Any) -> Callable[[Any], SequenceFile]:
     def open_sequences(file: file_format) -> SequenceFile:
         return SequenceFile(str(file))
@@ -123,5 +141,8 @@ def to_sequence_file(file_format: Any) -> Callable[[Any], SequenceFile]:
 
 TRANSFORMERS: list[Callable[..., Any]] = [scores_to_frame, scores_to_metadata, problems_to_frame, problems_to_metadata]
 TRANSFORMERS += map(to_sequence_file, {DNAFASTAFormat, LinkedFormat, BIOMV210Format})
+TRANSFORMERS += map(
+    to_demultiplexed, (SingleLanePerSampleSingleEndFastqDirFmt, SingleLanePerSamplePairedEndFastqDirFmt)
+)
 if HAS_STOCK_PLUGIN:
     TRANSFORMERS += [artifact_to_classifier, artifact_to_model_file, model_file_to_artifact]

@@ -11,19 +11,18 @@ import numpy as np
 from q2_taxoclass.core.distinct import UniqueIds
 from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.sequences import (
-    MIN_BASES,
     Sequences,
-    encoded_batches,
     has_ids,
-    items_of,
+    least_bases,
     offsets_of,
+    record_batches,
 )
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Lineages, Taxonomy, label_key
 from q2_taxoclass.locate.screen import Screen, fit_screen
-from q2_taxoclass.reference.cutting import cut_to_amplicon
 from q2_taxoclass.reference.labels import joined_labels, report_species, species_labels
 from q2_taxoclass.reference.resolution import report_cut, taxa_sharing_sequences
 from q2_taxoclass.reference.settings import ReferenceSettings
+from q2_taxoclass.search.cutting import cut_to_amplicons
 from q2_taxoclass.search.primers import Primers
 
 # Fifteen times the largest reference that we have fitted. Fitting takes about three bytes of memory for each base.
@@ -61,10 +60,11 @@ class Reference:
                 )
             repairs.append(f"Left out {summary} that have no taxonomy {first}.")
 
-        stubs = labelled & ~sequences.long_enough()
+        least = least_bases(int(np.percentile(sequences.lengths, 95)))
+        stubs = labelled & ~sequences.long_enough(least)
         kept = np.flatnonzero(labelled & ~stubs)
         if stubs.any():
-            summary = f"{stubs.sum():,} reference sequences with fewer than {MIN_BASES} unambiguous bases"
+            summary = f"{stubs.sum():,} reference sequences with fewer than {least} unambiguous bases"
             first = f"(first: {ids[stubs.argmax()]!r})"
             if not len(kept):
                 raise ValueError(f"There are only {summary} {first}. Check that the file holds the marker gene.")
@@ -74,8 +74,8 @@ class Reference:
 
         facts: dict[str, Any] = {}
         if settings.f_primer and settings.r_primer:
-            primers = Primers.of(settings.f_primer, settings.r_primer)
-            kept, sequences, n_aligned = cut_to_amplicon(sequences, primers, settings.n_jobs)
+            pool = Primers.pool(settings.f_primer, settings.r_primer)
+            kept, sequences, n_aligned = cut_to_amplicons(sequences, pool, settings.n_jobs)
             sentences, facts["lost_taxa"] = report_cut(ids, labels, kept, n_aligned)
             ids, labels, repairs = [ids[i] for i in kept], [labels[i] for i in kept], repairs + sentences
 
@@ -164,7 +164,7 @@ def _read(reads: Any) -> tuple[list[Hashable], Sequences, list[str]]:
     """Return the IDs and the sequences, without repeated records, and sentences on what was repaired."""
     ids: list[Hashable] = []
     bases, lengths, mended = bytearray(), [], defaultdict[str, list[Hashable]](list)
-    for batch_ids, batch in encoded_batches(items_of(reads), SEQUENCES_AT_ONCE, mended=mended):
+    for batch_ids, batch in record_batches(reads, SEQUENCES_AT_ONCE, mended):
         ids += batch_ids
         bases += batch.bases.data
         lengths.append(batch.lengths)

@@ -15,6 +15,7 @@ MIN_KEPT = 0.25  # of a domain. Greengenes keeps over half even for primers at t
 
 def report_cut(ids: list[Hashable], labels: list[Any], kept: np.ndarray, n_aligned: int) -> tuple[list[str], list[str]]:
     """Return sentences on a cut that kept these sequences, and the taxa that it lost. Refuse one that lost most."""
+    kept = np.unique(kept)
     n_before, n_after = Counter(labels), Counter(labels[i] for i in kept)
     _check_enough_kept(n_before, n_after)
     lost_taxa = sorted(set(map(label_key, n_before)) - set(map(label_key, n_after)))

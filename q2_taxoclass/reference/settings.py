@@ -7,7 +7,7 @@ from typing import ClassVar
 from q2_taxoclass.core.names import RANK_WORDS, Rank
 from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES
 from q2_taxoclass.runtime.parameters import Settings, n_jobs_parameter, parameter
-from q2_taxoclass.search.primers import primer_parameter
+from q2_taxoclass.search.primers import Primers, primer_parameter
 
 RANK_LIST = re.compile(rf"\W*(?:(?:{'|'.join(RANK_WORDS)}|clade)(?:\W+|$))+", re.IGNORECASE)
 
@@ -19,7 +19,7 @@ class ReferenceSettings(Settings):
     f_primer: str | None = primer_parameter(
         None,
         "The forward primer, from 5' to 3'. With r_primer, it cuts the reference sequences to your amplicon, which "
-        "makes the classifier smaller and quicker.",
+        "makes the classifier smaller and quicker. For a pool of several pairs, list the primers with commas.",
     )
     r_primer: str | None = primer_parameter(None, "The reverse primer, from 5' to 3'. Do not reverse-complement it.")
     read_length: int | None = parameter(
@@ -51,3 +51,5 @@ class ReferenceSettings(Settings):
             raise ValueError(f"ranks is {self.ranks!r}. Name each rank once, from the highest down.")
         if bool(self.f_primer) != bool(self.r_primer):
             raise ValueError("An amplicon needs two primers. Give both f_primer and r_primer, or neither.")
+        if self.f_primer and self.r_primer:
+            Primers.pool(self.f_primer, self.r_primer)

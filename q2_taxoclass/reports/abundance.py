@@ -1,19 +1,22 @@
 """The report of an abundance estimate."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from q2_taxoclass.abundance.estimate import Abundance
 from q2_taxoclass.core.names import is_real_name
 from q2_taxoclass.core.taxonomy import UNASSIGNED
 from q2_taxoclass.reports import charts
-from q2_taxoclass.reports.names import at_rank, rank_name
+from q2_taxoclass.reports.names import at_rank, last_names, rank_name
 from q2_taxoclass.reports.page import Section, render
 from q2_taxoclass.runtime.wording import counted
 
 N_RANKS_SHOWN = 6  # the deepest ones, which is phylum to species in most references
 
 
-def abundance_page(abundance: Abundance) -> str:
+def abundance_page(abundance: Abundance, files: Sequence[str] = ()) -> str:
+    """`files` are tables that lie beside the page, because they are too large to be in it."""
     samples, ranks = abundance.samples, abundance.ranks
     counts = abundance.counts.drop(UNASSIGNED)
     lineages = [abundance.names[label] for label in counts.index]
@@ -44,7 +47,15 @@ def abundance_page(abundance: Abundance) -> str:
         _composition(counts, abundance.names, depth, ranks[depth - 1])
         for depth in range(max(len(ranks) - 1, 1), len(ranks) + 1)
     ]
-    return render("Abundances", verdict, [*bars, quality] if len(counts) else [quality])
+    quality.links = list(files)
+    sections = [*bars, quality] if len(counts) else [quality]
+    if abundance.consensus is not None:
+        text = "Each row's consensus comes from the sample in which it has most reads. The download has the sequences."
+        shown = abundance.consensus.drop(columns="Sequence").assign(Taxon=lambda table: table["Taxon"].map(last_names))
+        sections.append(
+            Section("Consensus sequences", [text], table=shown, downloads={"consensus": abundance.consensus})
+        )
+    return render("Abundances", verdict, sections)
 
 
 def _composition(counts: pd.DataFrame, names: dict[str, list[str]], depth: int, rank: str) -> Section:

@@ -46,6 +46,7 @@ class Section:
     table: pd.DataFrame | None = None
     terms: dict[str, str] = field(default_factory=dict)
     downloads: dict[str, pd.DataFrame] = field(default_factory=dict)
+    links: list[str] = field(default_factory=list)  # to files beside the page
 
 
 @dataclass

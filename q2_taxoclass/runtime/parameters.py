@@ -31,6 +31,7 @@ class Parameter:
     words: tuple[str, ...] = ()
     pattern: re.Pattern[str] | None = None
     pattern_help: str = ""  # what the pattern allows, in words
+    is_list: bool = False  # whether the text is a list with commas. A list, or a repeated option, then does as well.
 
     @property
     def allowed(self) -> str:
@@ -46,6 +47,8 @@ class Parameter:
 
     def check(self, value: Any) -> Any:
         """Return the value as a plain Python object, or raise ValueError saying what is allowed."""
+        if self.is_list and isinstance(value, list | tuple):
+            value = ",".join(map(str, value)) or None
         if (value is None and self.default is None) or (isinstance(value, str) and value in self.words):
             return value
         if self.pattern and isinstance(value, str) and self.pattern.fullmatch(value):

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from q2_taxoclass.core.distinct import MAX_STRINGS
 from q2_taxoclass.core.sequences import Record, Sequences, decode
 from q2_taxoclass.runtime.parameters import REQUIRED, Settings, n_jobs_parameter, parameter
 from q2_taxoclass.runtime.progress import progress
 from q2_taxoclass.runtime.threads import thread_map
-from q2_taxoclass.search.primers import N_SAMPLED, STRANDS, Amplicons, Primers, primer_parameter
+from q2_taxoclass.search.cutting import cut_to_amplicon
+from q2_taxoclass.search.primers import N_SAMPLED, STRANDS, Amplicons, Primers, primer_parameter, require_one_pair
 
 logger = logging.getLogger(__name__)
 
@@ -40,8 +42,14 @@ class ExtractSettings(Settings):
         "complements, or 'both'.",
         words=tuple(STRANDS),
     )
+    align_unprimed: bool = parameter(
+        False,
+        "Cut as the fit actions do, which also keep the sequences that lack a primer site, by aligning them to the "
+        "other amplicons. identity and read_orientation are then not used.",
+    )
 
     def _check_together(self) -> None:
+        require_one_pair(self.f_primer, self.r_primer, "extract-reads")
         if self.trunc_len and self.trunc_len - self.trim_left < max(self.min_length, 1):
             raise ValueError(
                 f"No read can be kept: trunc_len {self.trunc_len} and trim_left {self.trim_left} leave fewer bases "
@@ -54,6 +62,7 @@ def extracted_reads(sequences: Iterable[Record], settings: ExtractSettings) -> I
     settings = settings.checked()
     primers, records = Primers.of(settings.f_primer, settings.r_primer), iter(sequences)
     size = BATCH_SIZE if isinstance(settings.batch_size, str) else settings.batch_size
+    size = MAX_STRINGS if settings.align_unprimed else size  # The amplicons to align to must come from all.
     sample: list[bytes] = []
     rng = random.Random(0)
     n_sequences = n_found = n_reads = 0
@@ -71,7 +80,12 @@ def extracted_reads(sequences: Iterable[Record], settings: ExtractSettings) -> I
 
     def extract(batch: tuple[list[Hashable], Sequences]) -> tuple[np.ndarray, list[tuple[Hashable, str]]]:
         names, packed = batch
-        amplicons = primers.find(packed, settings.identity, settings.read_orientation)
+        if settings.align_unprimed:
+            sources, packed, _ = cut_to_amplicon(packed, primers, settings.n_jobs)
+            names, lengths = [names[i] for i in sources], packed.lengths
+            amplicons = Amplicons(np.zeros_like(lengths), lengths, np.zeros(len(lengths), bool))
+        else:
+            amplicons = primers.find(packed, settings.identity, settings.read_orientation)
         trimmed, kept = _trim(amplicons, settings)
         return amplicons.found, [
             (names[i], decode(read)) for i, read in zip(kept, trimmed.cut(packed, kept), strict=True)

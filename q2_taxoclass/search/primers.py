@@ -11,8 +11,10 @@ from q2_taxoclass.runtime.parameters import parameter
 
 MIN_LENGTH, MAX_LENGTH = 4, 64  # of a primer. The exact search keeps a bit for each of its bases in one word.
 PRIMER = re.compile(
-    rf"\s*(?:5['\u2019\u2032]\W*)?((?:[ACGTURYKMSWBDHVNI]\s*){{{MIN_LENGTH},{MAX_LENGTH}}})(?:\W*3\W*)?", re.I
+    rf"\s*(?:5['\u2019\u2032][^\w,]*)?((?:[ACGTURYKMSWBDHVNI]\s*){{{MIN_LENGTH},{MAX_LENGTH}}})(?:[^\w,]*3[^\w,]*)?",
+    re.I,
 )
+POOL = re.compile(rf"{PRIMER.pattern}(?:,{PRIMER.pattern}){{0,31}}", re.I)
 STRANDS = {"both": (0, 1), "forward": (0,), "reverse": (1,)}
 # A random primer of 17 to 20 bases has a site of the first identity in about 1 of 300 16S genes, and hardly ever one of
 # the second. They allow four mismatches and two.
@@ -25,7 +27,7 @@ N_SAMPLED = 300  # sequences, drawn at random, on which the primers are checked
 
 def primer_parameter(default: Any, help: str) -> Any:
     allowed = f"{MIN_LENGTH} to {MAX_LENGTH} bases or ambiguity codes, such as GTGYCAGCMGCCGCGGTAA"
-    return parameter(default, help, str, pattern=PRIMER, pattern_help=allowed)
+    return parameter(default, help, str, pattern=POOL, pattern_help=allowed, is_list=True)
 
 
 class Amplicons(NamedTuple):
@@ -56,6 +58,18 @@ class Primers:
         """Take primers that match PRIMER. Inosine pairs with any base."""
         letters = ("".join(PRIMER.sub(r"\1", primer).split()) for primer in (f_primer, r_primer))
         return cls(*(encode(primer.upper().replace("I", "N")) for primer in letters))
+
+    @classmethod
+    def pool(cls, f_primers: str, r_primers: str) -> list["Primers"]:
+        """Pair primers that match POOL in their order. A single one is paired with each of the others."""
+        forward, reverse = f_primers.split(","), r_primers.split(",")
+        if len(forward) != len(reverse) and 1 not in (len(forward), len(reverse)):
+            raise ValueError(
+                f"There are {len(forward)} forward primers and {len(reverse)} reverse ones. Give one of each for every "
+                "pair of the pool, in the same order, and repeat a primer that two pairs share."
+            )
+        n_pairs = max(len(forward), len(reverse))
+        return [cls.of(forward[i % len(forward)], reverse[i % len(reverse)]) for i in range(n_pairs)]
 
     def find(self, sequences: Sequences, identity: float, orientation: str = "both", each: bool = False) -> Amplicons:
         """Find the amplicons whose two sites reach this identity together, or with `each` one by one."""
@@ -124,3 +138,10 @@ def _as_array(codes: bytes) -> np.ndarray:
 
 def _reverse_complement(codes: bytes) -> bytes:
     return Sequences.pack([codes]).take(np.zeros(1, np.int64), np.ones(1, bool)).bases.tobytes()
+
+
+def require_one_pair(f_primer: str | None, r_primer: str | None, action: str) -> None:
+    if "," in f"{f_primer}{r_primer}":
+        raise ValueError(
+            f"{action} takes one pair of primers, and got a pool. Run it for each pair. The fit actions take pools."
+        )

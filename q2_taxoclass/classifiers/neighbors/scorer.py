@@ -10,7 +10,7 @@ from q2_taxoclass.classifiers.neighbors.features import CladeScores
 from q2_taxoclass.classifiers.neighbors.fitting import Fitted
 from q2_taxoclass.classifiers.neighbors.prior import Prior
 from q2_taxoclass.core.posterior import Posterior
-from q2_taxoclass.core.sequences import Sequences, owners_of
+from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.locate.stretches import Located
 from q2_taxoclass.pipeline.alignments import Alignments, Distances
 from q2_taxoclass.pipeline.chimeras import ChimeraRule, Chimeras
@@ -74,8 +74,10 @@ class NeighborsScorer(Scorer[Evidence, Prior]):
         return depths
 
     def _distances(self, scores: CladeScores, hits: Hits) -> Distances:
-        (offsets, clades, lengths, _), least = scores, scores.least_distances
-        is_taxon = (clades["parent"] >= 0) & (self.tree.n_children[clades["clade"]] == 0)
-        reads, clades = owners_of(offsets)[is_taxon], clades[is_taxon]
-        taxa, excess = self.tree.nodes[clades["clade"]], clades["distance"] - least[reads]
-        return Distances(reads, taxa, excess, least / lengths, hits.gaps / lengths)
+        from q2_taxoclass.classifiers.neighbors.kernels.features import list_taxa
+
+        offsets, room, lengths = np.zeros_like(scores.offsets), len(scores.clades), scores.lengths
+        taxa, excess = np.empty(room, np.int32), np.empty(room, np.float32)
+        list_taxa(scores, self.tree, offsets, taxa, excess)
+        rates = scores.least_distances / lengths, hits.gaps / lengths
+        return Distances(offsets, taxa[: offsets[-1]], excess[: offsets[-1]], *rates)

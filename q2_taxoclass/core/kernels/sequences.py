@@ -6,6 +6,9 @@ from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel, kernel
 
 # Base code -> 0 to 3 for A, C, G and T, or -1 for an ambiguity code or a break.
 TWO_BIT = np.array([-1, 0, 1, -1, 2, -1, -1, -1, 3, -1, -1, -1, -1, -1, -1, -1], np.int8)
+C, G = 2, 4
+# A tail gains 1 for each G and loses this for any other base. No marker ends in MIN_TAIL Gs of its own.
+NOT_DARK, MIN_TAIL = 3, 12
 
 
 @inner_kernel
@@ -37,6 +40,36 @@ def copy_sequences(
     for i in range(len(indices)):
         index = indices[i]
         copy_sequence(bases[offsets[index] : offsets[index + 1]], is_reverse[i], out[starts[i] : starts[i + 1]])
+
+
+@filling_kernel
+def trim_dark_tails(bases: np.ndarray, offsets: np.ndarray, out: np.ndarray, starts: np.ndarray) -> None:
+    """Copy each sequence without a tail of Gs, or a head of Cs as on the other strand, on either side of a break."""
+    for i in range(len(offsets) - 1):
+        first, size = offsets[i], starts[i]
+        while first < offsets[i + 1]:
+            last = first
+            while last < offsets[i + 1] and bases[np.uint64(last)]:
+                last += 1
+            part = bases[first:last]
+            part = part[tail_length(part, 0, 1, C) : len(part) - tail_length(part, len(part) - 1, -1, G)]
+            if len(part) and size > starts[i]:
+                out[size], size = 0, size + 1
+            copy_sequence(part, False, out[size : size + len(part)])
+            first, size = last + 1, size + len(part)
+        starts[i + 1] = size
+
+
+@inner_kernel
+def tail_length(part: np.ndarray, end: int, step: int, base: int) -> int:
+    score = best = length = 0
+    for i in range(len(part)):
+        score += 1 if part[np.uint64(end + i * step)] == base else -NOT_DARK
+        if score > best:
+            best, length = score, i + 1
+        elif score < best - MIN_TAIL:
+            break
+    return length if best >= MIN_TAIL else 0
 
 
 @filling_kernel

@@ -114,7 +114,7 @@ def _strand_evidence(
         for side in range(2):
             copy_sequence(sequence, side == 1, strand[: len(sequence)])
             kmers = buffer[: write_kmers(strand[: len(sequence)], k, buffer)]
-            is_repeat = blank_repeats(kmers, seen, members) < MIN_DISTINCT
+            is_repeat = blank_repeats(kmers, seen, members) < min(MIN_DISTINCT, max(len(kmers), 1))
             odds, middles[i, side] = (-np.inf, 0) if is_repeat else kinship(kmers, members, gains, hits)
             if constants.least_doubtful < odds < constants.most_doubtful:
                 vote = constants.word_weight * word_odds(kmers, log_next_base, composition)

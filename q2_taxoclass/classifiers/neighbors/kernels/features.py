@@ -135,6 +135,17 @@ def _score_clades(
             own[place].score = run_network(network, features, tree.levels[own[place].clade])
 
 
+@filling_kernel
+def list_taxa(scores: CladeScores, tree: Tree, offsets: np.ndarray, taxa: np.ndarray, excess: np.ndarray) -> None:
+    """List each read's taxa that have hits, and how much further each is than the nearest."""
+    for read in range(len(offsets) - 1):
+        clades, end = scores.clades[scores.offsets[read] : scores.offsets[read + 1]], offsets[read]
+        for clade in clades[1:]:
+            if not tree.n_children[clade.clade]:
+                taxa[end], excess[end], end = tree.nodes[clade.clade], clade.distance - clades[0].distance, end + 1
+        offsets[read + 1] = end
+
+
 @inner_kernel
 def measure_hits(table: np.ndarray, constants: Constants, distances: np.ndarray) -> tuple[int, Any]:
     """Write each hit's distance over the bases that the best hit covers. Return their number, and the least distance.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import MIN_BASES, Sequences, owners_of
+from q2_taxoclass.core.sequences import Sequences, least_bases, owners_of
 from q2_taxoclass.runtime.progress import progress
 from q2_taxoclass.runtime.threads import thread_map
 from q2_taxoclass.search.index import Index
@@ -17,6 +17,16 @@ MIN_COVERAGE = 0.5
 UNUSUAL_LENGTH = 2  # times the median, or a half. Such an amplicon may come from a chance site, so it is aligned.
 
 
+def cut_to_amplicons(sequences: Sequences, pool: list[Primers], n_jobs: int | str) -> tuple[np.ndarray, Sequences, int]:
+    """Like `cut_to_amplicon`, for several pairs. A sequence is listed once for each different amplicon that it has."""
+    if len(pool) == 1:
+        return cut_to_amplicon(sequences, pool[0], n_jobs)
+    kept, parts, n_aligned = zip(*(cut_to_amplicon(sequences, primers, n_jobs) for primers in pool), strict=True)
+    sources, amplicons = np.concatenate(kept), Sequences.join(parts)
+    firsts = np.unique(np.c_[sources.astype(np.uint64), amplicons.digests()[:, 0]], axis=0, return_index=True)[1]
+    return sources[firsts], amplicons.take(firsts), max(n_aligned)
+
+
 def cut_to_amplicon(sequences: Sequences, primers: Primers, n_jobs: int | str) -> tuple[np.ndarray, Sequences, int]:
     """Return which sequences hold the amplicon, their amplicons, and how many were cut by alignment."""
     every = np.arange(len(sequences))
@@ -29,7 +39,7 @@ def cut_to_amplicon(sequences: Sequences, primers: Primers, n_jobs: int | str) -
             advance(len(part.starts))
     amplicons = Amplicons(*map(np.concatenate, zip(*parts, strict=True)))
     lengths = amplicons.ends - amplicons.starts
-    with_sites = lengths >= MIN_BASES
+    with_sites = lengths >= least_bases(int(np.percentile(lengths[lengths > 0], 95)) if lengths.any() else 0)
     sample = sequences.take(np.random.default_rng(0).permutation(every)[:N_SAMPLED])
     primers.check(sample, len(sequences), int(with_sites.sum()), "both", SURE_IDENTITY)
 
