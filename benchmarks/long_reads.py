@@ -166,10 +166,17 @@ def consensus(options: argparse.Namespace) -> None:
     classifier = q2_taxoclass.load_model(model_file(options.data, options.work))
     rows = q2_taxoclass.estimate_abundance({"run": reads_of(options, RUNS[0])}, classifier, consensus=True).consensus
     true_genes = harness.load(options.data / "long-reads/zymo/true-16s.fasta.xz").values()
-    alike = [(code, base) for code, bases in zip("RYKMSW", ["AG", "CT", "GT", "AC", "CG", "AT"], strict=True) for base in bases]
+    alike = [
+        (code, base)
+        for code, bases in zip("RYKMSW", ["AG", "CT", "GT", "AC", "CG", "AT"], strict=True)
+        for base in bases
+    ]
     harness.header("Row", "Reads", "Identity to a true gene")
     for row in rows[rows["Reads"] >= 30].itertuples():
-        edits = min(edlib.align(row.Sequence, gene.upper(), "HW", additionalEqualities=alike)["editDistance"] for gene in true_genes)
+        edits = min(
+            edlib.align(row.Sequence, gene.upper(), "HW", additionalEqualities=alike)["editDistance"]
+            for gene in true_genes
+        )
         harness.row(row.Taxon.split("g__")[-1][:50], row.Reads, f"{1 - edits / len(row.Sequence):.2%}")
 
 
@@ -231,7 +238,10 @@ def speed(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {step.__name__.replace("_", "-"): step for step in (read_by_read, chimeras, mocks, consensus, simulated, crowded, speed)}
+    parts = {
+        step.__name__.replace("_", "-"): step
+        for step in (read_by_read, chimeras, mocks, consensus, simulated, crowded, speed)
+    }
     arguments = harness.parser(__doc__, parts)
     arguments.add_argument("--emu", default="emu", help="Emu's command")
     arguments.add_argument("--eighth", type=int, default=references.REPORTING, help="tune on 0, and report another")

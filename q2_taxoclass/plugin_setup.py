@@ -175,7 +175,7 @@ register(
 SAMPLE_INPUTS = {
     "sequences": (
         SampleData[SequencesWithQuality | JoinedSequencesWithQuality | PairedEndSequencesWithQuality],
-        "Each sample's raw reads, long, short or paired. Strands may be mixed, and long reads may have their adapters on.",
+        "Each sample's raw reads, long, short or paired. Strands may be mixed, and adapters may be on.",
     ),
     "classifier": (TaxonomicClassifier, "Use neighbors, which allows for sequencing errors and finds chimeras."),
     "class_weight": CLASSIFY_INPUTS["class_weight"],

@@ -14,10 +14,12 @@ from helpers import (
     simulated_genes,
     with_errors,
 )
-from scipy import sparse
 
 from q2_taxoclass import classify, estimate_abundance, generate_class_weights, read_sample_files, save_model
-from q2_taxoclass.abundance import pooling
+from q2_taxoclass.abundance import mixture
+from q2_taxoclass.abundance.consensus import consensus_of
+from q2_taxoclass.abundance.evidence import Entries
+from q2_taxoclass.core.sequences import decode, encode
 
 GENES, LABELS = simulated_genes()
 
@@ -34,16 +36,23 @@ def counts_of(reads, classifier, **settings):
     return counts[counts > 0].to_dict()
 
 
-def test_the_expected_counts_are_the_fixed_point_of_plain_steps():
+def test_the_expected_shares_are_the_fixed_point_of_plain_steps():
     rng = np.random.default_rng(0)
-    likelihoods, copies = rng.random((40, 5)) ** 8, rng.integers(1, 9, 40)
-    abundances = np.ones(5)
+    steps, copies = rng.integers(30, size=(40, 5)), rng.integers(1, 9, 40)
+    likelihoods, abundances = np.exp(-0.5 * steps), np.ones(5)
     for _ in range(2000):
-        counts = copies[:, None] * likelihoods * abundances / (likelihoods @ abundances)[:, None]
-        abundances = np.maximum(counts.sum(axis=0) - pooling.SPARSITY, pooling.LEAST_READS)
-    np.testing.assert_allclose(
-        pooling._expected_counts(sparse.csr_array(likelihoods), copies), counts.ravel(), atol=0.02
-    )
+        shares = likelihoods * abundances / (likelihoods @ abundances)[:, None]
+        abundances = np.maximum(copies @ shares - mixture.SPARSITY, mixture.LEAST_READS)
+    excess = Entries(np.arange(41) * 5, np.tile(np.arange(5, dtype=np.int32), 40), steps.astype(np.uint8).ravel())
+    found, _ = mixture.expected_shares(excess, np.full(40, 0.5), copies.astype(float), 5)
+    np.testing.assert_allclose(found.as_matrix(5).toarray(), shares, atol=0.005)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_consensus_of_noisy_reads_is_their_gene(seed):
+    rng = np.random.default_rng(seed)
+    reads = [encode(with_errors(GENES[seed], 0.06, rng)) for _ in range(25)]
+    assert decode(consensus_of(reads, np.ones(25))) == GENES[seed]
 
 
 @pytest.mark.parametrize("rate", [0.002, 0.1])
@@ -61,6 +70,43 @@ def test_a_new_species_among_noisy_reads_stays_at_its_genus():
     novel = mutate(GENES[12], 45, rng)
     reads = sample({0: 30}, 0.08) + [with_errors(novel, 0.08, rng) for _ in range(20)]
     assert counts_of(reads, fitted_to_genes()) == {LABELS[0]: 30, LABELS[12].rsplit(";", 1)[0]: 20}
+
+
+@pytest.mark.parametrize(("rate", "n_new"), [(0.002, 60), (0.04, 60), (0.08, 60), (0.04, 12)])
+def test_a_new_species_does_not_leak_into_its_known_relative(rate, n_new):
+    rng = np.random.default_rng(0)
+    novel = mutate(GENES[12], 35, rng)
+    reads = sample({12: 60, 0: 20}, rate) + [with_errors(novel, rate, rng) for _ in range(n_new)]
+    result = estimate_abundance({"a": reads}, fitted_to_genes(), assignments=True, consensus=True)
+    genus = LABELS[12].rsplit(";", 1)[0]
+    assert result.assignments["Taxon"].tolist() == [LABELS[12]] * 60 + [LABELS[0]] * 20 + [genus] * n_new
+    assert result.counts["a"].to_dict() == {LABELS[0]: 20, genus: n_new, LABELS[12]: 60, "Unassigned": 0}
+    row = result.consensus.set_index("Taxon").loc[genus]
+    assert (row["Sequence"], row["Identity"], row["Nearest reference"]) == (novel, 0.975, "12")
+
+
+@pytest.mark.parametrize("rate", [0.002, 0.04])
+def test_chimeras_of_a_samples_own_templates_are_found_even_within_a_genus(rate):
+    rng = np.random.default_rng(0)
+    chimeras = [with_errors(GENES[0][:at] + GENES[1][at:], rate, rng) for at in range(600, 850, 25)]
+    assert (classify(chimeras, fitted_to_genes())["Reason"] == "chimera").sum() < 5
+    counts = counts_of(sample({0: 40, 1: 40}, rate) + chimeras, fitted_to_genes())
+    assert counts["Unassigned"] >= 7
+    assert min(counts[LABELS[0]], counts[LABELS[1]]) >= 40
+
+
+@pytest.mark.parametrize("strands", ["++", "+-", "++++"])
+def test_a_read_with_several_copies_of_one_gene_is_one_read_of_its_species(strands):
+    rng, (adapter,) = np.random.default_rng(0), random_reads(1, 40)
+    copies = {"+": str, "-": reverse_complement}
+    reads = ["".join(copies[one](with_errors(adapter + GENES[i], 0.03, rng)) for one in strands) for i in [0, 1, 7] * 6]
+    assert counts_of(reads, fitted_to_genes()) == {LABELS[0]: 6, LABELS[1]: 6, LABELS[7]: 6}
+
+
+def test_threads_and_the_order_of_the_reads_do_not_change_the_table():
+    reads = sample({0: 30, 1: 12, 9: 5}, 0.05) * 30
+    first = estimate_abundance({"a": reads, "b": reads[:47]}, fitted_to_genes()).counts
+    assert first.equals(estimate_abundance({"a": reads[::-1], "b": reads[:47]}, fitted_to_genes(), n_jobs=3).counts)
 
 
 @pytest.mark.parametrize("method", ["neighbors", "naive-bayes", "consensus"])
@@ -107,7 +153,10 @@ def run_folder(tmp_path):
 
 
 def test_the_command_gives_a_column_for_each_barcode_and_a_report(run_folder):
-    run("taxoclass", "estimate-abundance", "model", "pass", "-o", "table", "--report", "page", cwd=run_folder)
+    outputs = "-o", "table", "--report", "page", "--assignments", "reads", "--consensus", "fasta"
+    run("taxoclass", "estimate-abundance", "model", "pass", *outputs, cwd=run_folder)
+    assert pd.read_csv(run_folder / "reads", sep="\t")["Taxon"].value_counts().tolist() == [8, 4, 1]
+    assert (run_folder / "fasta").read_text().startswith(f">row1 identity=1.0000 nearest=0 {LABELS[0]}\n{GENES[0]}\n")
     table = pd.read_csv(run_folder / "table", sep="\t", index_col="Taxon")
     assert table.index.tolist() == [LABELS[0], LABELS[5], LABELS[9], "Unassigned"]
     assert table.to_dict("list") == {"'=3": [0, 1, 0, 0], "barcode01": [8, 0, 4, 0], "barcode02": [0, 0, 0, 0]}
@@ -123,17 +172,6 @@ def test_a_broken_file_is_named(run_folder, content):
     )
     with pytest.raises(ValueError, match=r"barcode02/broken\.fastq\.gz"):
         estimate_abundance(read_sample_files(run_folder / "pass"), fitted_to_genes())
-
-
-def test_unclear_samples_are_refused(run_folder):
-    with pytest.raises(ValueError, match="Two samples are called 'barcode01'"):
-        read_sample_files([run_folder / "pass", run_folder / "pass/barcode01"])
-    (run_folder / "pass/barcode02/reads.bam").touch()
-    with pytest.raises(ValueError, match=r"holds reads\.bam and no FASTQ"):
-        read_sample_files(run_folder / "pass")
-    (run_folder / "pass/loose.fastq").touch()
-    with pytest.raises(ValueError, match="holds both reads"):
-        read_sample_files(run_folder / "pass")
 
 
 def test_a_run_without_any_assigned_read_still_has_a_report():

@@ -196,7 +196,7 @@ def test_outputs_are_compressed_as_their_names_say(model, tmp_path, ending):
 
 
 def test_a_full_disk_under_the_compiled_code_stops_nothing(tmp_path):
-    code = "from q2_taxoclass.core.sequences import Sequences; print(Sequences.pack([bytes([1] * 40)]).long_enough())"
+    code = "from q2_taxoclass.core.sequences import Sequences; print(Sequences.pack([bytes([1] * 40)]).long_enough(30))"
     result = run(
         *("python", "-B", "-c", code),
         env={"NUMBA_CACHE_DIR": str(tmp_path)},

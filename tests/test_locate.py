@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import BASE_READS, READS, REFERENCE, pack, random_reads, reverse_complement, with_errors
+from helpers import BASE_READS, READS, REFERENCE, estimator, fitted, pack, random_reads, reverse_complement, with_errors
 
 from q2_taxoclass import classify
 from q2_taxoclass.core.sequences import decode
@@ -74,3 +74,25 @@ def test_the_order_of_the_references_does_not_change_the_screen(screen):
     again = fit_screen(pack(list(REFERENCE.values())[::-1]))[0]
     for name, array in screen.arrays.items():
         np.testing.assert_array_equal(again.arrays[name], array)
+
+
+@pytest.mark.parametrize("method", ["neighbors", "consensus"])
+def test_the_gs_of_a_two_colour_sequencer_are_no_evidence(method):
+    short = {name: bases[:100] + "ATTA" for name, bases in BASE_READS.items()}
+    tailed = {name: bases + "G" * 150 for name, bases in short.items()}
+    assert classify(tailed, fitted(method)).equals(classify(short, fitted(method)))
+
+
+@pytest.mark.parametrize("method", ["neighbors", "consensus"])
+def test_a_marker_of_twenty_bases_is_named_and_its_junk_is_not(method):
+    genes = [gene[: 20 + i % 11 * 4] for i, gene in enumerate(random_reads(110, 60))]
+    labels = [f"k__Plantae; f__F{i // 10}; g__G{i}" for i in range(110)]
+    classifier = estimator(method).fit(genes, labels)
+    calls = classify(genes, classifier)["Taxon"]
+    assert all(map(str.startswith, labels, calls))
+    assert (calls == labels).mean() >= {"neighbors": 1, "consensus": 0.95}[method]  # It counts chance hits as votes.
+    assert set(classify([*random_reads(200, 24, seed=1), "A" * 24, genes[0][:12]], classifier)["Taxon"]) == {
+        "Unassigned"
+    }
+    pieces = [bases[100:124] for bases in BASE_READS.values()]
+    assert set(classify(pieces, fitted(method))["Reason"]) == {"too short"}

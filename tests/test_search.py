@@ -121,16 +121,15 @@ def test_a_read_does_not_see_what_is_hidden(is_inverted, seen):
     assert [sorted(part) for part in np.split(hits.table["reference"], hits.offsets[1:2])] == seen
 
 
-def test_visiting_the_voted_references_finds_the_votes_that_reading_the_whole_tally_does():
-    rng, (gene,) = np.random.default_rng(0), random_reads(1, 200)
-    index = index_of([mutate(gene, rng.integers(4, 40), rng) for _ in range(500)])
-    reads = pack([mutate(gene, 10, rng) for _ in range(20)])
-    nothing = Hidden(np.zeros((500, 2), np.int32), np.zeros(20, np.int64), np.zeros(20, np.int64), False)
-    read_whole, visited = (index.search(reads, 16, hidden=hidden) for hidden in (None, nothing))
-    for one, other in zip(
-        *(np.split(hits.table["votes"], hits.offsets[1:-1]) for hits in (read_whole, visited)), strict=True
-    ):
-        assert sorted(one) == sorted(other)
+def test_a_few_relatives_get_the_same_votes_among_few_references_and_among_many():
+    rng, (gene,) = np.random.default_rng(0), random_reads(1, 60)
+    relatives, reads = ([mutate(gene, 2, rng) for _ in range(n)] for n in (4, 20))
+    # Among many, only the references with votes are visited. Runs of one base have a single seed, which no read has.
+    few, many = (
+        index_of(relatives + ["A" * length] * n).search(pack(reads), 3) for n, length in [(40, 9000), (30_000, 12)]
+    )
+    for one, other in zip(*(np.split(hits.table["votes"], hits.offsets[1:-1]) for hits in (few, many)), strict=True):
+        assert sorted(one) == sorted(other) != []
 
 
 def test_the_index_gives_its_sequences_back():

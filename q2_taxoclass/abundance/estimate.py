@@ -67,7 +67,7 @@ class Abundance:
         write_frame(self.counts.reset_index(allow_duplicates=True), file)
 
     def write_consensus(self, file: IO[bytes]) -> None:
-        """Write FASTA. A header has the row's number in the table, any identity and nearest reference, and the taxon."""
+        """Write FASTA. A header has the row's number, any identity and nearest reference, and the taxon."""
         assert self.consensus is not None
         write_fasta(
             (

@@ -1,4 +1,4 @@
-"""What is kept of a sample's reads. Those with the same evidence share a row, so memory does not follow their number."""
+"""What is kept of a sample's reads. Those with the same evidence share a row, which saves memory."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -154,6 +154,6 @@ class Evidence:
 
 
 def nats_per_edit(rates: np.ndarray) -> np.ndarray:
-    """At an error rate e, each further edit makes a taxon (1 - e) / e times less likely. Without one, a step is a nat."""
+    """At an error rate e, each further edit makes a taxon (1 - e) / e times less likely. NaN gives one nat."""
     rates = rates.clip(LEAST_ERROR_RATE, MOST_ERROR_RATE)
     return np.nan_to_num(np.log((1 - rates) / rates), nan=1)

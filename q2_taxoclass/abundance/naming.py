@@ -55,7 +55,8 @@ def name_groups(
 def _of_templates(sequences: Sequences, scoring: Scoring, error_rate: float) -> Posterior:
     """The consensus of a genome's different genes is none of them, so within their variation it is no new species."""
     batch = scoring.score(sequences)
-    assert batch.alignments and batch.alignments.distances
+    assert batch.alignments
+    assert batch.alignments.distances
     posterior, is_long = batch.posterior, VARIATION * sequences.lengths >= MIN_EDITS
     *_, divergences, gap_rates = batch.alignments.distances()
     is_known = is_long & (divergences - noise_per_gap(error_rate) * gap_rates <= VARIATION)

@@ -108,7 +108,7 @@ def estimate_sample(name: str, reads: Any, scoring: Scoring, settings: Abundance
 def _likeliest(
     shares: sparse.csr_array, of_templates: np.ndarray, rows: np.ndarray, templates: Templates
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each distinct read's likeliest column of `shares`, and its share. A template's reads are all of its own."""
+    """Return each distinct read's likeliest column of `shares`, and its share. A template has its reads whole."""
     order = np.lexsort((-shares.data, np.arange(shares.shape[0]).repeat(np.diff(shares.indptr))))
     best, is_matched = order[shares.indptr[:-1]][rows.clip(min=0)], templates.of_reads >= 0
     columns = np.where(is_matched, of_templates[templates.of_reads], shares.indices[best])
@@ -136,7 +136,9 @@ def _consensus(
     for group in largest.values():
         own = order[starts[group] : starts[group + 1]]
         if not len(own):  # It has only shares of reads that are likelier to be of another.
-            own = (groups.shares[:, [group]].toarray()[reads.rows.clip(min=0), 0] * (reads.rows >= 0)).argmax(keepdims=True)
+            own = (groups.shares[:, [group]].toarray()[reads.rows.clip(min=0), 0] * (reads.rows >= 0)).argmax(
+                keepdims=True
+            )
         members.append(own[:N_READS])
     if not members:
         return pd.DataFrame(columns=CONSENSUS)

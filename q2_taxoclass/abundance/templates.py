@@ -1,4 +1,4 @@
-"""A sample's own abundant sequences, which name the noisy reads that match them, and are the parents of its chimeras."""
+"""A sample's own abundant sequences. They name the noisy reads that match them, and are its chimeras' parents."""
 
 from typing import NamedTuple
 
@@ -53,7 +53,9 @@ def find_templates(
     members, sizes = _candidates(evidence, mixture, copies, scoring.taxonomy.n_ranks)
     if not members:
         return found
-    sequences, sizes = _distinct(consensuses(evidence, members, copies, n_jobs), sizes, scoring, mixture.error_rate)
+    sequences, sizes, own_errors = _distinct(
+        consensuses(evidence, members, copies, n_jobs), sizes, scoring, mixture.error_rate
+    )
     if not len(sequences):
         return found
     index = Index.build(sequences, np.arange(len(sequences)))
@@ -62,7 +64,7 @@ def find_templates(
 
     lengths, nearest = reads.lengths[doubtful], (reads.divergences * reads.lengths)[doubtful]
     # The reads of an abundant template need not be quite as near to it as to the taxon that they would get otherwise.
-    slack = np.log(sizes[fit.templates]) / nats_per_edit(reads.divergences[doubtful])
+    slack = np.log(sizes[fit.templates]) / nats_per_edit(reads.divergences[doubtful]) + own_errors[fit.templates]
     otherwise = nearest + mixture.excess[reads.rows[doubtful]] + slack
     expected = np.maximum(_errors_per_gap(fit.edits, fit.gaps) * fit.gaps, mixture.error_rate * lengths)
     limits = expected + SPREAD * np.sqrt(expected) + VARIATION * lengths
@@ -131,23 +133,28 @@ def _candidates(
     return [members for _, members in candidates], np.array([size for size, _ in candidates])
 
 
-def _distinct(sequences: Sequences, sizes: np.ndarray, scoring: Scoring, error_rate: float) -> tuple[Sequences, np.ndarray]:
-    """Drop the candidates that are junk, nearly the same as a more abundant one, or a chimera of more abundant ones."""
+def _distinct(
+    sequences: Sequences, sizes: np.ndarray, scoring: Scoring, error_rate: float
+) -> tuple[Sequences, np.ndarray, np.ndarray]:
+    """Drop the candidates that are junk, nearly the same as a more abundant one, or a chimera of more abundant ones.
+
+    Return the others, their sizes, and about how many errors each has.
+    """
     every, index = np.arange(len(sequences)), Index.build(sequences, np.arange(len(sequences)))
     spans, ends = np.column_stack([every, every]).astype(np.int32), np.full(len(every), len(every))
     twins = _fit(index, sequences, Hidden(spans, every, ends, False))
     parents = _fit(index, sequences, Hidden(spans, np.searchsorted(-sizes, -PARENT_FOLD * sizes, "right"), ends, False))
     batch, lengths = scoring.score(sequences), sequences.lengths
-    nearest = np.full(len(every), -np.inf)
+    nearest, gap_rates = np.zeros((2, len(every)))
     if batch.alignments and batch.alignments.distances:
-        nearest[batch.located.on_target] = batch.alignments.distances().divergences
+        nearest[batch.located.on_target], gap_rates[batch.located.on_target] = batch.alignments.distances()[-2:]
     per_gap = noise_per_gap(error_rate)
     apart, noise = twins.edits - per_gap * twins.gaps, per_gap * parents.gaps
     # A twin stays if it is a reference's own sequence, since two species of one sample may differ by a few bases.
     is_twin = (apart <= VARIATION * lengths) & ((apart < MIN_EDITS) | (nearest * lengths >= MIN_EDITS))
     is_mosaic = parents.mosaic_edits <= np.minimum(nearest * lengths + JOIN_COST, (parents.edits + noise) / 2)
     kept = np.flatnonzero(batch.located.on_target & ~batch.is_chimera & ~is_twin & ~is_mosaic)
-    return sequences.take(kept), sizes[kept]
+    return sequences.take(kept), sizes[kept], (per_gap * gap_rates * lengths)[kept]
 
 
 def _fit(index: Index, reads: Sequences, hidden: Hidden | None = None) -> Fit:

@@ -54,6 +54,6 @@ class UniqueIds:
         _, is_new = self._numbering.add(packed(ids))
         if not is_new.all():
             raise ValueError(
-                f"Duplicate ID: two {self.what} are called {ids[int(is_new.argmin())]!r}. Give each its own ID; in a FASTA "
-                "or FASTQ file the ID ends at the first space."
+                f"Duplicate ID: two {self.what} are called {ids[int(is_new.argmin())]!r}. Give each its own ID; in a "
+                "FASTA or FASTQ file the ID ends at the first space."
             )

@@ -21,6 +21,7 @@ ANY_BASE = LETTERS.index(b"N")
 MAX_LENGTH = 50_000
 N_BUCKETS = 8192  # hashed k-mer features, as in q2-feature-classifier
 MIN_BASES = 30  # Fewer unambiguous bases than this tell no taxon from another, in a read or in a reference.
+SHORT_MARKER = 4 * MIN_BASES  # A marker of fewer bases may have shorter reads, down to a quarter of its length.
 FEWEST_BASES = 15  # for the shortest markers, such as the P6 loop of trnL. A screen needs a few k-mers of 12.
 OVERLONG = 1.5  # times the usual length. A longer reference or read holds other regions of the gene too.
 BREAK = b"\0"

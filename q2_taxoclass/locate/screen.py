@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import MAX_LENGTH, OVERLONG, Sequences, owners_of
+from q2_taxoclass.core.sequences import MAX_LENGTH, OVERLONG, SHORT_MARKER, Sequences, owners_of
 from q2_taxoclass.locate.landmarks import SAMPLED_BASES, Landmarks
 from q2_taxoclass.locate.stretches import MIN_OVERLAP
 from q2_taxoclass.runtime.arrays import Arrays, as_record, check_array, check_constants, defaults, require
@@ -116,7 +116,11 @@ class Screen:
         members, n_known = self._members, len(self.kmers)
         self.kmers.resize(n_known + len(sequences.bases), refcheck=False)  # In place, since a copy would be slow.
         added = self.kmers[n_known:]
-        n_added = learn(*sequences.arrays, self.kmer_size, members, known_share, added, np.empty(MAX_LENGTH, np.int64))
+        # K-mers of two bases would let repeats pass, but a very short marker may have no others.
+        least_kinds = 2 if self.usual_length < SHORT_MARKER else 3
+        n_added = learn(
+            *sequences.arrays, self.kmer_size, members, known_share, least_kinds, added, np.empty(MAX_LENGTH, np.int64)
+        )
         self.kmers.resize(n_known + n_added, refcheck=False)
 
 

@@ -1,7 +1,9 @@
 """Locating reads: the step that gives every classifier a read's strand, and the stretch that the reference covers."""
 
+import re
 from typing import Any, NamedTuple, Protocol
 
+import edlib
 import numpy as np
 
 from q2_taxoclass.core.sequences import Sequences, least_bases
@@ -9,6 +11,8 @@ from q2_taxoclass.locate.landmarks import UNKNOWN, Landmarks
 from q2_taxoclass.runtime.arrays import Arrays
 
 MIN_OVERLAP = 100  # bases. Reads of the spacer after 16S begin with some 50 bases of the gene.
+# Two noisy copies of one gene have about one substitution for each gap, and seldom MOST_NOISE for each base.
+SUBSTITUTIONS_PER_GAP, SAME_GENE, MOST_NOISE = 1.3, 0.01, 0.07
 
 
 class AnyScreen(Protocol):
@@ -48,7 +52,8 @@ class Located(NamedTuple):
 def locate(reads: Sequences, screen: AnyScreen, orientation: str = "auto") -> Located:
     """Screen reads, put them on the reference's strand, and cut off what lies beyond the references' ends.
 
-    A read with two copies of the marker, as when two amplicons were ligated, gives both, joined like an unmerged pair.
+    A read of two ligated amplicons gives both, joined like an unmerged pair. One with several copies of
+    the same gene gives one of them.
     """
     reads = reads.with_breaks().without_dark_tails()
     long_enough = reads.long_enough(least_bases(screen.usual_length))
@@ -70,10 +75,19 @@ def locate(reads: Sequences, screen: AnyScreen, orientation: str = "auto") -> Lo
         is_copy = (screen.landmarks.ends(rest, _max_length(screen)) != UNKNOWN).any(axis=1)
         starts, ends, _ = _stretches(rest, screen)
         is_copy &= ~_barely_overlap(rest, starts, ends, screen)
-        if is_copy.any():
-            copies = rest.slices(starts, ends).take(np.flatnonzero(is_copy))
-            stretches = stretches.joined(suspects[is_copy], copies)
+        copies, suspects = rest.slices(starts, ends).take(np.flatnonzero(is_copy)), suspects[is_copy]
+        if len(others := np.flatnonzero(list(map(_differ, stretches.take(suspects), copies)))):
+            stretches = stretches.joined(suspects[others], copies.take(others))
     return Located(long_enough, on_target, is_reverse, stretches, shifts)
+
+
+def _differ(one: bytes, other: bytes) -> bool:
+    """Tell whether two copies have more substitutions between them than sequencing errors give, by their gaps."""
+    shorter, longer = sorted([one, other], key=len)
+    middle = shorter[len(shorter) // 8 : -len(shorter) // 8]  # Their ends may have been cut at different places.
+    steps = re.findall(r"(\d+)([XID])", edlib.align(middle, longer, "HW", "path")["cigar"])
+    n_substitutions, n_gaps = sum(int(n) for n, kind in steps if kind == "X"), sum(kind != "X" for _, kind in steps)
+    return n_substitutions > min(SUBSTITUTIONS_PER_GAP * n_gaps + SAME_GENE * len(middle), MOST_NOISE * len(middle))
 
 
 def _barely_overlap(reads: Sequences, starts: np.ndarray, ends: np.ndarray, screen: AnyScreen) -> np.ndarray:

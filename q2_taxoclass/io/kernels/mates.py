@@ -32,7 +32,8 @@ def join_mates(
         )
         best, shift = MIN_SCORE - 1, len(first)
         for start in range(MIN_SCORE - len(second), len(first) - MIN_SCORE + 1):
-            if (score := overlap_score(first[max(start, 0) :], second[max(-start, 0) :])) > best:
+            score = overlap_score(first[max(start, 0) :], second[max(-start, 0) :])
+            if score > best:
                 best, shift = score, start
         at, has_break = offsets[i], shift == len(first) and len(first) > 0 and len(second) > 0
         middle = (max(shift, 0) + min(len(first), shift + len(second))) // 2

@@ -69,7 +69,7 @@ def line_end(text: np.ndarray, start: int) -> int:
     at, newlines = start - WIDTH, uint64(0)
     while newlines == 0:
         at += WIDTH
-        newlines = as_bits(load(text, at, WIDTH) ^ NEWLINE < 1)
+        newlines = as_bits(load(text, at, WIDTH) == NEWLINE)
     at += signed(first_bit(newlines))
     return at - (at > start and text[at - 1] == RETURN)
 

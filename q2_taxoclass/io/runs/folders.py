@@ -44,11 +44,11 @@ class Finder:
         for folder in dict.fromkeys(path.parent for path in kept or paths):
             named, others = self._grouped([path for path in kept or paths if path.parent == folder], is_strict=False)
             for one in named:
-                file = one.sources[0]
-                is_alone = len(one.sources) == 1 and isinstance(file, SequenceFile)
-                samples.append(
-                    one._replace(name=names.stem_of(Path(file.path).name) if is_alone else one.name or folder.name)
-                )  # type: ignore[union-attr]
+                file, *others_of_it = one.sources
+                stem = (
+                    names.stem_of(Path(file.path).name) if isinstance(file, SequenceFile) and not others_of_it else ""
+                )
+                samples.append(one._replace(name=stem or one.name or folder.name))
             samples += [Sample(names.stem_of(path.name), [source_of(path)]) for path in others]
         return samples
 
@@ -200,7 +200,8 @@ def _is_copy(path: Path, other: Path) -> bool:
     for number, (one, its) in enumerate(zip_longest(SequenceFile(path).items(), SequenceFile(other).items())):
         if one != its and number:
             raise ValueError(
-                f"{path} and {other.name} begin with the same {counted(number, 'read')}, and then differ. Keep the whole one."
+                f"{path} and {other.name} begin with the same {counted(number, 'read')}, and then differ. "
+                "Keep the whole one."
             )
         if one != its:
             return False

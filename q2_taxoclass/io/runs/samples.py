@@ -164,7 +164,7 @@ def _merged(samples: list[Sample]) -> Run:
 
 
 def _renamed(run: Run, entries: list[Entry]) -> Run:
-    """Give each barcode its name. One that the sheet lacks keeps its own, and one without reads gets an empty column."""
+    """Give each barcode its name. One that the sheet lacks keeps its own, and one without reads is empty."""
 
     def key(name: str) -> str:
         return re.sub(r"^(?:barcode|bc|nb)?0*(?=\d+$)", "", name.lower())
@@ -178,7 +178,8 @@ def _renamed(run: Run, entries: list[Entry]) -> Run:
         renamed[entry.name] = []
     if not any(key(name) in name_of or name in renamed for name in run):
         raise ValueError(
-            f"The sample sheet has {entries[0].key!r}, and the files have {next(iter(run))!r}. Use the sheet of this run."
+            f"The sample sheet has {entries[0].key!r}, and the files have {next(iter(run))!r}. "
+            "Use the sheet of this run."
         )
     for name, sources in run.items():
         renamed.setdefault(name_of.get(key(name), name), []).extend(sources)

@@ -7,8 +7,8 @@ from q2_taxoclass.io.tables import find_column, read_sheet
 
 # The titles of QIIME 2, nf-core, MinKNOW, SMRT Link and Illumina, as `column_key` spells them
 NAMES = ("alias", "biosamplename", "biosample", "samplename", "sampleid", "sample", "id", "name")
-FIRSTS = ("absolutefilepath", "forwardabsolutefilepath", "fastq1", "forwardreads", "forward", "r1", "read1")
-FIRSTS += ("filepath", "filename", "file", "path", "fastq", "reads", "folder")
+PATHS = ("filepath", "filename", "file", "path", "fastq", "reads", "folder")
+FIRSTS = ("absolutefilepath", "forwardabsolutefilepath", "fastq1", "forwardreads", "forward", "r1", "read1", *PATHS)
 SECONDS = ("reverseabsolutefilepath", "fastq2", "reversereads", "reverse", "r2", "read2")
 KEYS = ("barcode", "barcodename", "barcodes", "sampleid")
 

@@ -73,8 +73,8 @@ def sample_batches(name: str, reads: Any, size: int) -> Iterator[tuple[Ids, Sequ
     for source in reads if is_list else [reads]:
         if isinstance(source, Counted):
             for start in range(0, len(source.counts), size):
-                sequences = source.sequences[start : start + size]
-                yield sequences, next(_batches(sequences, size, name))[1], source.counts[start : start + size]
+                texts = source.sequences[start : start + size]
+                yield texts, next(_batches(texts, size, name))[1], source.counts[start : start + size]
             continue
         is_sized = None
         for ids, sequences in _pairs(source, size) if isinstance(source, Mates) else _batches(source, size, name):
@@ -105,11 +105,12 @@ def _pairs(mates: Mates, size: int) -> Iterator[Records]:
         halves = zip_longest(*(_in_step(_batches(file, size), size) for file in mates), fillvalue=([], None))
     for (ids, firsts), (other_ids, seconds) in halves:
         if list(ids) != list(other_ids) and list(map(pair_id, ids)) != list(map(pair_id, other_ids)):
+            files = " and ".join(str(file.member or file.path) for file in mates if file)
             one, other = next(
                 two for two in zip_longest(ids, other_ids, fillvalue="") if len(set(map(pair_id, two))) > 1
             )
             raise ValueError(
-                f"The mates in {' and '.join(str(file.member or file.path) for file in mates if file)} are out of step: "
+                f"The mates in {files} are out of step: "
                 f"{one or 'the end'!r} meets {other or 'the end'!r}. Use the files as the sequencer wrote them, or "
                 "filter both together."
             )

@@ -41,12 +41,14 @@ def _find_ends(
         stops = places[1, : cast_votes(kmers[:n_kmers], np.bool_(True), votes[1], places[1])]
         start, start_weight = best_place(votes[0], starts, zero, votes.shape[1])
         end, end_weight = best_place(votes[1], stops, zero, votes.shape[1])
-        if start_weight and end_weight and not MIN_BASES <= end - start <= max_length:
+        # In a read of several copies, one's end may fall just after the next one's start.
+        least = max(max_length // 8, MIN_BASES) if n_kmers > max_length else MIN_BASES
+        if start_weight and end_weight and not least <= end - start <= max_length:
             # They belong to two copies of the marker, so the surer one is given a partner of its own.
             if start_weight >= end_weight:
-                end, end_weight = best_place(votes[1], stops, start + MIN_BASES, start + max_length)
+                end, end_weight = best_place(votes[1], stops, start + least, start + max_length)
             else:
-                start, start_weight = best_place(votes[0], starts, end - max_length, end - MIN_BASES)
+                start, start_weight = best_place(votes[0], starts, end - max_length, end - least)
         if start_weight:
             ends[i, 0] = start - MARGIN
         if end_weight:

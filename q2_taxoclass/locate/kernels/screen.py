@@ -129,13 +129,12 @@ def _strand_evidence(
 
 
 @inner_kernel
-def is_complex(kmer: int, k: int) -> bool:
-    """Tell whether a k-mer has at least three different bases."""
+def count_kinds(kmer: int, k: int) -> int:
+    """Return the number of different bases in a k-mer."""
     present = 0
     for i in range(k):
         present |= 1 << (kmer >> 2 * i & 3)
-    present &= present - 1
-    return present & (present - 1) != 0
+    return (present & 1) + (present >> 1 & 1) + (present >> 2 & 1) + (present >> 3)
 
 
 @filling_kernel
@@ -145,6 +144,7 @@ def learn(
     k: int,
     members: np.ndarray,
     known_share: np.ndarray,
+    least_kinds: int,
     added: np.ndarray,
     kmers: np.ndarray,
 ) -> int:
@@ -165,7 +165,7 @@ def learn(
                     break
             else:
                 for kmer in window:
-                    if kmer >= 0 and not is_member(members, kmer) and is_complex(kmer, k):
+                    if kmer >= 0 and not is_member(members, kmer) and count_kinds(kmer, k) >= least_kinds:
                         members[kmer >> 3] |= 1 << (kmer & 7)
                         added[n_added] = kmer
                         n_added += 1

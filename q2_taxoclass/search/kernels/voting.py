@@ -90,8 +90,10 @@ def _propose(
         n_entries = vote(seeds, ballot, n_seeds)
         for hit in request.known[request.known_offsets[i] : request.known_offsets[i + 1]]:
             ballot.tally[hit.reference] = 0
-        if len(request.hidden.starts) or SCANNING * n_entries < len(ballot.tally):
-            n_candidates, top = list_voted(seeds, ballot, n_seeds, request.hidden, i)
+        if len(request.hidden.starts):
+            hide(seeds, ballot, n_seeds, request.hidden, i)
+        if SCANNING * n_entries < len(ballot.tally):
+            n_candidates, top = list_voted(seeds, ballot, n_seeds)
         else:
             n_candidates, top = list_leading(ballot, request.n_wanted[i])
         offsets[i + 1] += take_best(
@@ -180,29 +182,31 @@ def cutoff_for(values: np.ndarray, n_values: int, top: int, n_wanted: int) -> in
 
 
 @inner_kernel
-def list_voted(seeds: Seeds, ballot: Ballot, n_seeds: int, hidden: Hidden, read: int) -> tuple[int, int]:
-    """Move the votes from the tally to the candidates that the read sees. Return their number and the most votes.
-
-    Only the references that have votes are visited, so the cost does not depend on how many others there are.
-    """
-    tally, candidates, votes, n_voted = ballot.tally, ballot.candidates, ballot.votes, uint64(0)
+def hide(seeds: Seeds, ballot: Ballot, n_seeds: int, hidden: Hidden, read: int) -> None:
+    """Clear the votes of the references that a read does not see."""
+    start, end, tally = hidden.starts[read], hidden.ends[read], ballot.tally
     for i in range(n_seeds):
         for entry in range(uint64(ballot.firsts[i]), uint64(ballot.firsts[i] + ballot.sizes[i])):
             reference = seeds.references[entry]
-            candidates[n_voted], votes[n_voted] = reference, tally[reference]
+            least, most = hidden.spans[reference, 0], hidden.spans[reference, 1]
+            tally[reference] *= (
+                (most >= start) & (least < end) if hidden.is_inverted else (least < start) | (most >= end)
+            )
+
+
+@inner_kernel
+def list_voted(seeds: Seeds, ballot: Ballot, n_seeds: int) -> tuple[int, int]:
+    """Move the votes from the tally to the candidates. Return their number and the most votes.
+
+    Only the references that have votes are visited, so the cost does not depend on how many others there are.
+    """
+    tally, candidates, votes, n_voted, top = ballot.tally, ballot.candidates, ballot.votes, uint64(0), 0
+    for i in range(n_seeds):
+        for entry in range(uint64(ballot.firsts[i]), uint64(ballot.firsts[i] + ballot.sizes[i])):
+            reference = seeds.references[entry]
+            candidates[n_voted], votes[n_voted], top = reference, tally[reference], max(top, signed(tally[reference]))
             n_voted, tally[reference] = n_voted + uint64(tally[reference] > 0), 0
-    n_seen, top = uint64(0), 0
-    for i in range(signed(n_voted)):
-        is_seen = True
-        if len(hidden.starts):
-            least, most = hidden.spans[candidates[i], 0], hidden.spans[candidates[i], 1]
-            if hidden.is_inverted:
-                is_seen = (most >= hidden.starts[read]) & (least < hidden.ends[read])
-            else:
-                is_seen = (least < hidden.starts[read]) | (most >= hidden.ends[read])
-        candidates[n_seen], votes[n_seen] = candidates[i], votes[i]
-        n_seen, top = n_seen + uint64(is_seen), max(top, signed(votes[i]) * is_seen)
-    return signed(n_seen), top
+    return signed(n_voted), top
 
 
 @inner_kernel

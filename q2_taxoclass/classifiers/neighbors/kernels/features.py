@@ -9,7 +9,7 @@ from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.features import CLADE, N_FEATURES, TIED, CladeScores, Features
 from q2_taxoclass.classifiers.neighbors.network import N_UNITS, Network
 from q2_taxoclass.core.names import Kind
-from q2_taxoclass.core.sequences import offsets_of
+from q2_taxoclass.core.sequences import SHORT_MARKER, offsets_of
 from q2_taxoclass.reference.clades import GENUS, SPECIES, Tree
 from q2_taxoclass.reference.leaving_out import LeftOut
 from q2_taxoclass.reference.library import Owners
@@ -158,11 +158,13 @@ def measure_hits(table: np.ndarray, constants: Constants, distances: np.ndarray)
         if hit.score > best:
             best, span, rate = float32(hit.score), covered, hit.distance / covered
     least = least_without_ns = FAR
+    # Of a very short read, a chance overlap of a few bases lacks too few for the usual cost to tell.
+    unseen_cost = min(constants.unseen_cost * max(SHORT_MARKER / span, 1) ** 2, max(constants.unseen_cost, 0.3))
     for i, hit in enumerate(table):
         covered = max(hit.read_end - hit.read_start, 1)
         unseen = span - covered if span - covered > SLACK else 0
         distances[i] = hit.distance + unseen * (
-            constants.unseen_cost + max(hit.distance / covered, constants.unseen_factor * rate)
+            unseen_cost + max(hit.distance / covered, constants.unseen_factor * rate)
         )
         least_without_ns = least_without_ns if hit.n_unknown else min(least_without_ns, distances[i])
     for i, hit in enumerate(table):
