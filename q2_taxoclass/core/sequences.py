@@ -73,7 +73,7 @@ class Sequences:
 
     @property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def take(self, indices: np.ndarray, is_reverse: np.ndarray | None = None, cut: int | None = None) -> "Sequences":
         """Copy these sequences, reverse-complement those marked in `is_reverse`, then keep the first `cut` bases."""
@@ -187,7 +187,9 @@ Records = tuple[Ids, Sequences]
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(np.asarray(lengths, np.int64), out=offsets[1:])
+    return offsets
 
 
 def owners_of(offsets: np.ndarray) -> np.ndarray:

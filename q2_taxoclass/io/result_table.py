@@ -1,5 +1,7 @@
 """Writing the result table, and cells that a spreadsheet may open."""
 
+from q2_taxoclass.core.distinct import packed
+from q2_taxoclass.core.sequences import PackedIds, offsets_of
 import re
 from collections.abc import Iterable
 from typing import IO, TYPE_CHECKING
@@ -17,21 +19,39 @@ def write_table(parts: Iterable[Table], file: IO[bytes], quoted: bool = False) -
 
     QIIME 2 takes a quote at the start of a cell for CSV quoting. With `quoted`, it reads such a cell back as given.
     """
+    from q2_taxoclass.io.kernels.records import NEWLINE, WIDTH
+    from q2_taxoclass.io.kernels.rows import write_rows
+
     for number, part in enumerate(parts):
         if number == 0:
             file.write("\t".join([ID_COLUMN, *part.columns]).encode() + b"\n")
-        rows = zip(map(str, part.ids), *map(_cells, part.columns.values()), strict=True)
-        text = "\n".join([*map("\t".join, rows), ""])
-        if quoted and '"' in text:
-            text = re.sub(r'(?<![^\t\n])"[^\t\n]*', lambda cell: '"' + cell[0].replace('"', '""') + '"', text)
-        file.write(text.encode())
+        ids = packed(part.ids if isinstance(part.ids, PackedIds) else list(map(str, part.ids)))
+        columns = [*map(_column, part.columns.values()), np.full(WIDTH, NEWLINE, np.uint8)]
+        starts = offsets_of(np.array(list(map(len, columns[:-1]))))
+        text = np.empty(len(ids.bases) + starts[-1] + len(ids), np.uint8)
+        write_rows(*ids.arrays, np.concatenate(columns), starts[:-1], text)
+        if quoted and (text == ord('"')).any():
+            file.write(re.sub(rb'(?<![^\t\n])"[^\t\n]*', lambda cell: b'"%b"' % cell[0].replace(b'"', b'""'), text.tobytes()))
+        else:
+            file.write(text.data)
 
 
-def _cells(column: np.ndarray) -> list[str]:
-    values = column.tolist()
-    if set(map(type, values)) == {str}:
-        return values
-    return ["" if value is None or value != value else str(value) for value in values]
+def _column(values: np.ndarray) -> np.ndarray:
+    """Return the bytes of the cells, each followed by a newline. The table's numbers are all shares, or -1."""
+    from q2_taxoclass.io.kernels.rows import MAX_NUMBER, write_fractions
+
+    if values.dtype == float:
+        text = np.empty(MAX_NUMBER * len(values), np.uint8)
+        return text[: write_fractions(values.clip(-1, 1), text)]
+    cells = [*values.tolist(), ""]
+    try:
+        joined = "\n".join(cells)
+    except TypeError:
+        joined = "\n".join(cell or "" for cell in cells)
+    text = np.frombuffer(joined.encode(), np.uint8)
+    if np.count_nonzero(text == ord("\n")) > len(values) or "\r" in joined:
+        return _column(np.array([" ".join((cell or "").splitlines()) for cell in values], object))
+    return text
 
 
 def as_text(cell: str) -> str:

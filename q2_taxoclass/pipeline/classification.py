@@ -29,7 +29,7 @@ def classify_reads(reads: Any, scoring: Scoring, settings: ClassifySettings, is_
     held: list[Table] = []
     for table in _tables(reads, scoring, settings.checked()):
         if tally.n_reads >= ROWS_HELD_BACK:
-            yield Table.join(held)
+            yield from held
             held = []
         held.append(table)
         tally.add(table.columns)
@@ -38,7 +38,7 @@ def classify_reads(reads: Any, scoring: Scoring, settings: ClassifySettings, is_
     if is_whole:
         tally.refuse_if_mostly_empty(scoring.scorer)
     tally.warn_if_mostly_off_target()
-    yield Table.join(held)
+    yield from held
 
 
 def _tables(reads: Any, scoring: Scoring, settings: ClassifySettings) -> Iterator[Table]:

@@ -46,7 +46,8 @@ class Explainer:
             own = np.where(np.isin(ranks[children], [Rank.NONE, *PRINCIPAL]), ranks[children], child_ranks[children])
             np.minimum.at(child_ranks, taxonomy.lineages[children, depth - 1], own)
         words = np.array([NEW.get(rank, "new taxon") for rank in range(len(Rank) + 1)], object)
-        self.new_reasons = np.where((taxonomy.depths == 1) & (child_ranks == Rank.NONE), FAR, words[child_ranks])
+        new = np.where((taxonomy.depths == 1) & (child_ranks == Rank.NONE), FAR, words[child_ranks])
+        self.reasons = np.append(new, np.array(["", TIE, UNNAMED], object))  # for each node, and then the others
         self.short_names, self.joined = lru_cache(1 << 16)(self._short_names), lru_cache(1 << 16)(self._joined)
         self._joined_nodes: dict[str, tuple[bytes, int]] = {}
 
@@ -72,9 +73,8 @@ class Explainer:
         (n_steps, n_ends), (steps, ends, unnamed, whole) = np.diff(offsets).reshape(-1, 2).T, shares.T
 
         is_tie = (n_steps > 1) & (2 * steps >= whole) | (n_ends > 1) & (2 * ends >= whole)
-        reasons = np.select(
-            [open_calls < 0, is_tie, 2 * unnamed >= whole - steps], ["", TIE, UNNAMED], self.new_reasons[calls]
-        ).astype(object)
+        causes = [open_calls < 0, is_tie, 2 * unnamed >= whole - steps]
+        reasons = self.reasons[np.select(causes, [-3, -2, -1], calls)]
         stops = Stops(reasons, np.full(n_reads, "", object), np.full(n_reads, "", object), np.zeros(n_reads))
         content, bounds = listed[: offsets[-1]].tobytes(), offsets * listed.itemsize
 

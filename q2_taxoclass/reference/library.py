@@ -13,7 +13,7 @@ from q2_taxoclass.reference.clades import DOMAIN, GENUS, Tree, build_clades, che
 from q2_taxoclass.runtime.arrays import Arrays, check_array, check_offsets, require
 from q2_taxoclass.search.index import Index
 
-TAXA_PER_BATCH = 1 << 20  # of all its reads together
+TAXA_PER_BATCH = 1 << 22  # of all its reads together
 
 
 class Owners(NamedTuple):

@@ -36,7 +36,8 @@ class NeighborsScorer(Scorer[Evidence, Prior]):
         self.tree = library.tree
 
     def reads_per_batch(self, usual: int, n_taxa: int) -> int:
-        return min(usual, self.library.reads_per_batch(int(self.constants.n_hits)))
+        # A batch has some hundred steps in Python, during which other threads wait.
+        return min(4 * usual, self.library.reads_per_batch(int(self.constants.n_hits)))
 
     def prior(self, weights: np.ndarray | None) -> Prior:
         return Prior.of(self.library, self.constants, self.novelty, weights)
