@@ -159,14 +159,14 @@ class Index:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the offsets and the table of the hits that seeds propose, apart from any that are known."""
         from q2_taxoclass.search.kernels.seeds import Seeds
-        from q2_taxoclass.search.kernels.voting import Request, propose
+        from q2_taxoclass.search.kernels.voting import References, Request, propose
 
         (k, step, _), (budget, short_read, long_read, *_) = self.sizes.tolist(), self.constants
         seeds = Seeds(k, step, self.seed_starts, self.seed_references, self.seed_positions)
         budgets = (budget * self._budget_factor * reads.lengths.clip(short_read, long_read)).astype(np.int64)
         excluded = (known.offsets, known.table) if known else (np.zeros(len(reads) + 1, np.int64), np.empty(0, HIT))
         request = Request(n_wanted, 0 if known else MAX_HITS, budgets, hidden or Hidden.nothing(), *excluded)
-        return propose(reads, seeds, len(self), request)
+        return propose(reads, seeds, References(self.planes.reshape(-1, 4), self.offsets), request)
 
 
 def _entries(n: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """The seeds of a read vote for the references that are worth aligning to it."""
 
+from q2_taxoclass.search.kernels.planes import MARGIN, as_window, count_matches, window
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy import uint16, uint32, uint64
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel, signed
 from q2_taxoclass.runtime.vectors import as_bits, count_bits, first_bit, greatest, load, prefetch, store, zeros
-from q2_taxoclass.search.hits import HIT, MAX_HITS, Hidden
+from q2_taxoclass.search.hits import BLOCK, HIT, MAX_HITS, Hidden
 from q2_taxoclass.search.kernels.seeds import Seeds, list_seeds
 
 MIN_SEEDS = 16  # that several references share are counted, whatever they cost
@@ -18,6 +19,7 @@ SCANNING = 32  # Reading so many references' votes in order costs about as much 
 WIDTH = 32  # votes that are compared at once
 SAME_DIAGONAL = 12  # bases
 MIN_LEAD = 4  # seeds. A chance match is seldom long enough for so many.
+SURE_MATCHES = 24  # of a block's bases, without gaps. Chance gives about 8.
 AHEAD = 3  # seeds whose entries are fetched into the cache before their turn
 LINE = 16  # references in a line of the cache
 CHUNK = 256  # entries of a seed that are fetched so. The processor follows a longer run by itself.
@@ -35,6 +37,11 @@ class Request(NamedTuple):
     known: np.ndarray  # HIT
 
 
+class References(NamedTuple):
+    planes: np.ndarray
+    offsets: np.ndarray
+
+
 class Ballot(NamedTuple):
     """Room for the seeds of one read and their votes."""
 
@@ -49,9 +56,9 @@ class Ballot(NamedTuple):
     found: np.ndarray  # int64: their entries
 
 
-def propose(reads: Sequences, seeds: Seeds, n_references: int, request: Request) -> tuple[np.ndarray, np.ndarray]:
+def propose(reads: Sequences, seeds: Seeds, references: References, request: Request) -> tuple[np.ndarray, np.ndarray]:
     """Return the offsets and the table of `Hits`, with only the reference, the votes and the diagonal of each."""
-    n_columns = (n_references // N_ROWS + 1) | 1  # With an odd number, a column is spread over the cache's sets.
+    n_columns = ((len(references.offsets) - 1) // N_ROWS + 1) | 1  # With an odd number, a column is spread over the cache's sets.
     size = N_ROWS * n_columns + WIDTH
     firsts, sizes, at = np.zeros((3, reads.lengths.max(initial=0) + AHEAD), np.int64)
     ballot = Ballot(
@@ -65,10 +72,12 @@ def propose(reads: Sequences, seeds: Seeds, n_references: int, request: Request)
         pending=np.empty(MAX_HITS, uint32),
         found=np.empty(BISECTING * MAX_HITS, np.int64),
     )
-    # There is room for every tie, but only the pages that are written take memory.
-    table = np.empty(request.n_wanted.clip(min=request.most_tied).sum() + 1, HIT)
-    offsets = np.zeros(len(reads) + 1, np.int64)
-    _propose(*reads.arrays, seeds, request, ballot, offsets, table)
+    table, offsets, n_done = np.empty(0, HIT), np.zeros(len(reads) + 1, np.int64), 0
+    while n_done < len(reads):  # Ties take more room. A table with room for all would need fresh pages each time.
+        earlier, n_hits = table, offsets[n_done]
+        table = np.empty(2 * n_hits + request.n_wanted[n_done:].sum() * 9 // 8 + 2 * MAX_HITS, HIT)
+        table.view(np.uint8)[: n_hits * HIT.itemsize] = earlier[:n_hits].view(np.uint8)
+        n_done = _propose(*reads.arrays, n_done, seeds, references, request, ballot, offsets, table)
     return offsets, table[: offsets[-1]]
 
 
@@ -76,15 +85,20 @@ def propose(reads: Sequences, seeds: Seeds, n_references: int, request: Request)
 def _propose(
     bases: np.ndarray,
     read_offsets: np.ndarray,
+    first: int,
     seeds: Seeds,
+    references: References,
     request: Request,
     ballot: Ballot,
     offsets: np.ndarray,
     table: np.ndarray,
-) -> None:
-    for i in range(len(offsets) - 1):
-        offsets[i + 1] = offsets[i]
-        n_seeds = choose_seeds(bases[read_offsets[i] : read_offsets[i + 1]], seeds, request.budgets[i], ballot)
+) -> int:
+    """Go through the reads from `first` on, while the table has room. Return the first that is left."""
+    for i in range(first, len(offsets) - 1):
+        if offsets[i] + MAX_HITS >= len(table):
+            return i
+        read, offsets[i + 1] = bases[read_offsets[i] : read_offsets[i + 1]], offsets[i]
+        n_seeds = choose_seeds(read, seeds, request.budgets[i], ballot)
         if not n_seeds:
             continue
         n_entries = vote(seeds, ballot, n_seeds)
@@ -99,7 +113,14 @@ def _propose(
         offsets[i + 1] += take_best(
             ballot, n_candidates, top, request.n_wanted[i], request.most_tied, table[offsets[i] :]
         )
-        find_diagonals(seeds, ballot, n_seeds, table[offsets[i] : offsets[i + 1]])
+        hits = table[offsets[i] : offsets[i + 1]]
+        for hit in hits:
+            hit.score = 0
+            prefetch(references.offsets, hit.reference)
+        find_diagonals(seeds, ballot, n_seeds, hits[:1])
+        share_diagonal(read, references, hits)
+        find_diagonals(seeds, ballot, n_seeds, hits[1:])
+    return len(offsets) - 1
 
 
 @inner_kernel
@@ -255,13 +276,31 @@ def take_best(ballot: Ballot, n_left: int, top: int, n_wanted: int, most_tied: i
 
 
 @inner_kernel
+def share_diagonal(read: np.ndarray, references: References, hits: np.ndarray) -> None:
+    """Give the first hit's diagonal to the others whose start it matches, as most do if they are cut to one amplicon.
+
+    That costs a tenth of finding it by their seeds.
+    """
+    diagonal, (planes, offsets) = signed(hits[0].diagonal) if len(hits) else 0, references
+    start = min(max(-diagonal, 0), len(read))
+    words = as_window(read[start : start + BLOCK])
+    for hit in hits[1:]:
+        prefetch(planes, 4 * ((MARGIN + offsets[hit.reference] + min(max(diagonal, 0), BLOCK)) >> 6))
+    for hit in hits[1:]:
+        first, length = offsets[hit.reference], offsets[hit.reference + 1] - offsets[hit.reference]
+        if count_matches(words, window(planes, first, length, start + diagonal, uint64(0)), signed(0)) >= SURE_MATCHES:
+            hit.diagonal, hit.score = diagonal, MIN_LEAD
+
+
+@inner_kernel
 def find_diagonals(seeds: Seeds, ballot: Ballot, n_seeds: int, hits: np.ndarray) -> None:
-    """Give each hit the first diagonal whose seeds lead the others by MIN_LEAD, or the last to lead."""
+    """Give each hit whose score is 0 the first diagonal whose seeds lead by MIN_LEAD, or the last to lead."""
     tally, pending, found, references = ballot.tally, ballot.pending, ballot.found, seeds.references
-    n_pending = len(hits)
+    n_pending = 0
     for i, hit in enumerate(hits):  # For now, the tally holds a pending hit's number, and its score holds the lead.
-        tally[hit.reference], pending[i], hit.diagonal, hit.score = i + 1, hit.reference, 0, 0
-    for i in range(n_seeds):
+        if not hit.score:
+            tally[hit.reference], pending[n_pending], hit.diagonal, n_pending = i + 1, hit.reference, 0, n_pending + 1
+    for i in range(n_seeds if n_pending else 0):
         first, size, n_settled = ballot.firsts[i], ballot.sizes[i], 0
         entries, positions = references[first : first + size], seeds.positions[first : first + size]
         for line in range(0, min(ballot.sizes[i + AHEAD], CHUNK), 2 * LINE):
