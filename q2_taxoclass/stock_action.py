@@ -24,7 +24,7 @@ BLANK_CHILDREN = (";  ", ";   ")
 
 def as_stock_pipeline(classifier: Classifier) -> Pipeline:
     content = io.BytesIO()
-    write_model(classifier, content)
+    write_model(classifier, content, with_seeds=False)
     return Pipeline([("classify", open_envelope(content.getvalue()))])
 
 

@@ -212,7 +212,7 @@ def test_compiled_code_of_an_earlier_release_is_replaced(tmp_path):
     )
     first, second = (runpy.run_path(str(tmp_path / "kernels.py"))["seven"] for _ in range(2))
     assert first() == 7
-    index = Path(first._cache._cache_file._index_path)
+    index = Path(first._cache.own._cache_file._index_path)
     index.write_bytes(pickle.dumps(numba.__version__) + b"cq2_taxoclass.gone\nMoved\n.")
     assert second() == 7
     assert b"Moved" not in index.read_bytes()

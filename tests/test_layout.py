@@ -18,6 +18,7 @@ LAYERS = [
     ["plugin_setup"],
     ["plugin", "cli"],
     ["__init__"],
+    ["compiling"],
     ["api"],
     ["estimators", "stock_action", "example_data"],
     ["reports"],

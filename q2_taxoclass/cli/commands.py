@@ -36,6 +36,7 @@ from q2_taxoclass.io.weights import read_class_weights
 from q2_taxoclass.pipeline.classification import classify_reads
 from q2_taxoclass.pipeline.settings import ClassifySettings
 from q2_taxoclass.reference.settings import ReferenceSettings
+from q2_taxoclass.runtime.progress import reporting
 from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 
 ONE_FILE = "Without TAXONOMY, the lineages are read from the headers of REFERENCE."
@@ -306,6 +307,15 @@ def evaluate_classification(
         )
         table = read_samples(samples) if samples else None
         _write_study(q2_taxoclass.evaluate_classification(read_expected_taxonomy(expected), calls, table), file, page)
+
+
+@main.command("compile")
+def compile_kernels() -> None:
+    """Compile now what each first run would, for this and older processors. Run it when you build a container image."""
+    from q2_taxoclass import compiling
+
+    with as_message(), reporting():
+        compiling.compile_kernels()
 
 
 def _weights(path: str | None) -> dict[str, float] | None:

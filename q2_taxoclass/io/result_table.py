@@ -1,13 +1,13 @@
 """Writing the result table, and cells that a spreadsheet may open."""
 
-from q2_taxoclass.core.distinct import packed
-from q2_taxoclass.core.sequences import PackedIds, offsets_of
 import re
 from collections.abc import Iterable
 from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
+from q2_taxoclass.core.distinct import packed
+from q2_taxoclass.core.sequences import PackedIds, offsets_of
 from q2_taxoclass.pipeline.table import ID_COLUMN, Table
 
 if TYPE_CHECKING:
@@ -31,7 +31,9 @@ def write_table(parts: Iterable[Table], file: IO[bytes], quoted: bool = False) -
         text = np.empty(len(ids.bases) + starts[-1] + len(ids), np.uint8)
         write_rows(*ids.arrays, np.concatenate(columns), starts[:-1], text)
         if quoted and (text == ord('"')).any():
-            file.write(re.sub(rb'(?<![^\t\n])"[^\t\n]*', lambda cell: b'"%b"' % cell[0].replace(b'"', b'""'), text.tobytes()))
+            file.write(
+                re.sub(rb'(?<![^\t\n])"[^\t\n]*', lambda cell: b'"%b"' % cell[0].replace(b'"', b'""'), text.tobytes())
+            )
         else:
             file.write(text.data)
 

@@ -14,6 +14,7 @@ K = 11
 LARGE = 1e8
 FULLY_INDEXED = 3e6  # bases. A larger reference indexes fewer of its k-mers, since its reads find near relatives.
 MAX_STEP = 8
+SEEDS = ("seed_starts", "seed_references", "seed_positions")
 BUCKETS_PER_BASE = 2  # In a small reference k-mers share buckets. That costs a few chance votes, and keeps it small.
 
 
@@ -33,7 +34,6 @@ class Index:
     def build(cls, sequences: Sequences, members: np.ndarray) -> "Index":
         """Index sequences[members[r]] as reference r."""
         from q2_taxoclass.search.kernels.planes import n_words, write_planes
-        from q2_taxoclass.search.kernels.seeds import Seeds, index_seeds
 
         lengths = sequences.lengths[members]
         offsets = offsets_of(lengths)
@@ -42,20 +42,9 @@ class Index:
 
         k = K + int(offsets[-1] > LARGE)
         step = int(np.clip(round(np.cbrt(offsets[-1] / FULLY_INDEXED)), 1, MAX_STEP))
-        room = np.empty((2, lengths.max()), np.int64)
-        starts = np.zeros(int(min(4**k, BUCKETS_PER_BASE * offsets[-1]) // step) + 2, np.int64)
-        index_seeds(*sequences.arrays, members, Seeds(k, step, starts, *_entries(0)), True, *room)
-        seeds = Seeds(k, step, np.cumsum(starts, out=starts), *_entries(starts[-1]))
-        index_seeds(*sequences.arrays, members, seeds, False, *room)
-
+        sizes = np.array([k, step, np.median(lengths)], np.int64)
         return cls(
-            np.array([k, step, np.median(lengths)], np.int64),
-            as_record(SearchConstants()),
-            offsets,
-            planes.ravel(),
-            starts[:-1],
-            seeds.references,
-            seeds.positions,
+            sizes, as_record(SearchConstants()), offsets, planes.ravel(), *_list_seeds(sequences, members, k, step)
         )
 
     @classmethod
@@ -68,6 +57,13 @@ class Index:
 
     def check(self) -> None:
         """Raise DamagedModel unless the arrays are safe to search."""
+        self._check_sequences()
+        arrays, k = self.arrays, int(self.sizes[0])
+        n_entries = len(check_array(arrays, "seed_references", np.uint32, below=len(self)))
+        check_array(arrays, "seed_positions", np.uint16, n_entries, below=MAX_LENGTH)
+        require(1 < len(check_offsets(arrays, "seed_starts", None, n_entries)) <= 4**k + 1, "seed_starts")
+
+    def _check_sequences(self) -> None:
         from q2_taxoclass.search.kernels.planes import n_words
 
         arrays = self.arrays
@@ -78,9 +74,6 @@ class Index:
         lengths = np.diff(check_offsets(arrays, "offsets", None, self.offsets[-1]))
         require(lengths.max() <= MAX_LENGTH, "offsets")
         check_array(arrays, "planes", np.uint64, 4 * n_words(self.offsets[-1]))
-        n_entries = len(check_array(arrays, "seed_references", np.uint32, below=len(self)))
-        check_array(arrays, "seed_positions", np.uint16, n_entries, below=MAX_LENGTH)
-        require(1 < len(check_offsets(arrays, "seed_starts", None, n_entries)) <= 4**k + 1, "seed_starts")
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -169,5 +162,29 @@ class Index:
         return propose(reads, seeds, References(self.planes.reshape(-1, 4), self.offsets), request)
 
 
-def _entries(n: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.empty(n, np.uint32), np.empty(n, np.uint16)
+def restore_seeds(arrays: Arrays) -> Arrays:
+    """Return the arrays of a model that was stored without its SEEDS, with them in their place after the planes."""
+    index = Index.from_arrays(arrays | dict.fromkeys(SEEDS, np.empty(0)))
+    index._check_sequences()
+    every, names = np.arange(len(index)), list(arrays)
+    seeds = dict(zip(SEEDS, _list_seeds(index.sequences(every), every, *index.sizes[:2].tolist()), strict=True))
+    return {name: arrays[name] for name in names[: names.index("planes") + 1]} | seeds | arrays
+
+
+def _list_seeds(
+    sequences: Sequences, members: np.ndarray, k: int, step: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    from q2_taxoclass.search.kernels.seeds import Seeds, index_seeds
+
+    def with_room(n_entries: int) -> Seeds:
+        return Seeds(k, step, starts, np.empty(n_entries, np.uint32), np.empty(n_entries, np.uint16))
+
+    lengths = sequences.lengths[members]
+    room, starts = (
+        np.empty((2, lengths.max()), np.int64),
+        np.zeros(int(min(4**k, BUCKETS_PER_BASE * lengths.sum()) // step) + 2, np.int64),
+    )
+    index_seeds(*sequences.arrays, members, with_room(0), True, *room)
+    seeds = with_room(np.cumsum(starts, out=starts)[-1])
+    index_seeds(*sequences.arrays, members, seeds, False, *room)
+    return starts[:-1], seeds.references, seeds.positions

@@ -13,6 +13,9 @@ from q2_taxoclass.runtime.progress import logger
 
 ENCODINGS = ("word2vec", "one-hot", "hashed-kmer")
 HASH_BUCKETS = 4096  # as in the saved model of Ziemski et al.
+# Word2Vec makes gensim's five passes over a small reference, and over a large one stops after so many k-mers: 600 for
+# each of the 16,384 7-mers. That is a seventh of five passes over Greengenes, and gives a network as accurate.
+MAX_PASSES, MAX_TRAINING_KMERS = 5, 10_000_000
 CHUNK = 4096  # sequences encoded at a time, which bounds the memory of the intermediate arrays
 
 
@@ -91,6 +94,11 @@ class Encoder:
 def train_word2vec(sequences: Sequences, length: int, k: int, size: int, window: int, seed: int) -> Arrays:
     """Train CBOW on sentences of overlapping k-mers, with gensim's other defaults, and whiten the vectors."""
 
+    rng, n_kmers = np.random.default_rng(seed), np.minimum(sequences.lengths, length).sum()
+    n_passes = int(np.clip(MAX_TRAINING_KMERS // n_kmers, 1, MAX_PASSES))
+    order = rng.permutation(len(sequences))
+    sequences = sequences.take(order[: len(order) * MAX_TRAINING_KMERS // n_kmers + 1])
+
     class Sentences:
         def __iter__(self) -> Iterator[list[int]]:
             for bases in chunks(sequences, length):
@@ -99,7 +107,7 @@ def train_word2vec(sequences: Sequences, length: int, k: int, size: int, window:
     logger.info("Training Word2Vec")
     # With more than one worker the same seed would give other vectors.
     word2vec = import_extra("gensim.models").Word2Vec(
-        Sentences(), vector_size=size, window=window, min_count=1, seed=seed, workers=1
+        Sentences(), vector_size=size, window=window, min_count=1, epochs=n_passes, seed=seed, workers=1
     )
     order = np.argsort(word2vec.wv.index_to_key)
     vectors = word2vec.wv.vectors[order].astype(float)

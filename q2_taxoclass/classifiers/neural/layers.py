@@ -50,8 +50,14 @@ class PooledConvolution(keras.layers.Layer):
         self.built = True
 
     def freeze(self) -> None:
-        """Keep the look-up table, for a kernel that will not change again."""
-        self.frozen = self._table()
+        """Keep the look-up table, for a kernel that will not change again.
+
+        It becomes a weight. JAX would take half a minute to compile so large a constant into the network.
+        """
+        table = self._table()
+        self._tracker.unlock()  # Keras allows no new weights once a layer is built.
+        self.frozen = self.add_weight(shape=table.shape, initializer=lambda *_, **__: table, trainable=False)
+        self._tracker.lock()
 
     def _table(self) -> Any:
         """Row ``code * width + j`` is what that code adds to each filter as the j-th of a window."""

@@ -26,7 +26,9 @@ def write_fractions(numbers: np.ndarray, text: np.ndarray) -> int:
 
 
 @filling_kernel
-def write_rows(ids: np.ndarray, id_offsets: np.ndarray, columns: np.ndarray, starts: np.ndarray, text: np.ndarray) -> None:
+def write_rows(
+    ids: np.ndarray, id_offsets: np.ndarray, columns: np.ndarray, starts: np.ndarray, text: np.ndarray
+) -> None:
     """Write each ID, and then the next cell of each column, which begins at `starts` of `columns`."""
     at = uint64(0)
     for row in range(len(id_offsets) - 1):

@@ -16,6 +16,7 @@ from q2_taxoclass.io.model.migrations import MIGRATIONS
 from q2_taxoclass.locate.pooled_screen import PooledScreen
 from q2_taxoclass.locate.screen import Screen
 from q2_taxoclass.runtime.arrays import Arrays, check_array, require
+from q2_taxoclass.search.index import SEEDS, restore_seeds
 
 FORMAT = "q2-taxoclass model"
 FORMAT_VERSION = 3
@@ -25,8 +26,12 @@ class LaterModel(ValueError):
     """The file is sound, but this release cannot use it."""
 
 
-def write_model(classifier: Classifier, file: IO[bytes]) -> None:
-    """Write a fitted classifier. The same fitted model always gives the same bytes."""
+def write_model(classifier: Classifier, file: IO[bytes], with_seeds: bool = True) -> None:
+    """Write a fitted classifier. The same fitted model always gives the same bytes.
+
+    The seeds are most of an index, and can be listed again from its sequences in less time than QIIME 2 takes to
+    compress and unpack them.
+    """
     model = classifier.model
     header = {
         "format": FORMAT,
@@ -43,7 +48,7 @@ def write_model(classifier: Classifier, file: IO[bytes]) -> None:
         "taxonomy": model.taxonomy.arrays,
         "screen": model.screen.arrays,
         "prior": {} if model.weights is None else {"weights": model.weights},
-        "classifier": model.arrays,
+        "classifier": {name: one for name, one in model.arrays.items() if with_seeds or name not in SEEDS},
     }
     arrays = {f"{section}/{name}": array for section in sections for name, array in sections[section].items()}
     write_archive(file, json.dumps(header, indent=0), arrays)
@@ -66,6 +71,8 @@ def read_model(file: IO[bytes], name: object) -> Classifier:
             sections[section][array_name] = array
         for version in range(header["format_version"], FORMAT_VERSION):
             MIGRATIONS[version](header, sections)
+        if "planes" in (own := sections["classifier"]) and own.keys().isdisjoint(SEEDS):
+            sections["classifier"] = restore_seeds(own)
         return CLASSIFIERS[header["method"]].from_model(_model(header, *sections.values()))
     except LaterModel:
         raise

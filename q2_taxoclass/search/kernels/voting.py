@@ -1,6 +1,5 @@
 """The seeds of a read vote for the references that are worth aligning to it."""
 
-from q2_taxoclass.search.kernels.planes import MARGIN, as_window, count_matches, window
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel, signed
 from q2_taxoclass.runtime.vectors import as_bits, count_bits, first_bit, greatest, load, prefetch, store, zeros
 from q2_taxoclass.search.hits import BLOCK, HIT, MAX_HITS, Hidden
+from q2_taxoclass.search.kernels.planes import MARGIN, as_window, count_matches, window
 from q2_taxoclass.search.kernels.seeds import Seeds, list_seeds
 
 MIN_SEEDS = 16  # that several references share are counted, whatever they cost
@@ -58,7 +58,9 @@ class Ballot(NamedTuple):
 
 def propose(reads: Sequences, seeds: Seeds, references: References, request: Request) -> tuple[np.ndarray, np.ndarray]:
     """Return the offsets and the table of `Hits`, with only the reference, the votes and the diagonal of each."""
-    n_columns = ((len(references.offsets) - 1) // N_ROWS + 1) | 1  # With an odd number, a column is spread over the cache's sets.
+    n_columns = (
+        (len(references.offsets) - 1) // N_ROWS + 1
+    ) | 1  # With an odd number, a column is spread over the cache's sets.
     size = N_ROWS * n_columns + WIDTH
     firsts, sizes, at = np.zeros((3, reads.lengths.max(initial=0) + AHEAD), np.int64)
     ballot = Ballot(
