@@ -11,6 +11,7 @@ from q2_taxoclass.core.sequences import records
 from q2_taxoclass.curation import check
 from q2_taxoclass.evaluation import comparison, study
 from q2_taxoclass.evaluation.calls import Calls
+from q2_taxoclass.evaluation.candidates import sharing_a_fit
 from q2_taxoclass.evaluation.plan import plan_study
 from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings
 from q2_taxoclass.io.files import FilePath, atomic_output
@@ -209,7 +210,7 @@ def cross_validate(
     """
     levels, checked = study.check_confidences(confidences), StudySettings(**settings).checked()
     plan = plan_study(reference_reads, reference_taxonomy, samples, sample_reads, class_weight, candidates, checked)
-    jobs = ((fold, candidate) for fold in range(checked.folds) for candidate in plan.candidates)
+    jobs = ((fold, group) for fold in range(checked.folds) for group in sharing_a_fit(plan.candidates))
     return Study(**vars(study.collate([study.run_job(plan, *job, levels, checked.n_jobs) for job in jobs])))
 
 

@@ -314,10 +314,10 @@ PLAN = {"plan": (formats.TaxoclassStep, "The folds and the candidates.")}
 RESULTS = {"results": (List[formats.TaxoclassStep], "The result of every job.")}
 JOB = {
     "fold": (Int % Range(0, None), "The fold, counted from 0."),
-    "candidate": (Str, "The candidate's ID."),
+    "candidate": (Str, "The ID of the first of the candidates."),
     "n_jobs": (Threads, "Number of threads."),
 }
-JOB_RESULT = {"part": (formats.TaxoclassStep, "The scores of one candidate in one fold.")}
+JOB_RESULT = {"part": (formats.TaxoclassStep, "The scores of some candidates in one fold.")}
 PARTS = {"partitions": (Collection[FeatureData[LinkedSequence]], "The reads, in consecutive parts.")}
 PART = {"part": (Int % Range(0, None), "The part, counted from 0.")}
 SAMPLES_RESULT = {"result": (formats.TaxoclassStep, "The abundances of some samples.")}

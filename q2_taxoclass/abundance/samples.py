@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from q2_taxoclass.core.sequences import MIN_BASES, encode, has_ids
+from q2_taxoclass.core.sequences import MIN_BASES, encode, has_ids, offsets_of
 
 logger = logging.getLogger(__name__)
 
@@ -39,8 +39,8 @@ class Samples:
 
 def membership(groups: np.ndarray, n_groups: int) -> sparse.csr_array:
     """Return a matrix with a 1 in column groups[i] of row i, unless that is -1."""
-    kept = np.flatnonzero(groups >= 0)
-    return sparse.csr_array((np.ones(len(kept)), (kept, groups[kept])), (len(groups), n_groups))
+    kept = groups[groups >= 0]
+    return sparse.csr_array((np.ones(len(kept)), kept, offsets_of(groups >= 0)), (len(groups), n_groups))
 
 
 def sum_columns(counts: sparse.csr_array, groups: np.ndarray, n_groups: int) -> sparse.csr_array:

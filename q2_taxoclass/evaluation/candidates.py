@@ -1,6 +1,7 @@
 """The table of classifiers that a study compares."""
 
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import pandas as pd
@@ -79,3 +80,12 @@ def _candidate(name: str, cells: dict[str, Any], has_weights: bool) -> Candidate
 
 def _spelled(name: Any, joiner: str) -> str:
     return joiner.join(str(name).lower().replace("-", " ").replace("_", " ").split())
+
+
+def sharing_a_fit(candidates: list[Candidate]) -> list[list[Candidate]]:
+    """Group the consecutive candidates that differ only in what is applied after fitting: weights, and the rule."""
+
+    def fit_of(one: Candidate) -> tuple[Any, ...]:
+        return one.method, one.settings, one.weighted and one.settings.get("weighting") == "training"
+
+    return [list(group) for _, group in groupby(candidates, fit_of)]

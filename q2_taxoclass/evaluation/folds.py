@@ -8,6 +8,7 @@ from scipy import sparse
 from q2_taxoclass.classifiers.naive_bayes.estimator import NaiveBayes
 from q2_taxoclass.core.sequences import offsets_of, ranges
 from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.locate.screen import Screen
 from q2_taxoclass.pipeline.scoring import READS_PER_BATCH
 from q2_taxoclass.reference.build import Reference
 
@@ -95,6 +96,7 @@ class Fold:
     `test` has the held-out sequences that occur in some sample. The labels and the columns of `abundances` follow it.
     """
 
+    screen: Screen  # of the training sequences
     train: np.ndarray
     test: np.ndarray
     truth: np.ndarray  # labels

@@ -1,6 +1,8 @@
 """The paper's metrics, for each sample and rank. docs/evaluation.md defines them."""
 
+import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -21,14 +23,23 @@ N_BINS = 10  # of confidence, for calibration: each is 0.1 wide
 def in_columns(labels: Iterable[str], taxonomy: Taxonomy) -> np.ndarray:
     """Write labels of a taxonomy so that each rank has the same place in all, which ragged lineages lack."""
     codes, distinct = pd.factorize(np.asarray(labels, object))
-    lineages = (taxonomy.by_rank(taxonomy.numbers.get(label, -1)) for label in distinct)
-    return np.array([";".join(name or NO_NAME for name in names) or UNASSIGNED for names in lineages], object)[codes]
+    return np.array([_in_columns(label, taxonomy) for label in distinct], object)[codes]
+
+
+@lru_cache(1 << 16)  # A study asks about the same few thousand labels for every candidate, fold and rank.
+def _in_columns(label: str, taxonomy: Taxonomy) -> str:
+    return ";".join(name or NO_NAME for name in taxonomy.by_rank(taxonomy.numbers.get(label, -1))) or UNASSIGNED
 
 
 def cut_labels(labels: Iterable[str], rank: int) -> np.ndarray:
     """Cut labels to their first ranks, in one spelling."""
     codes, distinct = pd.factorize(np.asarray(labels, object))
-    return np.array([";".join(split_ranks(label)[:rank]) or UNASSIGNED for label in distinct], object)[codes]
+    return np.array([_cut(label, rank) for label in distinct], object)[codes]
+
+
+@lru_cache(1 << 17)
+def _cut(label: str, rank: int) -> str:
+    return ";".join(split_ranks(label)[:rank]) or UNASSIGNED
 
 
 def sample_metrics(
@@ -42,23 +53,25 @@ def sample_metrics(
 
     `truth` has the whole true lineages, if `expected` has only the part of each that the reference knows.
     """
-    pair_of, pairs = pd.MultiIndex.from_arrays([expected, observed, expected if truth is None else truth]).factorize()
-    by_reads = sum_columns(abundances, pair_of, len(pairs))
-    by_sequences = sum_columns((abundances > 0).astype(float), pair_of, len(pairs))
-    frames = []
-    for rank in range(1, n_ranks + 1):
-        wanted, called = (cut_labels(pairs.get_level_values(side), rank) for side in (0, 1))
+    sides, frames = [expected, observed, expected if truth is None else truth], []
+    by_reads, by_sequences = abundances, (abundances > 0).astype(float)
+    for rank in range(n_ranks, 0, -1):  # Sequences whose labels agree down to a rank share a column from there up.
+        codes, labels = pd.factorize(cut_labels(np.concatenate(sides), rank))
+        keys = np.ravel_multi_index(np.split(codes, 3), (len(labels),) * 3)
+        _, firsts, column_of = np.unique(keys, return_index=True, return_inverse=True)
+        sides = wanted, called, true = [labels[side[firsts]] for side in np.split(codes, 3)]
+        by_reads, by_sequences = (sum_columns(one, column_of, len(firsts)) for one in (by_reads, by_sequences))
         columns = {"sample": np.arange(abundances.shape[0]), "rank": rank, "reads": by_reads.sum(axis=1)}
         outcomes = _outcomes(wanted, called)
         columns |= _accuracy(wanted, called, outcomes, by_reads) | _composition(wanted, called, by_reads)
         unweighted = _accuracy(wanted, called, outcomes, by_sequences)
         columns |= {f"unweighted_{name}": unweighted[name] for name in METRICS[:4]}
-        names = name_outcomes(pairs.get_level_values(2), wanted, called, rank)
+        names = name_outcomes(true, wanted, called, rank)
         right, wrong, nameable = (by_reads @ names.astype(float)).T
         columns["name_f_measure"] = name_f_measure(right, wrong, nameable)
         columns["wrong_names"] = np.where(right + wrong > 0, _ratio(wrong, right + wrong), np.nan)
         frames.append(pd.DataFrame(columns))
-    return pd.concat(frames, ignore_index=True)
+    return pd.concat(frames[::-1], ignore_index=True)
 
 
 def _outcomes(expected: np.ndarray, observed: np.ndarray) -> np.ndarray:
@@ -80,15 +93,18 @@ def name_outcomes(truth: np.ndarray, expected: np.ndarray, observed: np.ndarray,
     `expected` is the part of the true lineage that the reference has. Only sequences whose true lineage has a real
     name at the rank are judged. A call that gives no real name there is neither right nor wrong.
     """
-    outcomes = np.zeros((len(truth), 3), bool)
-    for row, *labels in zip(outcomes, truth, expected, observed, strict=True):
-        true, known, called = map(split_ranks, labels)
-        if len(true) >= rank and is_real_name(true[rank - 1]):
-            is_named = len(called) >= rank and is_real_name(called[rank - 1])
-            is_right = is_named and called[:rank] == true[:rank]
-            # An in-sample candidate can be right about a name that the training fold lacks.
-            row[:] = is_right, is_named and not is_right, is_right or len(known) >= rank
-    return outcomes
+    true, called = cut_labels(truth, rank), cut_labels(observed, rank)
+    is_judged, is_named = (np.array([_is_named_at(label, rank) for label in side], bool) for side in (true, called))
+    is_known = np.array([len(split_ranks(label)) >= rank for label in expected], bool)
+    is_right = is_named & (called == true)
+    # An in-sample candidate can be right about a name that the training fold lacks.
+    return np.column_stack([is_right, is_named & ~is_right, is_right | is_known]) & is_judged[:, None]
+
+
+@lru_cache(1 << 17)
+def _is_named_at(label: str, rank: int) -> bool:
+    names = split_ranks(label)
+    return len(names) >= rank and is_real_name(names[rank - 1])
 
 
 def name_f_measure(right: np.ndarray, wrong: np.ndarray, nameable: np.ndarray) -> np.ndarray:
@@ -99,7 +115,8 @@ def name_f_measure(right: np.ndarray, wrong: np.ndarray, nameable: np.ndarray) -
 def _shares(counts: sparse.csr_array, expected: np.ndarray, observed: np.ndarray) -> list[sparse.csr_array]:
     """Return each sample's relative abundance of each label, as expected and as observed."""
     codes, labels = pd.factorize(np.concatenate([expected, observed]))
-    relative = sparse.csr_array(counts / counts.sum(axis=1)[:, None])
+    relative = counts.astype(float)
+    relative.data /= counts.sum(axis=1).repeat(np.diff(counts.indptr))
     return [sum_columns(relative, side, len(labels)) for side in np.split(codes, 2)]
 
 
@@ -122,7 +139,7 @@ def _accuracy(
 
 def _composition(expected: np.ndarray, observed: np.ndarray, counts: sparse.csr_array) -> dict[str, np.ndarray]:
     # The paper pads short lineages with '__' ranks and drops spaces. Dropping the padding makes the same labels equal.
-    padless = (pd.Series(side).str.replace(r" |(;__)+$", "", regex=True).to_numpy() for side in (expected, observed))
+    padless = (np.array(list(map(_without_padding, side)), object) for side in (expected, observed))
     truth, calls = _shares(counts, *padless)
     shared = ((truth > 0) * (calls > 0)).sum(axis=1)
     return {
@@ -130,6 +147,11 @@ def _composition(expected: np.ndarray, observed: np.ndarray, counts: sparse.csr_
         "tdr": shared / (truth > 0).sum(axis=1),
         "bray_curtis": abs(truth - calls).sum(axis=1) / 2,
     }
+
+
+@lru_cache(1 << 17)
+def _without_padding(label: str) -> str:
+    return re.sub(r" |(;__)+$", "", label)
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:

@@ -20,8 +20,9 @@ from q2_taxoclass.core.weights import match_weights
 from q2_taxoclass.evaluation import folds
 from q2_taxoclass.evaluation.candidates import Candidate, parse_candidates
 from q2_taxoclass.evaluation.settings import StudySettings
-from q2_taxoclass.locate.screen import Screen
+from q2_taxoclass.locate.screen import Screen, fit_screen
 from q2_taxoclass.reference.build import Reference
+from q2_taxoclass.runtime.threads import count_threads, thread_map
 from q2_taxoclass.runtime.wording import counted
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ class Plan:
     fold_of_sample: np.ndarray
     counts: sparse.csr_array  # samples x taxa; it has no rows if there are no samples
     ready_weights: np.ndarray  # for each taxon; empty if none were given
+    screens: list[Screen]  # of each fold's training sequences, which all candidates share
 
     def weights(self, trained: np.ndarray, sample_rows: np.ndarray) -> dict[str, float] | None:
         """Return class weights over the taxa marked in `trained`: the ready-made ones, or else from these samples."""
@@ -74,7 +76,9 @@ class Plan:
         trained = np.bincount(taxa[train], minlength=len(taxonomy)) > 0
         expected = taxonomy.labels[folds.known_ancestors(taxonomy, trained)[taxa[test]]]
         weights = self.weights(trained, np.flatnonzero(self.fold_of_sample != number))
-        return folds.Fold(train, test, taxonomy.labels[taxa[test]], expected, sample_ids, abundances, weights)
+        return folds.Fold(
+            self.screens[number], train, test, taxonomy.labels[taxa[test]], expected, sample_ids, abundances, weights
+        )
 
     def write(self, file: IO[bytes]) -> None:
         reference = self.reference
@@ -91,6 +95,7 @@ class Plan:
             reference.screen.arrays | reference.taxonomy.arrays | vars(reference.sequences) | {"taxa": reference.taxa}
         )
         arrays |= {name: getattr(self.counts, name) for name in ("data", "indices", "indptr")}
+        arrays |= {f"{i}/{name}": one for i, screen in enumerate(self.screens) for name, one in screen.arrays.items()}
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
     @classmethod
@@ -105,6 +110,10 @@ class Plan:
                 [Candidate(**candidate) for candidate in header["candidates"]],
                 Reference(header["ids"], sequences, stored["taxa"], taxonomy, screen, header["repairs"]),
                 header["sample_ids"],
+                screens=[
+                    Screen.from_arrays({name: stored[f"{fold}/{name}"] for name in screen.arrays})
+                    for fold in range(header["settings"]["folds"])
+                ],
                 counts=sparse.csr_array((stored["data"], stored["indices"], stored["indptr"]), shape),
                 **{name: stored[name] for name in ("anchor_of", "fold_of_sequence", "fold_of_sample", "ready_weights")},
             )
@@ -149,7 +158,11 @@ def plan_study(
             )
         anchor_of = np.zeros(len(reference.taxonomy), np.int64)
     fold_of = folds.assign_folds(len(reference.ids), settings.folds, settings.random_state, anchor_of[reference.taxa])
-    return Plan(settings, parsed, reference, sample_ids, anchor_of, fold_of, fold_of_sample, counts, ready_weights)
+    trained = (reference.sequences.take(np.flatnonzero(fold_of != fold)) for fold in range(settings.folds))
+    screens = [screen for screen, _ in thread_map(fit_screen, trained, min(count_threads(settings.n_jobs), 2))]
+    return Plan(
+        settings, parsed, reference, sample_ids, anchor_of, fold_of, fold_of_sample, counts, ready_weights, screens
+    )
 
 
 def _count_taxa(

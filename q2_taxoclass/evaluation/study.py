@@ -92,16 +92,24 @@ def check_confidences(confidences: Iterable[float]) -> list[float]:
     return checked
 
 
-def run_job(plan: Plan, number: int, candidate: Candidate, confidences: Sequence[float], n_jobs: int | str) -> Study:
-    """Fit one candidate for one fold, and score it at every confidence."""
-    fold = plan.fold(number)
-    start = time.perf_counter()
-    scoring = fit_candidate(plan, fold, candidate, n_jobs).scoring()
-    fit_seconds = time.perf_counter() - start
-    study = score_fold(plan, fold, scoring, candidate.confidence_rule, confidences, n_jobs)
-    logger.info(
-        "Fold %d of %d, %s: %.1f s", number + 1, plan.settings.folds, candidate.name, time.perf_counter() - start
-    )
+def run_job(
+    plan: Plan, number: int, candidates: list[Candidate], confidences: Sequence[float], n_jobs: int | str
+) -> Study:
+    """Fit a classifier for one fold, and score the candidates that share it at every confidence."""
+    fold, start, studies = plan.fold(number), time.perf_counter(), []
+    # Weights can be given to a classifier that was fitted without, but not taken away.
+    first = min(candidates, key=lambda candidate: candidate.weighted)
+    classifier, fit_seconds = fit_candidate(plan, fold, first, n_jobs), time.perf_counter() - start
+    for candidate in candidates:
+        weights = _weights(plan, fold, candidate) if candidate.weighted != first.weighted else None
+        study = score_fold(plan, fold, classifier.scoring(weights), candidate.confidence_rule, confidences, n_jobs)
+        studies.append(_described(study, plan, candidate, fit_seconds).named(candidate.name, number + 1, _notes(plan)))
+    names, seconds = ", ".join(candidate.name for candidate in candidates), time.perf_counter() - start
+    logger.info("Fold %d of %d, %s: %.1f s", number + 1, plan.settings.folds, names, seconds)
+    return collate(studies)
+
+
+def _described(study: Study, plan: Plan, candidate: Candidate, fit_seconds: float) -> Study:
     job = {
         "method": candidate.method,
         "weighted": candidate.weighted,
@@ -111,10 +119,9 @@ def run_job(plan: Plan, number: int, candidate: Candidate, confidences: Sequence
         "fit_seconds": fit_seconds,
     }
     jobs = pd.DataFrame([job]).join(study.jobs)
-    study = dataclasses.replace(
+    return dataclasses.replace(
         study, jobs=jobs, ranks=plan.reference.taxonomy.columns.titles, metric=plan.settings.metric
     )
-    return study.named(candidate.name, number + 1, _notes(plan))
 
 
 def score_fold(
@@ -179,13 +186,14 @@ def fit_candidate(plan: Plan, fold: Fold, candidate: Candidate, n_jobs: int | st
     kind, settings = CLASSIFIERS[candidate.method], candidate.settings
     if "random_state" in parameters_of(kind):
         settings = {"random_state": plan.settings.random_state} | settings
-    if candidate.in_sample:
-        reference = plan.reference
-        weights = plan.weights(np.ones(len(reference.taxonomy), bool), np.arange(len(plan.sample_ids)))
-    else:
-        reference, weights = plan.reference.subset(fold.train), fold.weights
-    unfitted = kind(class_weight=weights if candidate.weighted else None, n_jobs=n_jobs, **settings)
-    return unfitted.fit_reference(reference)
+    reference = plan.reference if candidate.in_sample else plan.reference.subset(fold.train, fold.screen)
+    return kind(class_weight=_weights(plan, fold, candidate), n_jobs=n_jobs, **settings).fit_reference(reference)
+
+
+def _weights(plan: Plan, fold: Fold, candidate: Candidate) -> dict[str, float] | None:
+    if candidate.weighted and candidate.in_sample:
+        return plan.weights(np.ones(len(plan.reference.taxonomy), bool), np.arange(len(plan.sample_ids)))
+    return fold.weights if candidate.weighted else None
 
 
 def _notes(plan: Plan) -> list[str]:

@@ -60,7 +60,7 @@ def cross_validate(  # type: ignore[no-untyped-def]
     confidences=list(CONFIDENCES),  # noqa: B006
     **settings,
 ):
-    from q2_taxoclass.evaluation.candidates import parse_candidates
+    from q2_taxoclass.evaluation.candidates import parse_candidates, sharing_a_fit
     from q2_taxoclass.evaluation.study import check_confidences
 
     confidences = check_confidences(confidences)
@@ -70,7 +70,7 @@ def cross_validate(  # type: ignore[no-untyped-def]
     if isinstance(plan, qiime2.sdk.proxy.Proxy):
         plan = plan.result()  # QIIME 2 looks a job up in its cache only if the job's inputs are finished.
     run = own_action(ctx, "_run_study_job")
-    jobs = [(fold, candidate.name) for fold in range(settings["folds"]) for candidate in parsed]
+    jobs = [(fold, group[0].name) for fold in range(settings["folds"]) for group in sharing_a_fit(parsed)]
     results = [run(plan, *job, settings["n_jobs"], confidences)[0] for job in jobs]
     (scores,) = own_action(ctx, "_collate_scores")(results)
     (report,) = own_action(ctx, "_report_study")(results)
@@ -100,13 +100,14 @@ def _plan_study(
 def _run_study_job(
     plan: TaxoclassStepFormat, fold: int, candidate: str, n_jobs: int, confidences: list
 ) -> TaxoclassStepFormat:
-    """Score one candidate in one fold"""
+    """Score the candidates that share a fit in one fold"""
+    from q2_taxoclass.evaluation.candidates import sharing_a_fit
     from q2_taxoclass.evaluation.plan import Plan
     from q2_taxoclass.evaluation.study import run_job
 
     with open(str(plan), "rb") as source:
         planned = Plan.read(source)
-    (chosen,) = (one for one in planned.candidates if one.name == candidate)
+    (chosen,) = (group for group in sharing_a_fit(planned.candidates) if group[0].name == candidate)
     result = TaxoclassStepFormat()
     with reporting(), open(str(result), "w") as file:
         run_job(planned, fold, chosen, confidences, n_jobs).write(file)

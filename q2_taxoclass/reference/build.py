@@ -103,12 +103,14 @@ class Reference:
         rows = np.column_stack([self.sequences.digests(), self.taxa.astype(np.uint64)])
         return hashlib.sha256("\n".join(self.taxonomy.taxa).encode() + rows[np.lexsort(rows.T)].tobytes()).hexdigest()
 
-    def subset(self, indices: np.ndarray) -> "Reference":
-        """Return a reference that knows nothing of the other sequences."""
+    def subset(self, indices: np.ndarray, screen: Screen | None = None) -> "Reference":
+        """Return a reference that knows nothing of the other sequences. Its screen may have been fitted already."""
         present, taxa = np.unique(self.taxa[indices], return_inverse=True)
         taxonomy = self.taxonomy.with_taxa(present)
         sequences = self.sequences.take(indices)
-        return Reference([self.ids[i] for i in indices], sequences, taxa, taxonomy, fit_screen(sequences)[0], [])
+        return Reference(
+            [self.ids[i] for i in indices], sequences, taxa, taxonomy, screen or fit_screen(sequences)[0], []
+        )
 
     def down_to(self, rank: Rank | int) -> "Reference":
         """Return the reference with its lineages cut at a named rank, or at a depth."""
