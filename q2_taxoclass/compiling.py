@@ -1,5 +1,6 @@
 """taxoclass compile: running every kernel once, on the example data, so that later runs have nothing to compile."""
 
+import contextlib
 import logging
 import os
 import shutil
@@ -56,6 +57,11 @@ def run_every_kernel(folder: Path) -> None:
     odd = dict(records) | {"short": api.extract_reads([gene], **V4)[0], "moved": gene}
     odd_labels = labels | {"short": labels[name], "moved": labels[name].replace("f__", "f__Old")}
     api.check_reference(odd, odd_labels, **V4).report()
+    with contextlib.suppress(ValueError):  # The message for unsuited primers has a kernel of its own.
+        api.extract_reads([gene], "ACGT" * 5, "TTGA" * 5)
+    # Naive Bayes adds up wider numbers for sequences as long as a whole rRNA operon or mitochondrion.
+    longest = "".join(bases for _, bases in records[:8])
+    _classify(CLASSIFIERS["naive-bayes"]().fit([longest, gene], ["a", "b"]), [[longest]], folder, None)
 
     table = pd.DataFrame([[9, 1]], columns=[gene, records[1][1]])
     for method in sorted(CLASSIFIERS.keys() - NETWORKS):

@@ -220,7 +220,9 @@ def test_compiled_code_of_an_earlier_release_is_replaced(tmp_path):
 
 def test_the_first_run_announces_compiling_and_needs_no_writable_folder(model, tmp_path):
     package = shutil.copytree(
-        Path(q2_taxoclass.__file__).parent, tmp_path / "q2_taxoclass", ignore=shutil.ignore_patterns("__pycache__")
+        Path(q2_taxoclass.__file__).parent,
+        tmp_path / "q2_taxoclass",
+        ignore=shutil.ignore_patterns("__pycache__", "compiled"),
     )
     for folder in [package, *package.rglob("*/")]:
         if folder.is_dir():

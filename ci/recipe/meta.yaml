@@ -22,7 +22,7 @@ requirements:
   run:
     - python {{ project["requires-python"] }}
 {% for dependency in project["dependencies"] %}
-    - {{ dependency | replace("matplotlib", "matplotlib-base") | replace("zlib-ng", "python-zlib-ng") | replace(">=", " >=") }}
+    - {{ dependency | replace("matplotlib", "matplotlib-base") | replace("zlib-ng", "python-zlib-ng") | replace("edlib", "python-edlib") | replace(">=", " >=") }}
 {% endfor %}
 
 test:

@@ -97,9 +97,8 @@ class Posterior(NamedTuple):
         _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
         order = np.lexsort((firsts, reads[firsts]))
         offsets = offsets_of(np.bincount(reads[firsts], minlength=len(self.offsets) - 1))
-        return self._replace(
-            offsets=offsets, nodes=nodes[firsts[order]].astype(np.int32), mass=np.bincount(groups, mass)[order]
-        )
+        sums = np.bincount(groups, mass)[order].astype(float, copy=False)  # Without entries it gives integers.
+        return self._replace(offsets=offsets, nodes=nodes[firsts[order]].astype(np.int32), mass=sums)
 
     def best(self, taxonomy: Taxonomy) -> np.ndarray:
         """Return each read's best taxon, or -1."""
