@@ -19,7 +19,7 @@ from q2_taxoclass.runtime.parameters import parameters_of
 from q2_taxoclass.search.extraction import ExtractSettings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def code_of(page, language):

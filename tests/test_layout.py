@@ -13,7 +13,7 @@ from q2_taxoclass.estimators import ESTIMATORS
 from q2_taxoclass.runtime.parameters import parameters_of
 
 PACKAGE = Path(q2_taxoclass.__file__).parent
-# From the top down, as in docs/architecture.md. A part may import only itself and the parts of later rows.
+# From the top down, as in docs/methods/architecture.md. A part may import only itself and the parts of later rows.
 LAYERS = [
     ["plugin_setup"],
     ["plugin", "cli"],

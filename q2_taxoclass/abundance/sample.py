@@ -1,4 +1,4 @@
-"""One sample's abundances, from all of its reads together. docs/long-reads.md gives the steps in words."""
+"""One sample's abundances, from all of its reads together. docs/methods/abundance.md gives the steps in words."""
 
 import re
 import tempfile

@@ -1,4 +1,4 @@
-"""Records that lie within another clade, and far from their own. docs/check-reference.md gives the method in words."""
+"""Records that lie within another clade, and far from their own. docs/methods/curation.md has the method."""
 
 from collections import defaultdict
 from functools import partial

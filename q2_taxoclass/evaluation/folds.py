@@ -1,4 +1,4 @@
-"""Strata, folds, remapping and simulated samples, as in the paper. docs/evaluation.md lists the steps."""
+"""Strata, folds, remapping and simulated samples, as in the paper. docs/methods/evaluation.md lists the steps."""
 
 from dataclasses import dataclass
 

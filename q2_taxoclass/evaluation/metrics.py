@@ -1,4 +1,4 @@
-"""The paper's metrics, for each sample and rank. docs/evaluation.md defines them."""
+"""The paper's metrics, for each sample and rank. docs/methods/evaluation.md defines them."""
 
 import re
 from collections.abc import Iterable

@@ -1,7 +1,7 @@
 """The screen: which strand of a read matches the reference, and whether either does.
 
 It holds a set of long k-mers, just large enough to recognise every part of every reference sequence, and counts of
-short words, which settle the doubtful cases. docs/algorithms.md gives the test that it makes.
+short words, which settle the doubtful cases. docs/methods/algorithms.md gives the test that it makes.
 """
 
 from dataclasses import dataclass, field

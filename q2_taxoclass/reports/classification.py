@@ -25,7 +25,7 @@ NEW_BELOW = 0.97  # identity. Nearer reads that stop as a 'new species' are as o
 STANDING_OUT = 0.2
 MANY_AT_DOMAIN = 0.01  # of the reads
 FAR_FROM_ASSUMED = 0.1  # of the features, which is about the error of the estimate
-UNCERTAINTY = 3  # the factor by which an estimate of wrong names may be off, as docs/report.md measures
+UNCERTAINTY = 3  # the factor by which an estimate of wrong names may be off, as docs/methods/accuracy.md measures
 
 
 def classification_page(calls: Calls, classifier: Classifier | None, other: Any) -> str:

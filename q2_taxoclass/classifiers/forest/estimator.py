@@ -52,7 +52,7 @@ class RandomForest(Discriminative):
         high=N_BUCKETS,
         words=("sqrt", "all"),
     )
-    # A forest's share of votes understates how often it is right. docs/study.md has its scores with this power.
+    # A forest's share of votes understates how often it is right.
     sharpness: float = sharpness_parameter(3.0)
     random_state: int = random_state_parameter("Seed of the bootstrap samples and of the features tried.")
 

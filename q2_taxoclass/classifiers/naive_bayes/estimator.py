@@ -56,7 +56,7 @@ class NaiveBayes(Classifier):
 
 
 class NaiveBayesScorer(SequenceScorer):
-    """Puts an upper bound on every taxon's score, then scores those that matter exactly. See docs/algorithms.md."""
+    """Puts an upper bound on every taxon's score, and then scores those that matter exactly."""
 
     def __init__(self, arrays: Arrays, alpha: float, k: int) -> None:
         from q2_taxoclass.classifiers.naive_bayes.kernels.levels import build_levels

@@ -1,1 +1,1 @@
-"""The neighbors classifier. docs/neighbors.md states its model."""
+"""The neighbors classifier. docs/methods/neighbors.md states its model."""

@@ -1,4 +1,4 @@
-"""The networks of Ziemski et al. and of Desai. docs/neural.md says which sizes are theirs and which are ours."""
+"""The networks of Ziemski et al. and of Desai. docs/methods/neural.md says which sizes are theirs."""
 
 import itertools
 from typing import Any

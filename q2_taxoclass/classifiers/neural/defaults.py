@@ -1,4 +1,4 @@
-"""Each architecture's default settings. docs/neural.md gives their sources, and what each is worth."""
+"""Each architecture's default settings. docs/methods/neural.md gives their sources and reasons."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""The model file: an uncompressed zip of one JSON header and plain arrays. docs/model-format.md specifies it."""
+"""The model file: an uncompressed zip of one JSON header and plain arrays. See docs/methods/model-format.md."""
 
 import json
 import sys
