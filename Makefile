@@ -4,7 +4,7 @@ DOWNSTREAM_PACKAGES := q2-taxa q2-feature-table q2-quality-control q2templates
 COMPILE := uv pip compile --quiet --no-header --no-annotate --extra neural --extra dev pyproject.toml
 SOURCES := $(shell find q2_taxoclass -name '*.py' -o -name '*.bib')
 
-.PHONY: env demo test test-rachis test-packages lint lock clean
+.PHONY: env demo test test-rachis test-packages lint kernels lock clean
 
 env: .venv/.registered
 
@@ -30,7 +30,11 @@ lint: env
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-test: lint
+# Otherwise both of pytest's processes would compile the same code.
+kernels: env
+	$(BIN)/python -m q2_taxoclass.compiling
+
+test: lint kernels
 	$(BIN)/pytest -n 2 --dist worksteal $(PYTEST_FLAGS)
 
 test-rachis: .venv-rachis/.registered

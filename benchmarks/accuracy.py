@@ -252,8 +252,8 @@ def true_genes(options: argparse.Namespace) -> None:
     harness.header("True genes", "Genes", "Right species", "Among the candidates", "Wrong species")
     for mock in "zymo", "atcc":
         records = list(read_sequences(options.data / f"long-reads/{mock}/true-16s.fasta.xz").with_headers())
-        epithets = [re.split(r"[._]", header.strip(";"))[-1] for header, _, _ in records]
-        calls = classify([bases for _, bases, _ in records], fitted(options.data, "refseq-16s", None, "neighbors"))
+        epithets = [re.split(r"[._]", header.strip(";"))[-1] for header, _ in records]
+        calls = classify([bases for _, bases in records], fitted(options.data, "refseq-16s", None, "neighbors"))
         # Zymo's Bacillus subtilis has since become Bacillus spizizenii.
         right, listed = (
             np.array(

@@ -65,6 +65,16 @@ ACTIONS = {
         "evaluate-classification calls.tsv calls.tsv -o out --report page",
         lambda: tc.evaluate_classification(tc.read_taxonomy("calls.tsv"), tc.read_taxonomy("calls.tsv")).report(),
     ),
+    "`summarize-classification`": Action(
+        "summarize-classification --i-classification calls.qza --o-visualization out",
+        "summarize-classification calls.tsv -o out",
+        lambda: tc.summarize_classification(tc.read_classification("calls.tsv")).report(),
+    ),
+    "`check-reference`": Action(
+        f"check-reference {REFERENCE} --o-problems problems --o-cleaned-taxonomy cleaned --o-report out",
+        "check-reference reference.fasta taxonomy.tsv -o out --report page",
+        lambda: tc.check_reference(*tc.read_reference("reference.fasta", "taxonomy.tsv"), n_jobs=2).report(),
+    ),
     "`cross-validate`": Action(
         f"cross-validate {REFERENCE} --i-samples table.qza --o-scores scores --o-report out",
         "cross-validate reference.fasta taxonomy.tsv --samples table.qza -o out --report page",
