@@ -68,7 +68,7 @@ ACTIONS = {
     "`summarize-classification`": Action(
         "summarize-classification --i-classification calls.qza --o-visualization out",
         "summarize-classification calls.tsv -o out",
-        lambda: tc.summarize_classification(tc.read_classification("calls.tsv")).report(),
+        lambda: tc.summarize_classification(tc.read_classification("calls.tsv")),
     ),
     "`check-reference`": Action(
         f"check-reference {REFERENCE} --o-problems problems --o-cleaned-taxonomy cleaned --o-report out",
