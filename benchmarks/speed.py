@@ -11,6 +11,7 @@ from harness import Cost
 
 import q2_taxoclass
 from q2_taxoclass.estimators import ESTIMATORS
+from q2_taxoclass.runtime.machine_code import usable_families
 
 METHODS = ("naive-bayes", "neighbors")
 MARKERS = {"16S V4": "gg97-v4", "16S whole": "genes", "ITS1": "unite-its1"}
@@ -79,6 +80,20 @@ def start_up(options: argparse.Namespace) -> None:
     harness.row(f"Kraken 2, classify {len(reads):,}", cost)
 
 
+def portable(options: argparse.Namespace) -> None:
+    """The code of `taxoclass compile` for each family of processors, beside code for this one alone."""
+    folder = prepare(options, "gg97-v4")
+    harness.header("Code for", *(f"{method}, {SIZES[-1]:,} reads" for method in METHODS))
+    for method in METHODS:
+        shell(folder, f"taxoclass fit {method} reference.fasta taxonomy.tsv -o {method}")
+    for family in ["", *usable_families()]:
+        with tempfile.TemporaryDirectory() as cache:
+            target = {"NUMBA_CPU_NAME": family, "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": cache} if family else {}
+            commands = (f"taxoclass classify {method} {SIZES[-1]}.fasta -o calls.tsv" for method in METHODS)
+            best = (min(shell(folder, command, **target).seconds for _ in range(3)) for command in commands)
+            harness.row(family or "this processor", *(f"{seconds:.1f} s" for seconds in best))
+
+
 if __name__ == "__main__":
-    parts = {"markers": markers, "start-up": start_up}
+    parts = {"markers": markers, "start-up": start_up, "portable": portable}
     harness.run_parts(harness.parser(__doc__, parts).parse_args(), parts)
