@@ -7,10 +7,9 @@ import harness
 import numpy as np
 
 from q2_taxoclass import CNNClassifier, NaiveBayesClassifier, NeighborsClassifier, RecurrentClassifier, read_taxonomy
-from q2_taxoclass.core.taxonomy import NAMED_RANKS
 
 N_BASES = 100
-RANKS = ("family", "genus", "species")
+RANKS = {"family": 5, "genus": 6, "species": 7}  # and their depths in both references
 NO_AUGMENTATION = {"max_shift": 0, "mutation_rate": 0}
 
 
@@ -37,7 +36,7 @@ def main() -> None:
     arguments = harness.parser(__doc__)
     arguments.add_argument("--refseq", action="store_true", help="use RefSeq's genes, and not those of Greengenes")
     arguments.add_argument("--only", nargs="+", choices=classifiers(), default=list(classifiers()), help="rows")
-    arguments.add_argument("--ranks", nargs="+", choices=RANKS, default=RANKS)
+    arguments.add_argument("--ranks", nargs="+", choices=RANKS, default=list(RANKS))
     arguments.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto")
     arguments.add_argument("--units", type=int, default=500)
     arguments.add_argument("--filters", type=int)
@@ -52,7 +51,7 @@ def main() -> None:
     test, train = np.split(named, [len(named) // 5])
 
     def labelled(keys: np.ndarray, rank: str) -> tuple[list[str], list[str]]:
-        lineages = [";".join(labels[key].split(";")[: NAMED_RANKS[rank]]) for key in keys]
+        lineages = [";".join(labels[key].split(";")[: RANKS[rank]]) for key in keys]
         return [genes[key][:N_BASES] for key in keys], lineages
 
     harness.header(f"Accuracy on {len(test):,} genes", *options.ranks, "Time for each rank")

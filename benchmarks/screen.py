@@ -4,7 +4,7 @@ import harness
 import numpy as np
 
 from q2_taxoclass import NaiveBayesClassifier
-from q2_taxoclass.core.sequences import Sequences, encoded
+from q2_taxoclass.core.sequences import Sequences, encode
 from q2_taxoclass.locate.pooled_screen import PooledScreen
 
 
@@ -26,7 +26,8 @@ def main() -> None:
         pooled = PooledScreen.fit(7, *(model.arrays[key] for key in ("starts", "buckets", "counts")))
         for title, screen in ("ours", model.screen), ("converted", pooled):
             results = [
-                screen.inspect(Sequences.pack(encoded(reads)).with_breaks()) for reads in (real, random, v1_v2, other)
+                screen.inspect(Sequences.pack(map(encode, reads)).with_breaks())
+                for reads in (real, random, v1_v2, other)
             ]
             shares = [(evidence > 0).mean() for _, evidence in results]
             shares.insert(1, 1 - results[0][0][results[0][1] > 0].mean())
