@@ -100,9 +100,8 @@ class Scored(NamedTuple):
             np.empty(taxonomy.n_ranks + 1),
         )
         # The confidence falls with the distance, so reads share a row only if theirs are within about a half.
-        keys[:, 2] = np.nan_to_num(2 * np.log2(1 + divergences * lengths)).astype(np.uint64) << np.uint64(
-            8
-        ) | depths.astype(np.uint64)
+        bands = np.nan_to_num(2 * np.log2(1 + divergences * lengths)).astype(np.uint64)
+        keys[:, 2] = bands << np.uint64(8) | depths.astype(np.uint64)
         rows = np.select([batch.is_chimera, np.diff(excess.offsets) == 0], [CHIMERA, JUNK], 0).astype(np.int32)
         return cls(
             Reads(rows, lengths, divergences, gap_rates),
@@ -117,9 +116,7 @@ class Scored(NamedTuple):
 @dataclass(frozen=True)
 class Evidence:
     reads: Reads
-    known_depths: (
-        np.ndarray
-    )  # for each row, the ranks down to which it is more probably of a known clade than a new one
+    known_depths: np.ndarray  # for each row, the ranks down to which a known clade is likelier than a new one
     excess: Entries  # for each row and near taxon, the steps beyond the nearest: of edits, or else of nats
     posteriors: Entries  # for each row, over the nodes of the taxonomy
     file: IO[bytes]  # holds the reads' stretches, which would fill the memory

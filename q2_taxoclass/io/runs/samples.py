@@ -54,10 +54,10 @@ def read_sample_files(paths: FilePath | Iterable[FilePath], sample_sheet: FilePa
         samples.append(one)
     run = _merged(sorted(samples, key=lambda one: places.get(one.name, 0)))
     for what, left in finder.left_out.items():
-        shown = ", ".join(os.path.join(path.parent.name, path.name) for path in sorted(left)[:N_SHOWN])
-        run.notes += [
-            f"Left out {what}: {shown}{f' and {len(left) - N_SHOWN:,} more' * (len(left) > N_SHOWN)}."
-        ] * bool(left)
+        if left:
+            shown = ", ".join(os.path.join(path.parent.name, path.name) for path in sorted(left)[:N_SHOWN])
+            more = f" and {len(left) - N_SHOWN:,} more" if len(left) > N_SHOWN else ""
+            run.notes.append(f"Left out {what}: {shown}{more}.")
     if not run:
         raise ValueError(
             " ".join(["There are no samples.", *run.notes, "Give files or folders of FASTQ, FASTA or BAM."])
