@@ -11,7 +11,7 @@ from q2_taxoclass.abundance.settings import AbundanceSettings
 from q2_taxoclass.abundance.templates import MIN_EDITS, VARIATION, Templates, noise_per_gap
 from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.posterior import Posterior
-from q2_taxoclass.core.sequences import Sequences, owners_of
+from q2_taxoclass.core.sequences import Sequences, rows_of
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.pipeline.scoring import Scoring
 
@@ -94,7 +94,7 @@ def _by_taxon(
 
     is_known, is_new = _judge_divergence(sizes, of_groups @ moments[0], of_groups @ moments[1], mixture.error_rate)
     groups, genus_depths = (
-        owners_of(pooled.indptr),
+        rows_of(pooled.indptr),
         np.append(taxonomy.depths, 0)[taxonomy.ancestors(Rank.SUBGENUS)[taxa]],
     )
     mass = _without_new_species(pooled, is_known[groups], taxonomy)
@@ -129,7 +129,7 @@ def _without_new_species(pooled: sparse.csr_array, is_known: np.ndarray, taxonom
     """Return the entries' mass after a new species' share has gone to the known ones of its genus, where `is_known`."""
     above_species, nodes = taxonomy.ancestors(Rank.SUBGENUS), pooled.indices
     is_new = is_known & (nodes >= len(taxonomy)) & np.isin(nodes, above_species[taxonomy.ranks == Rank.SPECIES])
-    keys = owners_of(pooled.indptr) * (len(above_species) + 1) + above_species[nodes]
+    keys = rows_of(pooled.indptr) * (len(above_species) + 1) + above_species[nodes]
     genera = np.unique(keys, return_inverse=True)[1]
     total, known = (np.bincount(genera, mass)[genera] for mass in (pooled.data, pooled.data * ~is_new))
     return np.divide(pooled.data * ~is_new * total, known, out=pooled.data.astype(float), where=known > 0)

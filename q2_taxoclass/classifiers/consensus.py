@@ -8,7 +8,7 @@ import numpy as np
 from q2_taxoclass.classifiers.base import Classifier, Model
 from q2_taxoclass.core.names import Kind
 from q2_taxoclass.core.posterior import ROUNDING, Posterior
-from q2_taxoclass.core.sequences import offsets_of, owners_of, ranges
+from q2_taxoclass.core.sequences import offsets_of, ranges, rows_of
 from q2_taxoclass.locate.stretches import Located
 from q2_taxoclass.pipeline.alignments import Alignments
 from q2_taxoclass.pipeline.chimeras import ChimeraRule, Chimeras
@@ -92,7 +92,7 @@ class ConsensusScorer(Scorer[Votes, np.ndarray]):
         identity, is_covering = hits.identity, hits.coverage >= settings["query_cov"] - ROUNDING
         passes = is_covering & (identity >= settings["perc_identity"] - ROUNDING)
         # Hits that pass come first, then those that cover enough, each kind in order of identity.
-        read_of, merit = owners_of(hits.offsets), identity + 2 * is_covering + 2 * passes
+        read_of, merit = rows_of(hits.offsets), identity + 2 * is_covering + 2 * passes
         order = np.lexsort((-merit, read_of))
         best = np.where(np.diff(hits.offsets), np.append(order, -1)[hits.offsets[:-1]], -1)
         is_top = merit[order] == merit[best[read_of]]

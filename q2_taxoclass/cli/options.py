@@ -5,10 +5,18 @@ from typing import Any
 
 import click
 
+from q2_taxoclass.abundance.settings import SAMPLE_READS_HELP
+from q2_taxoclass.io.weights import read_class_weights
 from q2_taxoclass.runtime.parameters import REQUIRED, Parameter, parameters_of
 
 INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 OUTPUT = click.Path(dir_okay=False, writable=True, allow_dash=True)
+ONE_FILE = "Without TAXONOMY, the lineages are read from the headers of REFERENCE."
+FORMAT_HELP = (
+    "'qiime' gives the lineage in one column. 'ranks' gives a column for each rank, for phyloseq and spreadsheets."
+)
+SAMPLE_READS = click.option("--sample-reads", type=INPUT, help=SAMPLE_READS_HELP)
+REPORT = click.option("--report", type=OUTPUT, metavar="PAGE", help="Write the report too, as one web page.")
 
 
 class _Value(click.ParamType):
@@ -56,3 +64,7 @@ def output_option(what: str, required: bool = False) -> Callable[[Callable[..., 
     help = "The file to write. It is compressed if its name ends in .gz, .bz2 or .xz."
     choice: dict[str, Any] = {"required": True} if required else {"default": "-", "show_default": "standard output"}
     return click.option("-o", "--output", type=OUTPUT, metavar=what, help=help, **choice)
+
+
+def weights_in(path: str | None) -> dict[str, float] | None:
+    return read_class_weights(path) if path else None

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import offsets_of, owners_of
+from q2_taxoclass.core.sequences import offsets_of, rows_of
 from q2_taxoclass.core.taxonomy import Taxonomy
 
 RULES = ("top-down", "bottom-up")
@@ -56,7 +56,7 @@ class Posterior(NamedTuple):
     @property
     def reads(self) -> np.ndarray:
         """The read of each entry."""
-        return owners_of(self.offsets)
+        return rows_of(self.offsets)
 
     @property
     def heaviest(self) -> np.ndarray:

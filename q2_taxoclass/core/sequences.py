@@ -192,14 +192,14 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     return offsets
 
 
-def owners_of(offsets: np.ndarray) -> np.ndarray:
-    """Return the run that each item belongs to."""
+def rows_of(offsets: np.ndarray) -> np.ndarray:
+    """Return the row of each item, where row i has the items from offsets[i] up to offsets[i + 1]."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
 def ranges(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return (i, j) for every j in range(starts[i], ends[i]), in order."""
-    owners = owners_of(offsets := offsets_of(ends - starts))
+    owners = rows_of(offsets := offsets_of(ends - starts))
     return owners, np.arange(len(owners)) + (starts - offsets[:-1])[owners]
 
 

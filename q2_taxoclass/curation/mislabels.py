@@ -89,7 +89,7 @@ def _place(scorer: NeighborsScorer, misfits: Misfits, rows: np.ndarray) -> Place
     support = scorer.posterior(evidence, scorer.prior(None)).support(library.taxonomy)
     # Where lineages are ragged, the same rank lies at another depth in the other clade.
     nodes = library.tree.nodes[library.tree.lineages[library.tree.leaves[library.owners.taxa[some.witnesses]]]]
-    depths = library.taxonomy.depths[nodes[every, library.tree.depths[some.clades]]] - 1
+    depths = library.taxonomy.depths[nodes[every, library.tree.n_ancestors[some.clades]]] - 1
     likeliest = support.nodes[every, depths]
     return Placed(support.mass[every, depths] * (likeliest >= 0), likeliest, support.cut(SUGGESTED)[0])
 
@@ -159,7 +159,7 @@ def _mixed_genera(library: Library, findings: list[Finding], groups: dict[int, i
     by_genus, mixed = defaultdict[int, list[Finding]](list), []
     for finding in findings:
         genus = library.genera[taxa[finding.owner]]
-        if depths[finding.disputed] <= depths[tree.nodes[genus]] and tree.named_depths[genus] > tree.depths[genus]:
+        if depths[finding.disputed] <= depths[tree.nodes[genus]] and tree.named_depths[genus] > tree.n_ancestors[genus]:
             by_genus[genus].append(finding)
     for genus, own in by_genus.items():
         n_records = sum(copies[finding.owner] for finding in own)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import owners_of
+from q2_taxoclass.core.sequences import rows_of
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.search.hits import Hits
 
@@ -42,7 +42,7 @@ def _distances(library: Library, hits: Hits) -> np.ndarray:
     table, offsets = hits.table, library.index.offsets
     compared = (table["read_end"] - table["read_start"]).clip(min=1)
     lengths = offsets[table["reference"] + 1] - offsets[table["reference"]]
-    shorter = np.minimum(lengths, np.diff(hits.stretches).ravel()[owners_of(hits.offsets)])
+    shorter = np.minimum(lengths, np.diff(hits.stretches).ravel()[rows_of(hits.offsets)])
     distances = (table["distance"] + table["n_unknown"] + SPARE_EDITS) / compared + SPARE_DISTANCE
     return np.where(compared >= MIN_OVERLAP * shorter, distances, np.inf).astype(np.float32)
 

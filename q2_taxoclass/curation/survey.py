@@ -97,7 +97,7 @@ def search_own(library: Library, misfits: Misfits, n_jobs: int | str, budget: fl
         some, every = misfits.take(rows), np.arange(len(rows))
         only_own = leave_out(library, some.owners, some.clades).hidden._replace(is_inverted=True)
         hits = index.search(library.sequences_of(some.owners), N_OWN_HITS, hidden=only_own)
-        own = Neighbours.measure(library, hits, every, some.owners).own[every, library.tree.depths[some.clades]]
+        own = Neighbours.measure(library, hits, every, some.owners).own[every, library.tree.n_ancestors[some.clades]]
         return some._replace(own=np.minimum(some.own, own))
 
     return joined(in_batches(search, len(misfits.owners), n_jobs, "Searching the suspects' own clades"))
@@ -127,7 +127,7 @@ def _survey(library: Library, uncovered: np.ndarray, sequences: np.ndarray) -> S
     return Survey(
         misfits.take(misfits.groups(library)[1] > MIN_SEPARATION),
         Chimeras.find(hits, library, ChimeraRule()),
-        near.witnesses[every, tree.depths[leaves]],
+        near.witnesses[every, tree.n_ancestors[leaves]],
         near.any[:, -1],
         in_large.take(in_large.own[:, -1] >= UNRELATED),
         as_measured(within, lengths),

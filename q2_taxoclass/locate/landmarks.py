@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import Sequences, owners_of
+from q2_taxoclass.core.sequences import Sequences, rows_of
 from q2_taxoclass.runtime.arrays import Arrays, check_array
 
 K = 10
@@ -38,7 +38,7 @@ class Landmarks:
         """Learn from references that lie on one strand."""
         from q2_taxoclass.core.kernels.sequences import write_kmers
 
-        kmers, owners = np.full(len(sample.bases), -1), owners_of(sample.offsets)
+        kmers, owners = np.full(len(sample.bases), -1), rows_of(sample.offsets)
         write_kmers(sample.bases, K, kmers)
         before = np.arange(len(kmers)) - sample.offsets[owners]
         after = sample.lengths[owners] - before - K

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import MAX_LENGTH, OVERLONG, SHORT_MARKER, Sequences, owners_of
+from q2_taxoclass.core.sequences import MAX_LENGTH, OVERLONG, SHORT_MARKER, Sequences, rows_of
 from q2_taxoclass.locate.landmarks import SAMPLED_BASES, Landmarks
 from q2_taxoclass.locate.stretches import MIN_OVERLAP
 from q2_taxoclass.runtime.arrays import Arrays, as_record, check_array, check_constants, defaults, require
@@ -166,7 +166,7 @@ def _flank_kmers(references: Sequences, overhangs: np.ndarray, k: int) -> tuple[
     """Return the k-mers that occur mostly beyond the usual ends of the references, and mark the bases in them."""
     from q2_taxoclass.core.kernels.sequences import write_kmers
 
-    kmers, owners = np.full(len(references.bases), -1), owners_of(references.offsets)
+    kmers, owners = np.full(len(references.bases), -1), rows_of(references.offsets)
     write_kmers(references.bases, k, kmers)
     before, after = np.where(overhangs >= MIN_FLANK, overhangs, -k).T
     starts, ends, positions = references.offsets[:-1] + before, references.offsets[1:] - after, np.arange(len(kmers))

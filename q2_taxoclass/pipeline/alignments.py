@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import Sequences, owners_of
+from q2_taxoclass.core.sequences import Sequences, rows_of
 from q2_taxoclass.pipeline.chimeras import Chimeras
 from q2_taxoclass.pipeline.table import Columns
 from q2_taxoclass.reference.library import Library
@@ -58,7 +58,7 @@ class Alignments(NamedTuple):
 
 
 def _nearest_taxa(distances: Distances, labels: np.ndarray) -> list[str]:
-    reads, taxa, cells = owners_of(distances.offsets)[distances.excess == 0], distances.taxa[distances.excess == 0], []
+    reads, taxa, cells = rows_of(distances.offsets)[distances.excess == 0], distances.taxa[distances.excess == 0], []
     for start, end in pairwise(np.searchsorted(reads, np.arange(len(distances.divergences) + 1))):
         more = [f"and {end - start - N_LISTED:,} more"] if end - start > N_LISTED else []
         cells.append(" | ".join([*labels[np.sort(taxa[start:end])[:N_LISTED]], *more]))

@@ -27,7 +27,7 @@ class Tree(NamedTuple):
     parents: np.ndarray  # -1 at the top
     levels: np.ndarray
     kinds: np.ndarray  # of its name
-    depths: np.ndarray  # counted from 0
+    n_ancestors: np.ndarray  # It is also the column of `lineages` in which the clade stands.
     named_depths: np.ndarray  # the number of clades in its lineage, down to the last that has a real name
     sizes: np.ndarray  # the number of reference sequences
     n_children: np.ndarray

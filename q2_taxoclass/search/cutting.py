@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import Sequences, least_bases, owners_of
+from q2_taxoclass.core.sequences import Sequences, least_bases, rows_of
 from q2_taxoclass.runtime.progress import progress
 from q2_taxoclass.runtime.threads import thread_map
 from q2_taxoclass.search.index import Index
@@ -73,7 +73,7 @@ def _place(sequences: Sequences, templates: Index) -> Amplicons:
         table, identity = hits.table, hits.identity
         coverage = (table["reference_end"] - table["reference_start"]) / np.diff(templates.offsets)[table["reference"]]
         good = np.flatnonzero((identity >= MIN_IDENTITY) & (coverage >= MIN_COVERAGE))
-        owners = pending[owners_of(hits.offsets)[good]]
+        owners = pending[rows_of(hits.offsets)[good]]
         found, firsts, n_good = np.unique(owners, return_index=True, return_counts=True)
         for column, name in (placed.starts, "read_start"), (placed.ends, "read_end"):
             positions = table[name][good]

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import MAX_LENGTH, Sequences, offsets_of, owners_of
+from q2_taxoclass.core.sequences import MAX_LENGTH, Sequences, offsets_of, rows_of
 from q2_taxoclass.runtime.arrays import Arrays, as_record, check_array, check_constants, check_offsets, require
 from q2_taxoclass.search.hits import HIT, MAX_HITS, Hidden, Hits, SearchConstants
 
@@ -141,7 +141,7 @@ class Index:
         offsets, table = self._propose(
             reads.slices(*ends.T), np.full(len(reads), int(self.constants.n_end_hits)), hidden, hits
         )
-        table["diagonal"] -= ends[owners_of(offsets), 0]
+        table["diagonal"] -= ends[rows_of(offsets), 0]
         table["votes"] = 0  # They cannot be compared with those of the whole read.
         others = Hits.unaligned(reads, stretches, offsets, table)
         align(reads, every[np.diff(offsets) > 0], planes, self.offsets, others)

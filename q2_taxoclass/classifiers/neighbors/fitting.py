@@ -52,7 +52,7 @@ def sample_shares(library: Library, constants: Constants) -> np.ndarray:
     shares[PHYLUM] *= np.clip(FEW_TAXA / len(library.taxonomy), 1, MAX_SMALLNESS)
     for level in range(PHYLUM, KNOWN):
         clades, named_depths = tree.at_level(level), tree.named_depths[tree.leaves]
-        is_named = (clades >= 0) & (named_depths > tree.depths[clades])
+        is_named = (clades >= 0) & (named_depths > tree.n_ancestors[clades])
         is_skipped = (clades < 0) & (tree.levels[tree.leaves] > level)
         shares[KNOWN] += shares[level] * (weights @ ~(is_named | is_skipped))
         shares[level] *= weights @ is_named

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.features import N_FEATURES
-from q2_taxoclass.core.sequences import offsets_of, owners_of, ranges
+from q2_taxoclass.core.sequences import offsets_of, ranges, rows_of
 from q2_taxoclass.reference.clades import N_LEVELS
 
 N_UNITS = 32
@@ -59,7 +59,7 @@ class Examples(NamedTuple):
 
 def loss_and_gradient(values: np.ndarray, examples: Examples) -> tuple[float, np.ndarray]:
     """Return the weighted cross-entropy of a softmax over each example's clades and a new one, whose score is 0."""
-    network, starts, example_of = Network.of(values), examples.offsets[:-1], owners_of(examples.offsets)
+    network, starts, example_of = Network.of(values), examples.offsets[:-1], rows_of(examples.offsets)
     by_level = np.eye(len(network.offsets), dtype=np.float32)[examples.levels]
     units = examples.features @ network.inputs + by_level @ network.biases
     np.maximum(units, 0, out=units)

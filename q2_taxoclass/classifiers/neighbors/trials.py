@@ -7,7 +7,7 @@ import numpy as np
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Examples, Network
 from q2_taxoclass.classifiers.neighbors.prior import fitted_shares
-from q2_taxoclass.core.sequences import Sequences, offsets_of, owners_of
+from q2_taxoclass.core.sequences import Sequences, offsets_of, rows_of
 from q2_taxoclass.reference.clades import N_LEVELS, PHYLUM, SPECIES, STRAIN
 from q2_taxoclass.reference.leaving_out import RECORD, LeftOut, leave_out
 from q2_taxoclass.reference.library import Library
@@ -40,7 +40,7 @@ def draw_trials(library: Library, constants: Constants, n_trials: int, rng: np.r
     for level in range(PHYLUM, STRAIN):
         clades = tree.at_level(level)[owners.taxa]
         # A reference lacks small clades more often than large ones, and never one without a name.
-        can_hide = (clades >= 0) & (tree.named_depths[clades] > tree.depths[clades])
+        can_hide = (clades >= 0) & (tree.named_depths[clades] > tree.n_ancestors[clades])
         can_hide &= np.bincount(tree.parents + 1)[tree.parents[clades] + 1] > 1
         kinds.append((level, can_hide * owners.copies / tree.sizes[clades]))
     trials = []
@@ -54,7 +54,7 @@ def draw_trials(library: Library, constants: Constants, n_trials: int, rng: np.r
 
 def as_reads(sequences: Sequences, are_copies: bool, rng: np.random.Generator) -> tuple[Sequences, np.ndarray]:
     """Cut some sequences to windows and give some errors. Copies may also differ as strains of a species do."""
-    n, lengths, owner = len(sequences), sequences.lengths, owners_of(sequences.offsets)
+    n, lengths, owner = len(sequences), sequences.lengths, rows_of(sequences.offsets)
     shortest = np.minimum(lengths, SHORTEST)
     widths = np.where(rng.random(n) < SHORTENED, shortest * (lengths / shortest) ** rng.random(n), lengths).astype(int)
     positions = np.arange(len(owner)) - (sequences.offsets[:-1] + rng.integers(lengths - widths + 1))[owner]
@@ -98,11 +98,11 @@ def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcom
         hits, library.index.median_length, owners, tree, blank, constants, left_out, describes=True
     )
 
-    trial, clades = owners_of(evidence.offsets), evidence.clades["clade"]
-    depths, n_depths = tree.depths[clades], lineages.shape[1]
+    trial, clades = rows_of(evidence.offsets), evidence.clades["clade"]
+    depths, n_depths = tree.n_ancestors[clades], lineages.shape[1]
     is_candidate = (clades >= 0) & ((depths == 0) | (tree.parents[clades] == lineages[trial, depths - 1]))
     # Where a read has no name itself, finding nothing of its label does not make it new.
-    judged_depths = np.maximum(np.where(is_new, tree.depths[gone], n_depths), tree.named_depths[tree.leaves[taxa]])
+    judged_depths = np.maximum(np.where(is_new, tree.n_ancestors[gone], n_depths), tree.named_depths[tree.leaves[taxa]])
     rows = np.flatnonzero(is_candidate & (depths < judged_depths[trial]))
     rows = rows[np.argsort(trial[rows] * n_depths + depths[rows], kind="stable")]
     _, firsts, sizes = np.unique(trial[rows] * n_depths + depths[rows], return_index=True, return_counts=True)

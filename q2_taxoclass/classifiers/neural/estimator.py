@@ -30,7 +30,7 @@ DEFAULT = " By default, the architecture's own."
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Network(Discriminative):
+class NeuralClassifier(Discriminative):
     """A subclass lists its architectures, each with the defaults of the parameters that are None."""
 
     architectures: ClassVar[dict[str, dict[str, Any]]]
@@ -201,7 +201,7 @@ class NetworkScorer(LogPriorScorer[tuple[Sequences, np.ndarray]]):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class CNN(Network):
+class CNN(NeuralClassifier):
     """Convolutional neural network.
 
     The two architectures of Ziemski et al. and two of Desai's. Needs the 'neural' extra, and uses a GPU if there is
@@ -222,7 +222,7 @@ class CNN(Network):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Recurrent(Network):
+class Recurrent(NeuralClassifier):
     """Recurrent or ensemble neural network.
 
     Desai's networks with LSTM layers. Needs the 'neural' extra, and is slow without a GPU. It classifies reads that

@@ -21,7 +21,7 @@ def measure_neighbours(
     """Fill in row i of `found`, whose distances start at infinity, from the hits of read reads[i]."""
     for i, query in enumerate(found.owners):
         lineage = tree.lineages[tree.leaves[owners.taxa[query]]]
-        n_depths = tree.depths[tree.leaves[owners.taxa[query]]] + 1
+        n_depths = tree.n_ancestors[tree.leaves[owners.taxa[query]]] + 1
         for depth in range(n_depths):
             insert(found.own[i, depth], 0, owners.copies[query])
         insert(found.any[i], 0, owners.copies[query])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
-from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES, Sequences, owners_of
+from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES, Sequences, rows_of
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.landmarks import JITTER, REACH, Landmarks
 from q2_taxoclass.locate.screen import fit_screen
@@ -85,7 +85,7 @@ def _ids_of_records(arrays: Arrays) -> tuple[np.ndarray, np.ndarray]:
     require(copies.sum() <= MAX_COPIES, "owner_copies")
     text, n_sequences = check_array(arrays, "id_bytes", np.uint8), len(arrays["id_offsets"]) - 1
     ids = Sequences(text, check_offsets(arrays, "id_offsets", n_sequences, len(text)))
-    ids = ids.take(owners_of(check_offsets(arrays, "owner_starts", n_sequences, len(copies))).repeat(copies))
+    ids = ids.take(rows_of(check_offsets(arrays, "owner_starts", n_sequences, len(copies))).repeat(copies))
     return ids.offsets, ids.bases
 
 

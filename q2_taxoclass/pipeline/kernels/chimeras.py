@@ -81,7 +81,7 @@ def _find_chimeras(
                     while clade >= 0 and marks[clade] != read:
                         marks[clade] = marks[clade] if side else read
                         clade = tree.parents[clade]
-                    if side and clade >= 0 and (shared < 0 or tree.depths[clade] > tree.depths[shared]):
+                    if side and clade >= 0 and (shared < 0 or tree.n_ancestors[clade] > tree.n_ancestors[shared]):
                         shared = clade
         found[2], level = shared, tree.levels[shared] if shared >= 0 else -1
         is_one_taxon = shared >= 0 and (level >= SPECIES or not tree.n_children[shared])

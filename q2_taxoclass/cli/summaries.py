@@ -1,0 +1,44 @@
+"""The commands that write a page on a classifier or on its calls."""
+
+import click
+
+import q2_taxoclass
+from q2_taxoclass.cli.options import INPUT, output_option
+from q2_taxoclass.cli.running import running
+from q2_taxoclass.evaluation.settings import (
+    SUMMARY_HELP,
+)
+from q2_taxoclass.io.feature_tables import read_samples
+from q2_taxoclass.io.model.opening import read_classifier
+from q2_taxoclass.io.taxonomy import read_taxonomy
+
+
+@click.command()
+@click.argument("model", type=INPUT)
+@output_option("PAGE", required=True)
+def summarize(model: str, output: str) -> None:
+    """Write a web page on a classifier: its settings, repairs and weights, and the taxa that it cannot tell apart."""
+    from q2_taxoclass.reports.classifier import classifier_page
+
+    with running(output, model) as file:
+        file.write(classifier_page(read_classifier(model)).encode())
+
+
+@click.command("summarize-classification")
+@click.argument("calls", type=INPUT)
+@click.option("--samples", type=INPUT, help=SUMMARY_HELP["samples"])
+@click.option("--classifier", type=INPUT, help=SUMMARY_HELP["classifier"])
+@click.option("--other-classification", type=INPUT, help=SUMMARY_HELP["other_classification"])
+@output_option("PAGE", required=True)
+def summarize_classification(
+    calls: str, samples: str | None, classifier: str | None, other_classification: str | None, output: str
+) -> None:
+    """Write a web page on a study's CALLS, ours or another tool's: how far they go, and which need a look."""
+    with running(output, calls, samples, classifier, other_classification) as file:
+        page = q2_taxoclass.summarize_classification(
+            q2_taxoclass.read_classification(calls),
+            read_samples(samples) if samples else None,
+            read_classifier(classifier) if classifier else None,
+            read_taxonomy(other_classification) if other_classification else None,
+        )
+        file.write(page.encode())
