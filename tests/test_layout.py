@@ -31,6 +31,7 @@ LAYERS = [
     ["search"],
     ["locate"],
     ["core"],
+    ["data"],
     ["runtime"],
 ]
 LAYER_OF = {part: number for number, parts in enumerate(LAYERS) for part in parts}

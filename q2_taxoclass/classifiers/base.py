@@ -137,7 +137,7 @@ class Classifier(ReferenceSettings, ABC):
         """The nodes of the taxonomy that a posterior can put mass on."""
         return np.arange(len(self.model.taxonomy))
 
-    def scoring(self, class_weight: Any = None, checklist: Any = None) -> Scoring:
+    def scoring(self, class_weight: Any = None, checklist: Any = None, habitat: str | None = None) -> Scoring:
         """Get ready to score reads, with these weights in place of the model's own if any are given."""
         model, weights, repairs = self.model, self.model.weights, list[str]()
         if class_weight is not None:
@@ -146,4 +146,6 @@ class Classifier(ReferenceSettings, ABC):
         repairs += matched.remarks if matched else []
         for repair in repairs:
             logger.warning(repair)
-        return Scoring(model.taxonomy, model.screen, self.scorer, self.scorer.prior(weights), repairs, matched)
+        source = "checklist" if matched else "" if weights is None else "weights"
+        prior = self.scorer.prior(weights)
+        return Scoring(model.taxonomy, model.screen, self.scorer, prior, repairs, matched, source, weights)

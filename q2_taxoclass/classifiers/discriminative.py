@@ -63,10 +63,10 @@ class Discriminative(Classifier):
     def _has_trained_weights(self) -> bool:
         return self.model.weights is not None and self.model.settings["weighting"] == "training"
 
-    def scoring(self, class_weight: Any = None, checklist: Any = None) -> Scoring:
-        if class_weight is not None and self._has_trained_weights:
+    def scoring(self, class_weight: Any = None, checklist: Any = None, habitat: str | None = None) -> Scoring:
+        if (class_weight is not None or habitat) and self._has_trained_weights:
             raise ValueError(
                 "This classifier took its class weights in training, so they are part of what it learnt and cannot "
                 "be swapped. Refit it with the new weights, or with weighting set to 'afterwards'."
             )
-        return super().scoring(class_weight, checklist)
+        return super().scoring(class_weight, checklist, habitat)

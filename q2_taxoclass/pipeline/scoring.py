@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -75,6 +75,15 @@ class Batch(NamedTuple):
     located: Located
     alignments: Alignments | None
     posterior: Posterior
+    find_unaided: Callable[[], Posterior] | None = None
+
+    @property
+    def unaided(self) -> Posterior | None:
+        """The posterior without the habitat, weights or checklist, or None if there is none of them.
+
+        It is worked out when it is first asked for, because some classifiers must score the reads again for it.
+        """
+        return self.find_unaided() if self.find_unaided else None
 
     @property
     def is_chimera(self) -> np.ndarray:
@@ -103,6 +112,12 @@ class Scoring:
     prior: Any
     repairs: list[str]  # to weights that replace the model's own, and remarks on the checklist
     checklist: Checklist | None = None
+    prior_source: str = ""  # 'habitat', 'weights' or 'checklist', or blank for the classifier's default prior
+    weights: np.ndarray | None = None  # the share of a sample that each taxon is expected to have
+
+    @cached_property
+    def default_prior(self) -> Any:
+        return self.scorer.prior(None)
 
     @cached_property
     def explainer(self) -> Explainer:
@@ -118,7 +133,11 @@ class Scoring:
         posterior = self.scorer.posterior(evidence, self.prior)
         if self.checklist:
             posterior = settled(posterior, self.checklist, len(self.taxonomy))
-        return Batch(located, alignments, posterior.spread(located.on_target))
+        find_unaided = cache(partial(self._unaided, evidence, located)) if self.prior_source else None
+        return Batch(located, alignments, posterior.spread(located.on_target), find_unaided)
+
+    def _unaided(self, evidence: Any, located: Located) -> Posterior:
+        return self.scorer.posterior(evidence, self.default_prior).spread(located.on_target)
 
     def run(
         self,
