@@ -14,7 +14,7 @@ from q2_taxoclass.io.files import FilePath, artifact_type, open_input
 from q2_taxoclass.io.runs import names
 from q2_taxoclass.io.runs.folders import Finder, Sample, source_of
 from q2_taxoclass.io.runs.sheets import Entry, is_sheet, read_entries
-from q2_taxoclass.io.runs.sources import Counted, Mates, Run, Source
+from q2_taxoclass.io.runs.sources import Counted, Mates, Run, SampleReads, Source
 from q2_taxoclass.io.sequences import BAM_MAGIC, SequenceFile
 from q2_taxoclass.io.tables import read_sheet
 
@@ -159,7 +159,8 @@ def _merged(samples: list[Sample]) -> Run:
                 f"Two samples are called {name!r}. Rename one, or list the files of each in a sample sheet, where "
                 "rows with the same name are one sample."
             )
-        run[name], lanes[name] = run.get(name, []) + sources, lanes.get(name, own) | own
+        run.setdefault(name, SampleReads([])).sources.extend(sources)
+        lanes[name] = lanes.get(name, own) | own
     return run
 
 
@@ -175,13 +176,13 @@ def _renamed(run: Run, entries: list[Entry]) -> Run:
             raise ValueError(
                 f"The sample sheet gives {entry.key} to both {name_of[key(entry.key)]!r} and {entry.name!r}."
             )
-        renamed[entry.name] = []
+        renamed[entry.name] = SampleReads([])
     if not any(key(name) in name_of or name in renamed for name in run):
         raise ValueError(
             f"The sample sheet has {entries[0].key!r}, and the files have {next(iter(run))!r}. "
             "Use the sheet of this run."
         )
-    for name, sources in run.items():
-        renamed.setdefault(name_of.get(key(name), name), []).extend(sources)
+    for name, sample in run.items():
+        renamed.setdefault(name_of.get(key(name), name), SampleReads([])).sources.extend(sample.sources)
     renamed.notes = run.notes
     return renamed

@@ -34,7 +34,23 @@ class Counted:
 Source = SequenceFile | Mates | Counted
 
 
-class Run(dict[str, list[Source]]):
+@dataclass(frozen=True)
+class SampleReads:
+    """Where one sample's reads are, and what its sample sheet says about it."""
+
+    sources: list[Source]
+    is_negative_control: bool = False
+
+    @property
+    def files(self) -> list[str]:
+        """Return a text for each file or pair of files, as the user is shown it."""
+        pairs = (source if isinstance(source, Mates) else [source] for source in self.sources)
+        return [
+            " + ".join(str(one.member or one.path) for one in pair if isinstance(one, SequenceFile)) for pair in pairs
+        ]
+
+
+class Run(dict[str, SampleReads]):
     """The sources of each sample, and sentences on the files that were left out."""
 
     def __init__(self) -> None:
@@ -45,8 +61,8 @@ class Run(dict[str, list[Source]]):
     def paths(self) -> list[str]:
         files = (
             one
-            for sources in self.values()
-            for source in sources
+            for sample in self.values()
+            for source in sample.sources
             for one in (source if isinstance(source, Mates) else [source])
         )
         return [str(one.path) for one in files if isinstance(one, SequenceFile)]
@@ -65,6 +81,10 @@ def sample_batches(name: str, reads: Any, size: int) -> Iterator[tuple[Ids, Sequ
     """Yield a sample's IDs and reads, and how many reads each stands for."""
     if isinstance(reads, str | bytes | os.PathLike):
         raise TypeError(f"Sample {name!r} is one string or path. Give a list of reads, or use read_sample_files().")
+    if isinstance(reads, SampleReads):
+        if not reads.sources:
+            return
+        reads = reads.sources
     is_list = (
         isinstance(reads, list | tuple)
         and not isinstance(reads, Mates)
