@@ -7,34 +7,43 @@ from typing import NamedTuple
 
 
 class Constants(NamedTuple):
-    # What the read says
-    n_hits: float = 64  # references that are aligned to it
+    # How distances are measured
+    n_hits: float = 64  # references that are aligned to a read
+    # Distances are whole numbers of edits, apart from the charge for what a fragment lacks. Two that differ by no more
+    # than this count as equal.
+    equal_within: float = 0.5
     # A base of the read that a reference does not reach costs these edits, plus the edits per base of the reference
     # or, if that is more, `unseen_factor` times the best hit's. A fragment thus never ties with a whole reference.
     unseen_cost: float = 0.01
     unseen_factor: float = 1.5
+    # A chance overlap with a very short read lacks too few bases for that cost to tell. Below `short_read` bases the
+    # cost therefore grows, up to `most_unseen_cost`.
+    short_read: float = 120
+    most_unseen_cost: float = 0.3
     # A hit counts 1/e as much as the nearest if it is further by about so many edits. The network also sees a third
     # and three times this width, and each grows by `width_growth` for each edit of the nearest.
     width: float = 2
     width_growth: float = 0.05
-    # The 16S genes of one genome differ by up to about five bases, and those of shorter amplicons seldom at all. That
-    # is `resolution` edits per base, less `least_resolved`.
+    # A reference without a hit is taken to be well beyond those with one: `no_hit_factor` times as far as the
+    # furthest hit, and `no_hit_edits` more.
+    no_hit_factor: float = 2
+    no_hit_edits: float = 20
+
+    # Which species a read cannot tell apart. The 16S genes of one genome differ by up to about five bases, and those
+    # of shorter amplicons seldom at all. That is `resolution` edits per base, less `least_resolved`.
     resolution: float = 0.005
     least_resolved: float = 2
+    tie_share: float = 0.2  # of tied species' probability is shared equally among them, whatever their genera suggest
+    most_of_a_tie: float = 0.5  # of tied species' probability may go to one of them, so that none is ever called
 
     # How far a label is trusted. Up to `most_strays` references may be mislabelled if they are under `stray_share` of
     # their own taxon, and of the references that are as near. More in one place are not all mistakes.
     stray_share: float = 0.2
     most_strays: float = 2
+    stray_widths: float = 2  # Such a reference counts as further away by at most so many times `width`.
     label_error: float = 0.08  # the chance that the species of a lone reference is wrong or out of date
-    tie_share: float = 0.2  # of tied species' probability is shared equally among them, whatever their genera suggest
     name_margin: float = 1  # edits that tell no genus from another, within which a name beats the lack of one
 
-    # The prior
-    fitted_novelty: float = 0.012  # the value of `novelty` with which the network was fitted
+    # What the network was fitted to expect
+    fitted_novelty: float = 0.012  # the value of `novelty` with which it was fitted
     size_power: float = 0.75  # A label without a species pools about this power of its number of sequences of them.
-    # The scores allow for mislabelled references, so they rule no clade out, and class weights that span many orders of
-    # magnitude would outvote the read. With weights, the odds between known clades are therefore raised to
-    # `weighted_sharpness`, and the weights to `weight_power`. That gains 0.017 in the study, and costs calibration.
-    weighted_sharpness: float = 3
-    weight_power: float = 2

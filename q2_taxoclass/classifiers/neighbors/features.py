@@ -45,7 +45,6 @@ class Features(NamedTuple):
 
 
 N_FEATURES = len(Features._fields)
-TIED = 0.5  # edits. Distances are whole numbers, apart from the charge for what a fragment lacks.
 
 CLADE = np.dtype(
     [

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
+from q2_taxoclass.classifiers.neighbors.expectations import fitted_shares
 from q2_taxoclass.classifiers.neighbors.network import Examples, Network, descend
 from q2_taxoclass.classifiers.neighbors.novelty import count_trials
-from q2_taxoclass.classifiers.neighbors.prior import fitted_shares
 from q2_taxoclass.classifiers.neighbors.trials import KNOWN, draw_trials, run_trials
 from q2_taxoclass.reference.clades import FAMILY, PHYLUM
 from q2_taxoclass.reference.library import Library

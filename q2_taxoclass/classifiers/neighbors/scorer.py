@@ -1,21 +1,23 @@
 """Neighbors' steps for a batch of reads: search, score the clades, apply the prior."""
 
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
+from q2_taxoclass.classifiers.neighbors.expectations import odds_of_new_clades
 from q2_taxoclass.classifiers.neighbors.features import CladeScores
 from q2_taxoclass.classifiers.neighbors.fitting import Fitted
-from q2_taxoclass.classifiers.neighbors.prior import Prior
+from q2_taxoclass.classifiers.neighbors.prior import Prior, WeighingRule
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.locate.stretches import Located
 from q2_taxoclass.pipeline.alignments import Alignments, Distances
 from q2_taxoclass.pipeline.chimeras import ChimeraRule, Chimeras
 from q2_taxoclass.pipeline.scoring import Scorer
-from q2_taxoclass.reference.clades import PHYLUM
+from q2_taxoclass.reference.clades import PHYLUM, Tree
 from q2_taxoclass.reference.leaving_out import LeftOut
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.search.hits import Hits
@@ -28,19 +30,29 @@ class Evidence(NamedTuple):
     depths: np.ndarray  # the most ranks that each read may get, or -1
 
 
+@dataclass(eq=False)
 class NeighborsScorer(Scorer[Evidence, Prior]):
-    def __init__(
-        self, library: Library, fitted: Fitted, constants: Constants, rule: ChimeraRule, novelty: float
-    ) -> None:
-        self.library, self.fitted, self.constants, self.rule, self.novelty = library, fitted, constants, rule, novelty
-        self.tree = library.tree
+    library: Library
+    fitted: Fitted
+    constants: Constants
+    chimera_rule: ChimeraRule
+    weighing_rule: WeighingRule
+    novelty: float
+
+    def with_library(self, library: Library) -> "NeighborsScorer":
+        """Return a scorer that applies what this one has learnt to another library. This one does not change."""
+        return replace(self, library=library)
+
+    @property
+    def tree(self) -> Tree:
+        return self.library.tree
 
     def reads_per_batch(self, usual: int, n_taxa: int) -> int:
         # A batch has some hundred steps in Python, during which other threads wait.
         return min(4 * usual, self.library.reads_per_batch(int(self.constants.n_hits)))
 
     def prior(self, weights: np.ndarray | None) -> Prior:
-        return Prior.of(self.library, self.constants, self.novelty, weights)
+        return Prior.of(self.library, self.constants, self.weighing_rule, weights)
 
     def evidence(self, reads: Located) -> tuple[Evidence, Alignments]:
         return self.evidence_without(reads.stretches, LeftOut.nothing())
@@ -53,15 +65,16 @@ class NeighborsScorer(Scorer[Evidence, Prior]):
         scores, _ = score_clades(
             hits, library.index.median_length, library.owners, self.tree, self.fitted.network, constants, left_out
         )
-        chimeras = Chimeras.find(hits, library, self.rule)
+        chimeras = Chimeras.find(hits, library, self.chimera_rule)
         alignments = Alignments(library, hits, scores.distances, chimeras, partial(self._distances, scores, hits))
         return Evidence(scores, self._depths(scores, hits, chimeras)), alignments
 
     def posterior(self, evidence: Evidence, prior: Prior) -> Posterior:
-        from q2_taxoclass.classifiers.neighbors.kernels.prior import apply_prior
+        from q2_taxoclass.classifiers.neighbors.kernels.posterior import posterior_of
 
-        offsets, nodes, mass = apply_prior(evidence.scores, self.tree, prior, self.constants)
-        return Posterior(offsets, nodes, mass, follows_majority=True).limited(evidence.depths, self.library.taxonomy)
+        new_odds = odds_of_new_clades(self.constants, self.novelty)
+        posterior = posterior_of(evidence.scores, self.tree, new_odds, prior, self.constants)
+        return posterior.limited(evidence.depths, self.library.taxonomy)
 
     def _depths(self, scores: CladeScores, hits: Hits, chimeras: Chimeras) -> np.ndarray:
         """Limit a chimera to its parents' common ancestor, and a far read to the ranks within whose reach it is."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
+from q2_taxoclass.classifiers.neighbors.expectations import fitted_shares
 from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Examples, Network
-from q2_taxoclass.classifiers.neighbors.prior import fitted_shares
 from q2_taxoclass.core.sequences import Sequences, offsets_of, rows_of
 from q2_taxoclass.reference.clades import N_LEVELS, PHYLUM, SPECIES, STRAIN
 from q2_taxoclass.reference.leaving_out import RECORD, LeftOut, leave_out

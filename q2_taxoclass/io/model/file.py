@@ -19,7 +19,7 @@ from q2_taxoclass.runtime.arrays import Arrays, check_array, require
 from q2_taxoclass.search.index import SEEDS, restore_seeds
 
 FORMAT = "q2-taxoclass model"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class LaterModel(ValueError):

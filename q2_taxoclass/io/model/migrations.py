@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
+from q2_taxoclass.classifiers.neighbors.prior import WeighingRule
 from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES, Sequences, rows_of
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.landmarks import JITTER, REACH, Landmarks
@@ -14,7 +15,7 @@ from q2_taxoclass.locate.screen import fit_screen
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.clades import build_clades
 from q2_taxoclass.reference.library import Library
-from q2_taxoclass.runtime.arrays import Arrays, check_array, check_offsets, require
+from q2_taxoclass.runtime.arrays import Arrays, as_record, check_array, check_offsets, require
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,16 @@ LOCATING = {"min_overlap": 100, "overlong": 1.5}
 SEARCH = {"short_read": 250, "long_read": 1000, "near_factor": 1.5, "near_margin": 0.02, "missing_cost": 0.15}
 SEARCH |= {"covering": 0.8, "min_excess": 6, "min_deviations": 0.4, "n_end_hits": 12}
 CHIMERA_RULE = "gain noise ratio errors_per_gap sure_gain sure_noise within_genus"
+# The constants that format 3 left in the code. These must never change either.
+SCORING_OF_FORMAT_3 = {
+    "equal_within": 0.5,
+    "short_read": 120,
+    "most_unseen_cost": 0.3,
+    "no_hit_factor": 2,
+    "no_hit_edits": 20,
+    "most_of_a_tie": 0.5,
+    "stray_widths": 2,
+}
 
 
 def from_format_1(header: Header, sections: Sections) -> None:
@@ -79,6 +90,17 @@ def from_format_2(header: Header, sections: Sections) -> None:
         arrays["is_blake2"] = np.empty(0, np.uint8)
 
 
+def from_format_3(header: Header, sections: Sections) -> None:
+    """Store the constants that were still in the code."""
+    arrays = sections["classifier"]
+    if header["method"] == Neighbors.method:
+        scoring = SCORING_OF_FORMAT_3 | _values(arrays["scoring"])
+        for name in "weighted_sharpness", "weight_power":
+            scoring.pop(name, None)
+        arrays["scoring"] = _record(scoring)
+        arrays["weighing_rule"] = as_record(WeighingRule())
+
+
 def _ids_of_records(arrays: Arrays) -> tuple[np.ndarray, np.ndarray]:
     """Format 2 kept one ID for each distinct sequence. Every record of that sequence gets it."""
     copies = check_array(arrays, "owner_copies", np.int32, low=1)
@@ -100,6 +122,10 @@ def _record(values: dict[str, Any]) -> np.ndarray:
     return np.array([tuple(values.values())], [(name, "<f8") for name in values])
 
 
+def _values(record: np.ndarray) -> dict[str, Any]:
+    return dict(zip(record.dtype.names or (), record.item(), strict=True))
+
+
 def _refit_neighbors(header: Header, arrays: Arrays) -> tuple[Arrays, Arrays]:
     """Return a new screen and new arrays. The file holds the whole reference, except for the IDs."""
     _log_refitting(header)
@@ -118,4 +144,4 @@ def _refit_neighbors(header: Header, arrays: Arrays) -> tuple[Arrays, Arrays]:
     return reference.screen.arrays, Neighbors(**header["settings"]).fit_reference(reference).model.arrays
 
 
-MIGRATIONS: dict[int, Callable[[Header, Sections], None]] = {1: from_format_1, 2: from_format_2}
+MIGRATIONS: dict[int, Callable[[Header, Sections], None]] = {1: from_format_1, 2: from_format_2, 3: from_format_3}

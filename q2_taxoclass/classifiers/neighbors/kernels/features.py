@@ -6,10 +6,10 @@ import numpy as np
 from numpy import float32
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.features import CLADE, N_FEATURES, TIED, CladeScores, Features
+from q2_taxoclass.classifiers.neighbors.features import CLADE, N_FEATURES, CladeScores, Features
 from q2_taxoclass.classifiers.neighbors.network import N_UNITS, Network
 from q2_taxoclass.core.names import Kind
-from q2_taxoclass.core.sequences import SHORT_MARKER, offsets_of
+from q2_taxoclass.core.sequences import offsets_of
 from q2_taxoclass.reference.clades import GENUS, SPECIES, Tree
 from q2_taxoclass.reference.leaving_out import LeftOut
 from q2_taxoclass.reference.library import Owners
@@ -114,12 +114,23 @@ def _score_clades(
             least + constants.resolution * span - constants.least_resolved,
         )
         n_clades = gather(
-            table, distances, (least, width, spanned), span, block_edits, n_blocks, owners, tree, hidden, room, own
+            table,
+            distances,
+            (least, width, spanned),
+            span,
+            block_edits,
+            n_blocks,
+            owners,
+            tree,
+            constants,
+            hidden,
+            room,
+            own,
         )
         if is_hiding:
             shrink(tree, left_out.leaves[read], left_out.clades[read], end - start, place_of, tallies)
         doubt_strays(own[:n_clades], tallies, tree, constants, least, width)
-        sum_into_parents(own[:n_clades], tallies, mosaics, n_blocks, tree, least, width)
+        sum_into_parents(own[:n_clades], tallies, mosaics, n_blocks, tree, constants, least, width)
         for place in range(1, n_clades):
             place_of[own[place].clade] = 0
         if n_clades == 1 or (is_fitting and n_clades > MAX_DESCRIBED):
@@ -159,7 +170,7 @@ def measure_hits(table: np.ndarray, constants: Constants, distances: np.ndarray)
             best, span, rate = float32(hit.score), covered, hit.distance / covered
     least = least_without_ns = FAR
     # Of a very short read, a chance overlap of a few bases lacks too few for the usual cost to tell.
-    unseen_cost = min(constants.unseen_cost * max(SHORT_MARKER / span, 1) ** 2, max(constants.unseen_cost, 0.3))
+    unseen_cost = min(constants.unseen_cost * max(constants.short_read / span, 1) ** 2, constants.most_unseen_cost)
     for i, hit in enumerate(table):
         covered = max(hit.read_end - hit.read_start, 1)
         unseen = span - covered if span - covered > SLACK else 0
@@ -183,6 +194,7 @@ def gather(
     n_blocks: int,
     owners: Owners,
     tree: Tree,
+    constants: Constants,
     hidden: tuple[np.ndarray, int, int],
     room: Room,
     clades: np.ndarray,
@@ -205,9 +217,9 @@ def gather(
             if not place_of[leaf]:
                 n_clades = add_lineage(tree, leaf, n_clades, place_of, clades, tallies, mosaics, n_blocks)
             clade, tally = clades[place_of[leaf]], tallies[place_of[leaf]]
-            if distance < clade.distance - TIED:
+            if distance < clade.distance - constants.equal_within:
                 tally.next_nearest, tally.n_nearest = clade.distance, copies
-            elif distance <= clade.distance + TIED:
+            elif distance <= clade.distance + constants.equal_within:
                 tally.n_nearest += copies
             else:
                 tally.next_nearest = min(tally.next_nearest, distance)
@@ -237,18 +249,22 @@ def doubt_strays(
     crowd = 0
     for place in range(1, len(clades)):
         kind = tree.kinds[clades[place].clade]
-        if clades[place].distance <= least + TIED and kind not in (Kind.INTERIM, Kind.HYBRID):
+        if clades[place].distance <= least + constants.equal_within and kind not in (Kind.INTERIM, Kind.HYBRID):
             crowd = place if tallies[place].n_nearest > tallies[crowd].n_nearest else crowd
     for place in range(1, len(clades) if tallies[crowd].n_nearest > 1 else 0):
         clade, tally = clades[place], tallies[place]
-        if place != crowd and clade.distance <= least + TIED and tally.n_nearest <= constants.most_strays:
+        if (
+            place != crowd
+            and clade.distance <= least + constants.equal_within
+            and tally.n_nearest <= constants.most_strays
+        ):
             size = tally.size
             if clade.parent != clades[crowd].parent:
                 if tree.kinds[clades[crowd].clade] > Kind.STRAIN:
                     continue
                 size = tallies[clade.parent].size if tree.levels[clade.clade] == SPECIES else size
             if tally.n_nearest < constants.stray_share * min(size, tally.n_nearest + tallies[crowd].n_nearest):
-                shift = min(tally.next_nearest - clade.distance, 2 * width)
+                shift = min(tally.next_nearest - clade.distance, constants.stray_widths * width)
                 clade.distance, tally.substitutions = clade.distance + shift, tally.substitutions + shift
 
 
@@ -302,7 +318,14 @@ def take_least(target: np.ndarray, row: int, source: np.ndarray, source_row: int
 
 @inner_kernel
 def sum_into_parents(
-    clades: np.ndarray, tallies: np.ndarray, mosaics: np.ndarray, n_blocks: int, tree: Tree, least: float, width: float
+    clades: np.ndarray,
+    tallies: np.ndarray,
+    mosaics: np.ndarray,
+    n_blocks: int,
+    tree: Tree,
+    constants: Constants,
+    least: float,
+    width: float,
 ) -> None:
     for place in range(len(clades) - 1, -1, -1):
         clade, tally = clades[place], tallies[place]
@@ -334,7 +357,7 @@ def sum_into_parents(
     furthest = float32(0)
     for clade in clades:
         furthest = max(furthest, clade.distance)
-    tallies[0].outer = 2 * furthest + 20  # Whatever has no hit is taken to be well beyond those that have.
+    tallies[0].outer = constants.no_hit_factor * furthest + constants.no_hit_edits
     for place in range(1, len(clades)):
         parent, sums = clades[clades[place].parent], tallies[clades[place].parent]
         rival = sums.second if clades[place].distance == parent.distance else parent.distance

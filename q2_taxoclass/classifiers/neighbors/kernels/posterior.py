@@ -1,0 +1,251 @@
+"""From the scores of a read's clades to its posterior. `_fill_posteriors` lists the stages."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from q2_taxoclass.classifiers.neighbors.constants import Constants
+from q2_taxoclass.classifiers.neighbors.features import CladeScores
+from q2_taxoclass.classifiers.neighbors.kernels.shares import LEAST_SHARE, MOST_NEW, SHARE, is_named_species, pass_down
+from q2_taxoclass.classifiers.neighbors.kernels.weighing import WEIGHING, may_give_way, sharpened, weigh
+from q2_taxoclass.classifiers.neighbors.prior import Prior
+from q2_taxoclass.core.posterior import NEGLIGIBLE, Posterior
+from q2_taxoclass.reference.clades import SPECIES, Tree
+from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel
+
+GREATEST_SCORE = 50.0  # Odds beyond this change no probability, and their powers could overflow.
+
+# What the stages add up over each clade's children
+CHILDREN = np.dtype(
+    [
+        ("odds", np.float64),  # against each other
+        ("odds_against_new", np.float64),
+        ("n_tied", np.float64),
+        ("tied_mass", np.float64),
+        ("mass", np.float64),
+        ("returned", np.float64),  # the mass that they give back to their parent, as a new child's
+    ]
+)
+
+
+class Workspace(NamedTuple):
+    """For the work on one read. Each array has a record for each of its clades."""
+
+    shares: np.ndarray  # SHARE
+    children: np.ndarray  # CHILDREN
+    weighing: np.ndarray  # WEIGHING
+
+
+def posterior_of(
+    scores: CladeScores, tree: Tree, new_odds: np.ndarray, prior: Prior, constants: Constants
+) -> Posterior:
+    """`new_odds` has, for each level, the odds of a new clade as a multiple of those that the scores assume."""
+    most_clades = np.diff(scores.offsets).max(initial=0)
+    workspace = Workspace(*(np.empty(most_clades, dtype) for dtype in (SHARE, CHILDREN, WEIGHING)))
+    offsets = np.zeros(len(scores.offsets), np.int64)
+    nodes = np.empty(len(scores.clades), np.int32)
+    mass = np.empty(len(scores.clades))
+    _fill_posteriors(scores, tree, new_odds, prior, constants, workspace, offsets, nodes, mass)
+    return Posterior(offsets, nodes[: offsets[-1]], mass[: offsets[-1]], follows_majority=True)
+
+
+@filling_kernel
+def _fill_posteriors(
+    scores: CladeScores,
+    tree: Tree,
+    new_odds: np.ndarray,
+    prior: Prior,
+    constants: Constants,
+    workspace: Workspace,
+    offsets: np.ndarray,
+    nodes: np.ndarray,
+    mass: np.ndarray,
+) -> None:
+    shares, children, weighing = workspace
+    end = 0
+    for read in range(len(offsets) - 1):
+        clades = scores.clades[scores.offsets[read] : scores.offsets[read + 1]]
+        length = scores.lengths[read]
+        if len(clades):
+            share_by_scores(clades, tree, new_odds, prior, shares, children)
+            mark_ties(clades, tree, length, constants, shares, children)
+            # The next two stages move `mass` between species, and `sum_up` turns it into shares again.
+            pass_down(clades, shares)
+            level_ties(clades, constants, shares, children)
+            doubt_labels(clades, tree, constants, shares, children)
+            sum_up(clades, tree, shares, children)
+            pass_down(clades, shares)
+            weigh(clades, tree, length, prior, shares, weighing)
+            prefer_names(clades, tree, prior, constants, shares)
+            pass_down(clades, shares)
+            end += write_entries(clades, tree, shares, nodes[end:], mass[end:])
+        offsets[read + 1] = end
+
+
+@inner_kernel
+def share_by_scores(
+    clades: np.ndarray, tree: Tree, new_odds: np.ndarray, prior: Prior, shares: np.ndarray, children: np.ndarray
+) -> None:
+    """Apply the softmax among the children of each clade and a new child, whose score is 0."""
+    for place, clade in enumerate(clades):
+        clear(shares[place], children[place])
+        if place:
+            odds = np.exp(min(max(float(clade.score), -GREATEST_SCORE), GREATEST_SCORE))
+            shares[place].share = sharpened(odds, prior)
+            shares[clade.parent].has_children = True
+            children[clade.parent].odds += shares[place].share
+            children[clade.parent].odds_against_new += odds / new_odds[tree.levels[clade.clade]]
+    for place, clade in enumerate(clades):
+        shares[place].new = min(1 / (1 + children[place].odds_against_new), MOST_NEW)
+        if place:
+            shares[place].share /= children[clade.parent].odds
+
+
+@inner_kernel
+def clear(own: Any, children: Any) -> None:
+    own.share = 1
+    own.has_children = own.is_tied = False
+    children.odds = children.odds_against_new = children.n_tied = children.tied_mass = 0
+    children.mass = children.returned = 0
+
+
+@inner_kernel
+def mark_ties(
+    clades: np.ndarray, tree: Tree, length: float, constants: Constants, shares: np.ndarray, children: np.ndarray
+) -> None:
+    """Mark the nearest species, and those that the read cannot tell from it.
+
+    They are those that lie within one genome's variation of it. After an exact match, only as much variation counts as
+    the nearest species' own references show. A new species among several that are so near is one more of their group,
+    so their genus keeps nothing for it.
+    """
+    variation = max(np.floor(constants.resolution * length - constants.least_resolved), 0)
+    least = np.inf
+    spread = 0.0
+    for clade in clades[1:]:
+        is_nearer = clade.distance < least or (clade.distance == least and clade.spread > spread)
+        if is_nearer and is_named_species(tree, clade.clade):
+            least = clade.distance
+            spread = clade.spread
+    limit = least + constants.equal_within + (variation if least > 0 else spread)
+    for place in range(1, len(clades)):
+        clade = clades[place]
+        if clade.distance <= limit and is_named_species(tree, clade.clade):
+            shares[place].is_tied = True
+            children[clade.parent].n_tied += 1
+            if children[clade.parent].n_tied > 1 and least <= variation:
+                shares[clade.parent].new = 0
+
+
+@inner_kernel
+def level_ties(clades: np.ndarray, constants: Constants, shares: np.ndarray, children: np.ndarray) -> None:
+    """Give tied species equal mass.
+
+    If only one of them lies outside the genus of the others, it may be mislabelled, so the scores keep a say between
+    the two genera. Even then no species gets more than half, and what it would have beyond that stays with its genus.
+    """
+    n_tied = 0
+    most_in_a_genus = 0.0
+    tied_mass = 0.0
+    for place in range(1, len(clades)):
+        if shares[place].is_tied:
+            siblings = children[clades[place].parent]
+            siblings.tied_mass += shares[place].mass
+            tied_mass += shares[place].mass
+            n_tied += 1
+            most_in_a_genus = max(most_in_a_genus, siblings.n_tied)
+    if n_tied < 2:
+        return
+    levelling = constants.tie_share if n_tied - most_in_a_genus < 2 else 1
+    for place in range(1, len(clades)):
+        if shares[place].is_tied:
+            siblings = children[clades[place].parent]
+            within_genus = siblings.tied_mass / siblings.n_tied
+            levelled = within_genus + levelling * (tied_mass / n_tied - within_genus)
+            shares[place].mass = min(levelled, constants.most_of_a_tie * tied_mass)
+            siblings.returned += levelled - shares[place].mass
+
+
+@inner_kernel
+def doubt_labels(
+    clades: np.ndarray, tree: Tree, constants: Constants, shares: np.ndarray, children: np.ndarray
+) -> None:
+    """Leave some of each species' mass with its genus, and the less the more near references bear its name."""
+    for place in range(1, len(clades)):
+        clade = clades[place]
+        if is_named_species(tree, clade.clade):
+            doubted = shares[place].mass * constants.label_error / clade.support
+            shares[place].mass -= doubted
+            children[clade.parent].returned += doubted
+
+
+@inner_kernel
+def sum_up(clades: np.ndarray, tree: Tree, shares: np.ndarray, children: np.ndarray) -> None:
+    """Work out each clade's `share` and `new` again from the masses of the species, which have changed."""
+    for place in range(len(clades) - 1, 0, -1):
+        own = shares[place]
+        if own.has_children and not is_named_species(tree, clades[place].clade):
+            new_mass = children[place].returned + own.mass * own.new
+            own.mass = children[place].mass + new_mass
+            own.new = min(new_mass / max(own.mass, LEAST_SHARE), MOST_NEW)
+        own.mass = max(own.mass, LEAST_SHARE)
+        children[clades[place].parent].mass += own.mass
+    shares[0].new = min(shares[0].new + children[0].returned, MOST_NEW)
+    for place in range(1, len(clades)):
+        shares[place].share = shares[place].mass / children[clades[place].parent].mass
+
+
+@inner_kernel
+def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, shares: np.ndarray) -> None:
+    """Give the share of a clade whose nearest reference lacks a name to the named siblings that are as near."""
+    for place in range(1, len(clades)):
+        unnamed = clades[place]
+        if not lacks_a_name(unnamed, clades[unnamed.parent], constants):
+            continue
+        named_share = 0.0
+        for other in range(unnamed.parent + 1, len(clades)):
+            if gives_way(unnamed, clades[other], tree, prior, constants):
+                named_share += shares[other].share
+        if named_share == 0:
+            continue
+        for other in range(unnamed.parent + 1, len(clades)):
+            if gives_way(unnamed, clades[other], tree, prior, constants):
+                shares[other].share *= 1 + shares[place].share / named_share
+        shares[place].share = 0
+
+
+@inner_kernel
+def lacks_a_name(clade: Any, parent: Any, constants: Constants) -> bool:
+    """Return whether its nearest reference has no name from this rank down, or no genus where one as near has."""
+    if clade.named_distance > clade.distance:
+        return True
+    return clade.genus_distance > clade.distance >= parent.genus_distance - constants.equal_within
+
+
+@inner_kernel
+def gives_way(unnamed: Any, other: Any, tree: Tree, prior: Prior, constants: Constants) -> bool:
+    """Return whether a clade that `lacks_a_name` gives its share to this other one."""
+    if other.parent != unnamed.parent or not may_give_way(unnamed.clade, other.clade, prior):
+        return False
+    limit = unnamed.distance + constants.equal_within
+    if unnamed.named_distance == unnamed.distance:
+        # This is a named family or order that only lacks a genus. It gives way to one with more near references.
+        return other.genus_distance == other.distance <= limit and other.support > unnamed.support
+    if tree.levels[unnamed.clade] < SPECIES:
+        limit += prior.name_margin
+    return other.named_distance == other.distance <= limit
+
+
+@inner_kernel
+def write_entries(clades: np.ndarray, tree: Tree, shares: np.ndarray, nodes: np.ndarray, mass: np.ndarray) -> int:
+    """Write the mass of each taxon, and of a new child of each higher clade. Return the number of entries."""
+    n_entries = 0
+    for place in range(1, len(clades)):
+        own = shares[place]
+        node = tree.nodes[clades[place].clade]
+        own_mass = own.mass * own.new if own.has_children else max(own.mass, LEAST_SHARE)
+        if not own.has_children or (own_mass > NEGLIGIBLE / len(clades) and node >= 0):
+            nodes[n_entries] = node
+            mass[n_entries] = own_mass
+            n_entries += 1
+    return n_entries
