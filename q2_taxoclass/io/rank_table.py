@@ -5,33 +5,44 @@ from functools import cache
 
 import numpy as np
 
+from q2_taxoclass.core.call_text import CallText
+from q2_taxoclass.core.calls import Group
 from q2_taxoclass.core.names import parse_name
 from q2_taxoclass.io.result_table import as_text
-from q2_taxoclass.pipeline.stops import Explainer
 from q2_taxoclass.pipeline.table import Table
 
 NO_NAME = "NA"  # R's missing value
 
 
-def split_by_rank(parts: Iterable[Table], explainer: Explainer, details: bool) -> Iterator[Table]:
+def rank_cells(names: list[str], n_columns: int) -> list[str]:
+    """Return the cells for a call's names by rank: without prefixes, safe for a spreadsheet, and filled up."""
+    cells = [as_text(parse_name(name).bare) or NO_NAME for name in names]
+    return cells + [NO_NAME] * (n_columns - len(cells))
+
+
+def split_by_rank(parts: Iterable[Table], text: CallText, details: bool) -> Iterator[Table]:
     """Replace the Taxon column of each part by the name at each rank, without its prefix.
 
     If some names have no rank, as among SILVA's eukaryotes, the whole lineage follows the ranks. Users take
     all columns but Confidence and Strand for ranks, so the others are left out unless `details` were asked for.
     """
-    titles, columns = explainer.taxonomy.columns
+    text = CallText(text.taxonomy)
+    titles, column_of_node = text.taxonomy.columns
+    has_unranked_names = (column_of_node < 0).any()
 
     @cache
-    def names_of(label: str) -> list[str]:
-        names = [as_text(parse_name(name).bare) or NO_NAME for name in explainer.by_rank(label)]
-        return names + [NO_NAME] * (len(titles) - len(names))
+    def cells_of(clade: int, group: Group | None) -> list[str]:
+        return rank_cells(text.by_rank(clade, group), len(titles))
 
     for part in parts:
-        others = {
-            name: one for name, one in part.columns.items() if details or name in ("Taxon", "Confidence", "Strand")
-        }
-        labels = others.pop("Taxon")
-        ranks = dict(zip(titles, np.array(list(map(names_of, labels)), object).T, strict=True))
-        if (columns < 0).any():
-            ranks["Lineage"] = np.array(list(map(as_text, labels)), object)
-        yield Table(part.ids, ranks | others)
+        if part.calls is None:
+            rows = [cells_of(text.taxonomy.numbers[label], None) for label in part.columns["Taxon"]]
+        else:
+            rows = list(map(cells_of, part.calls.clades.tolist(), part.calls.groups))
+        columns = dict(zip(titles, np.array(rows, object).T, strict=True))
+        if has_unranked_names:
+            columns["Lineage"] = np.array(list(map(as_text, part.columns["Taxon"])), object)
+        for title, values in part.columns.items():
+            if title in ("Confidence", "Strand") or (details and title != "Taxon"):
+                columns[title] = values
+        yield Table(part.ids, columns)

@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from q2_taxoclass.core.call_text import CallText
 from q2_taxoclass.core.checklist import Checklist
 from q2_taxoclass.core.distinct import Numbering
 from q2_taxoclass.core.posterior import Posterior
@@ -15,6 +16,7 @@ from q2_taxoclass.core.sequences import Ids, Records, Sequences, record_batches
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.stretches import AnyScreen, Located, locate
 from q2_taxoclass.pipeline.alignments import Alignments
+from q2_taxoclass.pipeline.reasons import StopFinder
 from q2_taxoclass.pipeline.settling import settled
 from q2_taxoclass.pipeline.stops import Explainer
 from q2_taxoclass.runtime.progress import progress
@@ -118,6 +120,14 @@ class Scoring:
     @cached_property
     def default_prior(self) -> Any:
         return self.scorer.prior(None)
+
+    @cached_property
+    def stop_finder(self) -> StopFinder:
+        return StopFinder(self.taxonomy)
+
+    @cached_property
+    def text(self) -> CallText:
+        return CallText(self.taxonomy)
 
     @cached_property
     def explainer(self) -> Explainer:

@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from q2_taxoclass.core.calls import Calls
 from q2_taxoclass.core.sequences import Ids
 
 ID_COLUMN = "Feature ID"
@@ -18,6 +19,7 @@ class Table:
 
     ids: Ids
     columns: Columns
+    calls: Calls | None = None  # from which the columns were written, in the rows that `classify_reads` yields
 
     @classmethod
     def join(cls, parts: list["Table"]) -> "Table":

@@ -1,0 +1,130 @@
+"""How a read's probability is shared among the clades below its call."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from q2_taxoclass.core.posterior import Posterior
+from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel
+
+LEAST_RIVAL = 0.1  # times the likeliest clade's probability. A less likely clade is no rival.
+LEAST_TOTAL = 0.05  # If the rivals have less probability together, none is listed.
+
+# The values of `RankTables.ends` for a node that is in no named species or other end
+NO_END = -1  # The node has children, so probability on it stands for a new clade.
+UNNAMED_END = -2
+
+
+class RankTables(NamedTuple):
+    """Each array has a row for each node of the taxonomy."""
+
+    lineages: np.ndarray
+    depths: np.ndarray
+    is_step: np.ndarray  # whether a call may go on to it: it has a name, and its rank is not a minor one
+    ends: np.ndarray  # the species that it is in, or itself if its lineage ends above the species
+
+
+class Rivals(NamedTuple):
+    """The likely clades of read i are clades[offsets[i]:offsets[i + 1]], and have the probability mass[i] together."""
+
+    offsets: np.ndarray
+    clades: np.ndarray
+    mass: np.ndarray
+
+    @classmethod
+    def with_room_for(cls, posterior: Posterior) -> "Rivals":
+        n_reads = len(posterior.offsets) - 1
+        return cls(np.zeros(n_reads + 1, np.int64), np.empty(len(posterior.nodes) + 1, np.int32), np.zeros(n_reads))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+
+class BelowCalls(NamedTuple):
+    """What each read may be, beyond its call."""
+
+    steps: Rivals  # among the clades of the next rank below the call
+    ends: Rivals  # among all species, or the other ends of lineages
+    call_mass: np.ndarray  # the probability of the call
+    unnamed_mass: np.ndarray  # and of the ends within it that have no name
+
+
+def look_below(posterior: Posterior, calls: np.ndarray, tables: RankTables) -> BelowCalls:
+    """Share out the probability of each read whose call is not -1."""
+    below = BelowCalls(
+        steps=Rivals.with_room_for(posterior),
+        ends=Rivals.with_room_for(posterior),
+        call_mass=np.zeros(len(calls)),
+        unnamed_mass=np.zeros(len(calls)),
+    )
+    _look_below(posterior, calls.astype(np.int64), tables, np.zeros(len(tables.ends)), below)
+    return below
+
+
+@filling_kernel
+def _look_below(
+    posterior: Posterior, calls: np.ndarray, tables: RankTables, totals: np.ndarray, below: BelowCalls
+) -> None:
+    """`totals` has a zero for each node, and has so again after each list."""
+    for read, call in enumerate(calls):
+        n_entries = posterior.offsets[read + 1] - posterior.offsets[read] if call >= 0 else 0
+        first = posterior.offsets[read]
+        nodes = posterior.nodes[first : first + n_entries]
+        mass = posterior.mass[first : first + n_entries]
+
+        n_listed = below.steps.offsets[read]
+        for entry, node in enumerate(nodes):
+            if tables.lineages[node, tables.depths[call] - 1] != call:
+                continue
+            below.call_mass[read] += mass[entry]
+            if tables.ends[node] == UNNAMED_END:
+                below.unnamed_mass[read] += mass[entry]
+            step = next_step(tables, node, tables.depths[call])
+            n_listed = add_mass(step, mass[entry], totals, below.steps.clades, n_listed)
+        keep_rivals(below.steps, read, n_listed, totals)
+
+        n_listed = below.ends.offsets[read]
+        for entry, node in enumerate(nodes):
+            n_listed = add_mass(tables.ends[node], mass[entry], totals, below.ends.clades, n_listed)
+        keep_rivals(below.ends, read, n_listed, totals)
+
+
+@inner_kernel
+def next_step(tables: RankTables, node: int, depth: int) -> int:
+    """Return the first step in a node's lineage that lies below so many ranks, or -1."""
+    for clade in tables.lineages[node, depth : tables.depths[node]]:
+        if tables.is_step[clade]:
+            return clade
+    return -1
+
+
+@inner_kernel
+def add_mass(clade: int, mass: float, totals: np.ndarray, listed: np.ndarray, n_listed: int) -> int:
+    """Add to a clade's total, list the clade if this is its first mass, and return the length of the list."""
+    if clade < 0 or mass <= 0:
+        return n_listed
+    if totals[clade] == 0:
+        listed[n_listed] = clade
+        n_listed += 1
+    totals[clade] += mass
+    return n_listed
+
+
+@inner_kernel
+def keep_rivals(rivals: Rivals, read: int, n_listed: int, totals: np.ndarray) -> None:
+    """Cut the clades that were listed for a read down to its rivals, and clear their totals."""
+    clades = rivals.clades[rivals.offsets[read] : n_listed]
+    most = 0.0
+    for clade in clades:
+        most = max(most, totals[clade])
+    n_kept = 0
+    for clade in clades:
+        if totals[clade] >= LEAST_RIVAL * most:
+            clades[n_kept] = clade
+            n_kept += 1
+            rivals.mass[read] += totals[clade]
+        totals[clade] = 0
+    if rivals.mass[read] < LEAST_TOTAL:
+        n_kept = 0
+    rivals.offsets[read + 1] = rivals.offsets[read] + n_kept

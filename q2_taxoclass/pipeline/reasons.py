@@ -1,0 +1,126 @@
+"""Why a call stops where it does, and what the read may still be."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from q2_taxoclass.core.calls import Reason
+from q2_taxoclass.core.names import Kind, Rank
+from q2_taxoclass.core.posterior import Posterior
+from q2_taxoclass.core.ranks import PRINCIPAL
+from q2_taxoclass.core.taxonomy import Taxonomy
+
+if TYPE_CHECKING:
+    from q2_taxoclass.pipeline.kernels.rivals import BelowCalls, Rivals
+
+MAJOR_RANKS = [Rank.NONE, *PRINCIPAL]  # A subfamily or a tribe is passed over, but a rank without a title is not.
+NEW_AT_RANK = {
+    Rank.KINGDOM: Reason.FAR,
+    Rank.PHYLUM: Reason.FAR,
+    Rank.CLASS: Reason.NEW_CLASS,
+    Rank.ORDER: Reason.NEW_ORDER,
+    Rank.FAMILY: Reason.NEW_FAMILY,
+    Rank.GENUS: Reason.NEW_GENUS,
+    Rank.SPECIES: Reason.NEW_SPECIES,
+}
+
+
+class Stops(NamedTuple):
+    """For each read, why its call goes no further, and the evidence for that."""
+
+    reasons: np.ndarray  # Reason.NONE for a call that is whole, and for none at all
+    candidates: np.ndarray  # a tuple of clades
+    below: "BelowCalls"
+
+
+class StopFinder:
+    """Explains calls within one taxonomy. Threads may share it."""
+
+    def __init__(self, taxonomy: Taxonomy) -> None:
+        from q2_taxoclass.pipeline.kernels.rivals import RankTables
+
+        has_children = np.isin(np.arange(len(taxonomy.lineages)), taxonomy.parents)
+        is_named = taxonomy.kinds <= Kind.STRAIN
+        self.tables = RankTables(
+            lineages=taxonomy.lineages,
+            depths=taxonomy.depths,
+            is_step=is_named & (np.isin(taxonomy.ranks, MAJOR_RANKS) | ~has_children),
+            ends=_ends(taxonomy, has_children, is_named),
+        )
+        self.new_below = _reasons_for_new_clades(taxonomy)
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The named species that each node is in, or itself if it is a named end of a lineage. Else it is negative."""
+        return self.tables.ends
+
+    def explain(self, posterior: Posterior, clades: np.ndarray) -> Stops:
+        """Explain why each read's call stops at its clade."""
+        from q2_taxoclass.pipeline.kernels.rivals import look_below
+
+        is_open = (clades >= 0) & (self.ends[clades] < 0)
+        below = look_below(posterior, np.where(is_open, clades, -1), self.tables)
+
+        is_tie = _are_tied(below.steps, below.call_mass) | _are_tied(below.ends, below.call_mass)
+        is_unnamed = 2 * below.unnamed_mass >= below.call_mass - below.steps.mass
+        reasons = self.new_below[clades]
+        reasons[is_unnamed] = Reason.UNNAMED
+        reasons[is_tie] = Reason.TIE
+        reasons[~is_open] = Reason.NONE
+
+        # Species say more than the next rank does, unless they hold under half of its probability.
+        shows_ends = (below.ends.sizes > 0) & (2 * below.ends.mass >= below.steps.mass)
+        shows_steps = (below.steps.sizes > 0) & ~shows_ends
+        candidates = np.empty(len(clades), object)
+        candidates.fill(())
+        candidates[shows_ends] = clades_of(below.ends, shows_ends)
+        candidates[shows_steps] = clades_of(below.steps, shows_steps)
+        return Stops(reasons, candidates, below)
+
+
+def clades_of(rivals: "Rivals", is_wanted: np.ndarray) -> np.ndarray:
+    """Return a tuple of the rivals of each wanted read. Reads with the same rivals share one, which saves memory."""
+    content = rivals.clades[: rivals.offsets[-1]].tobytes()
+    bounds = rivals.offsets * rivals.clades.itemsize
+    starts = bounds[:-1][is_wanted].tolist()
+    stops = bounds[1:][is_wanted].tolist()
+    runs = [content[start:stop] for start, stop in zip(starts, stops, strict=True)]
+    return np.fromiter(map(_as_tuple, runs), object, len(runs))
+
+
+@lru_cache(1 << 16)
+def _as_tuple(clades: bytes) -> tuple[int, ...]:
+    return tuple(np.frombuffer(clades, np.int32).tolist())
+
+
+def _are_tied(rivals: "Rivals", call_mass: np.ndarray) -> np.ndarray:
+    """Mark the reads that have several rivals, which hold at least half of the call's probability."""
+    return (rivals.sizes > 1) & (2 * rivals.mass >= call_mass)
+
+
+def _ends(taxonomy: Taxonomy, has_children: np.ndarray, is_named: np.ndarray) -> np.ndarray:
+    from q2_taxoclass.pipeline.kernels.rivals import NO_END, UNNAMED_END
+
+    species = taxonomy.ancestors(Rank.SPECIES)
+    is_in_species = (species >= 0) & (taxonomy.ranks[species] == Rank.SPECIES)
+    ends = np.where(is_in_species, species, np.arange(len(species))).astype(np.int32)
+    ends[~is_named[ends]] = UNNAMED_END
+    ends[has_children & ~is_in_species] = NO_END
+    return ends
+
+
+def _reasons_for_new_clades(taxonomy: Taxonomy) -> np.ndarray:
+    """Return what a new clade under each node would be, which the highest major rank below that node tells."""
+    no_children = len(Rank)
+    rank_below = np.full(len(taxonomy.lineages), no_children)
+    for depth in range(taxonomy.n_ranks, 1, -1):
+        children = np.flatnonzero(taxonomy.depths == depth)
+        own_ranks = taxonomy.ranks[children]
+        major_ranks = np.where(np.isin(own_ranks, MAJOR_RANKS), own_ranks, rank_below[children])
+        np.minimum.at(rank_below, taxonomy.lineages[children, depth - 2], major_ranks)
+    reasons = np.full(len(rank_below), Reason.NEW_TAXON, np.uint8)
+    for rank, reason in NEW_AT_RANK.items():
+        reasons[rank_below == rank] = reason
+    reasons[(taxonomy.depths == 1) & (rank_below == Rank.NONE)] = Reason.FAR
+    return reasons
