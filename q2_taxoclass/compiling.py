@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 import pandas as pd
@@ -33,19 +34,31 @@ NETWORKS = ("cnn", "recurrent")  # Their kernels are those of their encoders.
 
 
 def compile_kernels() -> None:
-    """Compile for each family of processors whose code this one can run, in a process of its own."""
+    """Compile for each family of processors whose code this one can run, in a process of its own.
+
+    Each kernel's code replaces the earlier only once it is whole, so stopping loses nothing.
+    """
+    # The processes' standard input is a pipe that only we can write to. It closes however we end, and they then exit.
+    read_end, write_end = os.pipe()
 
     def compile_for(family: str) -> None:
-        shutil.rmtree(FOLDER / family, ignore_errors=True)
-        (FOLDER / family).mkdir(parents=True)
+        (FOLDER / family).mkdir(parents=True, exist_ok=True)
         logger.info("Compiling for %s. This takes a few minutes.", family)
         environment = os.environ | {FAMILY_VARIABLE: family, "NUMBA_CPU_NAME": family, "NUMBA_CPU_FEATURES": ""}
-        done = subprocess.run([sys.executable, "-m", __name__], env=environment, capture_output=True, text=True)
+        command = [sys.executable, "-m", __name__]
+        done = subprocess.run(command, stdin=read_end, env=environment, capture_output=True, text=True)
         if done.returncode:
             raise OSError(f"Compiling for {family} failed: {done.stderr[-2000:]}")
 
-    list(thread_map(compile_for, usable_families(), "auto"))
+    with open(read_end, "rb"), open(write_end, "wb") as pipe:
+        list(thread_map(compile_for, usable_families(), "auto", cancel=pipe.close))
     logger.info("The machine code is in %s.", FOLDER)
+
+
+def _exit_with_parent(folder: str) -> None:
+    os.read(sys.stdin.fileno(), 1)
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(1)
 
 
 def run_every_kernel(folder: Path) -> None:
@@ -95,4 +108,6 @@ def _classify(classifier: Classifier, inputs: list, folder: Path, weights: pd.Se
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
+        if FAMILY_VARIABLE in os.environ:
+            threading.Thread(target=_exit_with_parent, args=[temporary], daemon=True).start()
         run_every_kernel(Path(temporary))
