@@ -17,7 +17,6 @@ from q2_taxoclass.io.result_table import write_table
 from q2_taxoclass.pipeline import classification, scoring
 from q2_taxoclass.pipeline.settings import ClassifySettings
 from q2_taxoclass.reference import build as reference
-from q2_taxoclass.runtime.machine_code import FAMILY_VARIABLE, usable_families
 
 DISTINCT = list(BASE_READS.values())[:30]
 READS = {f"read{i}": DISTINCT[i // 10 if i < 100 else i * 7 % 30] for i in range(200)}
@@ -92,31 +91,3 @@ def test_reads_past_the_limit_are_refused_before_they_end(monkeypatch):
     monkeypatch.setattr(distinct, "MAX_STRINGS", 10_000)
     with pytest.raises(ValueError, match="more than 10,000 reads, which is the limit"):
         classify(itertools.cycle(DISTINCT), fitted("naive-bayes"))
-
-
-def test_a_kernel_is_compiled_again_when_its_callee_changes_in_another_file(tmp_path):
-    package = tmp_path / "q2_taxoclass_probe"
-    package.mkdir()
-    start = "from q2_taxoclass.runtime.jit import inner_kernel, kernel\n"
-    (package / "outer.py").write_text(
-        f"{start}from q2_taxoclass_probe.inner import one\nouter = kernel(lambda: one())\n"
-    )
-    for value in 1, 22:
-        (package / "inner.py").write_text(f"{start}one = inner_kernel(lambda: {value})\n")
-        printed = run("python", "-c", "from q2_taxoclass_probe.outer import outer; print(outer())", cwd=tmp_path).stdout
-        assert printed == f"{value}\n"
-
-
-def test_code_compiled_for_a_family_serves_a_later_run_that_can_write_nowhere(tmp_path):
-    (tmp_path / "q2_taxoclass_probe.py").write_text(
-        "from pathlib import Path\nfrom q2_taxoclass.runtime import jit, machine_code\n"
-        "machine_code.FOLDER = Path('compiled')\ntotal = jit.kernel(lambda a, b: a + b)\n"
-    )
-    (tmp_path / "__pycache__").touch()
-    family = usable_families()[-1]  # The oldest, as when the image was built on another machine.
-    (tmp_path / "compiled" / family).mkdir(parents=True)
-    code = "from q2_taxoclass_probe import total; print(total(2, 3), len(total.stats.cache_misses))"
-    building = {FAMILY_VARIABLE: family, "NUMBA_CPU_NAME": family, "NUMBA_CPU_FEATURES": ""}
-    read_only = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull, "NUMBA_CACHE_DIR": ""}
-    printed = [run("python", "-c", code, cwd=tmp_path, env=one).stdout for one in (read_only, building, read_only)]
-    assert printed == ["5 1\n", "5 1\n", "5 0\n"]

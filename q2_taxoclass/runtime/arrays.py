@@ -24,9 +24,14 @@ def check_array(
     """Return a one-dimensional array, having checked its type, its length and that low <= values < below."""
     array = arrays[name]
     require(array.dtype == dtype and array.ndim == 1 and length in (None, len(array)), name)
+    if not len(array):
+        return array
     # A large model takes a tenth of a second to read through, so limits that the type itself sets are not checked.
-    least, most = (np.iinfo(dtype).min, np.iinfo(dtype).max) if array.dtype.kind in "iu" else (-np.inf, np.inf)
-    require(not len(array) or ((least >= low or array.min() >= low) and (most < below or array.max() < below)), name)
+    is_whole = array.dtype.kind in "iu"
+    least_possible = np.iinfo(dtype).min if is_whole else -np.inf
+    most_possible = np.iinfo(dtype).max if is_whole else np.inf
+    require(least_possible >= low or array.min() >= low, name)
+    require(most_possible < below or array.max() < below, name)
     return array
 
 
@@ -39,10 +44,8 @@ def check_constants(arrays: Arrays, name: str, kind: type[Constants]) -> Constan
     """Return the named tuple of floats that `as_record` stored, having checked that it has exactly these names."""
     record = arrays[name]
     require(len(record) == 1 and sorted(record.dtype.names or ()) == sorted(kind._fields), name)
-    values = {
-        field: check_array({field: record[field]}, field, np.float64, 1, -1e6, 1e6).item() for field in kind._fields
-    }
-    return kind._make(values.values())
+    columns = {field: record[field] for field in kind._fields}
+    return kind._make(check_array(columns, field, np.float64, 1, -1e6, 1e6).item() for field in kind._fields)
 
 
 def defaults(kind: type[Constants]) -> Constants:

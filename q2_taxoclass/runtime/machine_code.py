@@ -1,4 +1,4 @@
-"""Where the kernels' machine code is kept.
+"""Where the kernels' machine code is kept, and how we know that it was compiled from today's source.
 
 A first run compiles for its own processor, into a folder that numba chooses. `taxoclass compile` compiles for whole
 families of processors, into the package, where any later run can read it.
@@ -6,18 +6,13 @@ families of processors, into the package, where any later run can read it.
 
 import contextlib
 import functools
-import os
-import pickle
+import inspect
 import re
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
-
-from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
-from numba.core.compiler import CompileResult
-from numba.core.runtime import rtsys
 
 FOLDER = Path(__file__).parents[1] / "compiled"
 FAMILY_VARIABLE = "TAXOCLASS_COMPILING_FOR"  # It is set in the process that compiles for a family.
@@ -27,7 +22,7 @@ FAMILIES = {
     "x86-64-v3": "avx avx2 bmi bmi2 f16c fma lzcnt movbe xsave",
     "x86-64-v2": "cx16 popcnt sahf sse3 sse4.1 sse4.2 ssse3",
 }
-UNREADABLE = (AttributeError, EOFError, ImportError, OSError, pickle.UnpicklingError)
+_IMPORT = re.compile(r"^from (q2_taxoclass[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 @functools.cache
@@ -45,55 +40,28 @@ def usable_families() -> list[str]:
     return usable or ["generic"]
 
 
-class KernelCache(NullCache):
-    """Machine code that cannot be saved, as on a full disk, or that cannot be loaded, is compiled again."""
+def code_name(function: Callable[..., Any]) -> str:
+    """Return the name under which a kernel's code is kept. Code that checks bounds is kept apart from the usual."""
+    from numba import config
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.name = f"{function.__module__}.{function.__name__}.{sys.implementation.cache_tag}"
-        # numba looks only at the kernel's own file, although its callees and its constants are compiled into it.
-        self.stamp, self.family = _stamp(function.__module__), os.environ.get(FAMILY_VARIABLE)
-        self.own: Any = None
-        with contextlib.suppress(RuntimeError):  # numba finds no folder that it can write to.
-            self.own = None if self.family else FunctionCache(function)
-        if self.own:
-            self.own._cache_file._source_stamp = self.stamp
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba's own method first imports all that its compiler may need, which is a third of a short run. Machine
-        # code needs only the runtime, unless it hashes strings or calls BLAS, which no kernel may do.
-        rtsys.initialize(context)
-        try:
-            if self.own and (compiled := self.own._load_overload(signature, context)):
-                return compiled
-        except UNREADABLE:
-            self._forget()  # An earlier release's index may name a class that has moved since.
-        for family in [self.family] if self.family else usable_families():
-            with contextlib.suppress(*UNREADABLE):
-                if stored := self._file(family).load(signature):
-                    return CompileResult._rebuild(context, *stored)
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if self.family:
-            self._file(self.family).save(signature, compiled._reduce())
-        elif self.own:
-            try:
-                self.own.save_overload(signature, compiled)
-            except OSError:
-                # The index is written first, so it may now name the code that an earlier release left in that file.
-                self._forget()
-
-    def _file(self, family: str) -> Any:
-        return IndexDataCacheFile(str(FOLDER / family), self.name, self.stamp)
-
-    def _forget(self) -> None:
-        with contextlib.suppress(OSError):
-            os.remove(self.own._cache_file._index_path)
+    return f"{function.__name__}_checking_bounds" if config.BOUNDSCHECK else function.__name__
 
 
 @functools.cache
-def _stamp(module: str) -> int:
-    """Return a checksum of a module's source, and of all our modules that it imports as it loads."""
+def source_checksum(module: str) -> int:
+    """Return a checksum of a module's source, and of all our modules that it imports as it loads.
+
+    numba looks only at a kernel's own file, although the kernel's callees and constants are compiled into it.
+    """
     source = Path(str(sys.modules[module].__file__)).read_bytes()
-    imported = re.findall(rb"^from (q2_taxoclass[\w.]*) import", source, re.MULTILINE)
-    return zlib.crc32(repr([_stamp(name.decode()) for name in imported]).encode(), zlib.crc32(source))
+    imported = [source_checksum(name) for name in _imported_modules(source.decode())]
+    return zlib.crc32(repr(imported).encode(), zlib.crc32(source))
+
+
+def _imported_modules(source: str) -> Iterator[str]:
+    for module, names in _IMPORT.findall(source):
+        yield module
+        for name in re.findall(r"\w+", names):
+            imported = vars(sys.modules[module]).get(name)
+            if inspect.ismodule(imported):
+                yield imported.__name__

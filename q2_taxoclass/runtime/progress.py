@@ -17,15 +17,18 @@ LOG_INTERVAL = 10  # seconds between lines, which keeps the log of an hour's run
 @contextlib.contextmanager
 def reporting(level: int = logging.INFO) -> Iterator[None]:
     """Print our messages to standard error for the duration."""
-    handler = logging.StreamHandler()
-    before = logger.level, logger.propagate, logger.handlers
+    earlier_level = logger.level
+    earlier_handlers = logger.handlers
+    was_propagating = logger.propagate
     logger.setLevel(level)
-    logger.propagate, logger.handlers = False, [handler]
+    logger.handlers = [logging.StreamHandler()]
+    logger.propagate = False
     try:
         yield
     finally:
-        logger.setLevel(before[0])
-        logger.propagate, logger.handlers = before[1:]
+        logger.setLevel(earlier_level)
+        logger.handlers = earlier_handlers
+        logger.propagate = was_propagating
 
 
 @contextlib.contextmanager

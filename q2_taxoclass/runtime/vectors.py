@@ -30,12 +30,14 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Return an array that starts on a line of the cache. A vector that lies across two takes twice as long to load."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + CACHE_LINE, np.uint8)
-    return memory[-memory.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 class Vector(types.Type):
     def __init__(self, dtype: Any, size: int) -> None:
-        self.dtype, self.size = dtype, size
+        self.dtype = dtype
+        self.size = size
         super().__init__(f"Vector({dtype}, {size})")
 
 
@@ -121,18 +123,27 @@ def vector_of(typing_context: Any, numbers: Any) -> Any:
 @_instruction
 def convert(typing_context: Any, vector: Any, dtype: Any) -> Any:
     """Give the lanes another type, as `astype` does. A float may become only another float or a signed integer."""
-    old, new = vector.dtype, dtype.dtype
+    old = vector.dtype
+    new = dtype.dtype
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if isinstance(old, types.Float):
-            method = "fptosi" if new in types.integer_domain else "fpext" if new > old else "fptrunc"
-        elif isinstance(new, types.Float):
-            method = "sitofp" if old.signed else "uitofp"
-        else:
-            method = "trunc" if new.bitwidth < old.bitwidth else "sext" if old.signed else "zext"
-        return getattr(builder, method)(arguments[0], context.get_value_type(signature.return_type))
+        method = getattr(builder, _conversion(old, new))
+        return method(arguments[0], context.get_value_type(signature.return_type))
 
     return Vector(new, vector.size)(vector, dtype), generate
+
+
+def _conversion(old: Any, new: Any) -> str:
+    """Return the method of LLVM's builder that turns one type of number into another."""
+    if isinstance(old, types.Float) and isinstance(new, types.Float):
+        return "fpext" if new > old else "fptrunc"
+    if isinstance(old, types.Float):
+        return "fptosi"
+    if isinstance(new, types.Float):
+        return "sitofp" if old.signed else "uitofp"
+    if new.bitwidth < old.bitwidth:
+        return "trunc"
+    return "sext" if old.signed else "zext"
 
 
 @_instruction
@@ -173,6 +184,7 @@ def first_bit(typing_context: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, arguments: builder.cttz(arguments[0], cgutils.false_bit)
 
 
+_UNSIGNED, _SIGNED, _FLOAT = range(3)
 # The methods of LLVM's builder for each operator: on unsigned integers or conditions, signed integers, and floats.
 _ARITHMETIC = {
     "add": ("add", "add", "fadd"),
@@ -195,7 +207,9 @@ def _common_type(*operands: Any) -> Any:
 
 
 def _kind(dtype: Any) -> int:
-    return 2 if isinstance(dtype, types.Float) else int(dtype in types.signed_domain)
+    if isinstance(dtype, types.Float):
+        return _FLOAT
+    return _SIGNED if dtype in types.signed_domain else _UNSIGNED
 
 
 def _define(function: Any, apply: Callable[..., Any], n_operands: int = 2, compares: bool = False) -> None:
@@ -245,7 +259,8 @@ def _reduction(apply: Callable[..., Any]) -> Any:
     return _instruction(reduce)
 
 
-total, greatest = _reduction(_arithmetic(_ARITHMETIC["add"])), _reduction(_extreme(">"))
+total = _reduction(_arithmetic(_ARITHMETIC["add"]))
+greatest = _reduction(_extreme(">"))
 
 for _name, _methods in _ARITHMETIC.items():
     _define(getattr(operator, f"__{_name}__"), _arithmetic(_methods))
