@@ -1,0 +1,415 @@
+"""The one matcher of organisms: it finds the names and lineages of any database in a reference's taxonomy.
+
+It serves habitats, class weights, checklists and comparisons of calls. docs/organisms.md gives its rules in words.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from q2_taxoclass.core.names import Kind, Rank
+from q2_taxoclass.core.organism_names import (
+    GENOME_EPITHET,
+    NO_SUFFIX,
+    Organism,
+    Spelling,
+    genus_of,
+    kingdom_of,
+    may_be_one_kingdom,
+    other_endings,
+    parse_organism,
+    spell_clade,
+    spell_species,
+    synonyms_of,
+    whole_key,
+)
+from q2_taxoclass.core.taxonomy import Taxonomy, split_ranks
+from q2_taxoclass.data.synonyms import PHYLUM_NAMES
+from q2_taxoclass.runtime.wording import counted
+
+JOINED_GENERA = re.compile(r"[a-z]{4,}(?:[-/][a-z]{4,})+")  # the key of SILVA's Escherichia-Shigella
+
+
+class Way(IntEnum):
+    """How an organism was matched, from the closest way to none."""
+
+    LABEL = 0  # Its whole label is one of the reference's.
+    NAME = 1  # The reference has its name, apart from prefixes, brackets, capitals and the ranks above.
+    SUFFIX = 2  # The names differ by a database's suffix: Blautia obeum and Blautia_A obeum.
+    ENDING = 3  # The epithets differ by their ending: Agathobacter rectale and Agathobacter rectalis.
+    SYNONYM = 4  # It was renamed: Prevotella copri and Segatella copri.
+    BROADER = 5  # The reference does not tell it from its relatives, as one of genera does not for a species.
+    UNNAMED = 6  # It has no name of its own, as 'Blautia sp.' has none, and a clade of the reference holds it.
+    ABSENT = 7  # The reference lacks it, and has a clade that would hold it.
+    UNPLACED = 8  # The reference has none of its names.
+
+
+class Match(NamedTuple):
+    """Where an organism is in a taxonomy. It has `nodes` up to Way.BROADER, and after that `clades` or nothing."""
+
+    way: Way
+    nodes: tuple[int, ...] = ()  # the nodes that are this organism. None of them is an ancestor of another.
+    clades: tuple[int, ...] = ()  # the deepest nodes that would hold it
+    unnamed_taxa: tuple[int, ...] = ()  # taxa with no real name below those clades, such as 'g__Blautia; s__'
+
+
+NO_MATCH = Match(Way.UNPLACED)
+
+
+def match_organisms(labels: Iterable[str], taxonomy: Taxonomy) -> dict[str, Match]:
+    """Return the match of each name or lineage.
+
+    >>> taxonomy = Taxonomy(["g__Blautia_A; s__Blautia_A obeum", "g__Segatella; s__Segatella copri"], "; ")
+    >>> [match.way.name for match in match_organisms(["Blautia obeum", "Prevotella copri"], taxonomy).values()]
+    ['SUFFIX', 'SYNONYM']
+    """
+    matcher = Matcher(taxonomy)
+    return {label: matcher.match(label) for label in labels}
+
+
+class Matcher:
+    """Finds organisms in one taxonomy. Its indexes are made when a label first needs them."""
+
+    def __init__(self, taxonomy: Taxonomy) -> None:
+        self.taxonomy = taxonomy
+
+    def match(self, label: str) -> Match:
+        if match := self._match_label(label):
+            return match
+        organism = parse_organism(label)
+        if match := self._match_code(organism):
+            return match
+        if organism.species:
+            return self._match_species(organism)
+        if organism.clades and not organism.is_unnamed:
+            if match := self._match_clade(organism.clades[-1], organism.clades[:-1]):
+                return match
+            return self._place(Way.ABSENT, self._holders(organism.clades[:-1]))
+        return self._place(Way.UNNAMED, self._holders(organism.clades))
+
+    def _match_label(self, label: str) -> Match | None:
+        """Match a label of the reference, or one that goes on below the reference's last rank."""
+        taxonomy = self.taxonomy
+        names = split_ranks(label)
+        kept = names[: taxonomy.n_ranks]
+        node = taxonomy.keys.get(";".join(kept), taxonomy.numbers.get(taxonomy.separator.join(kept)))
+        if node is None:
+            return None
+        return Match(Way.LABEL if kept == names else Way.BROADER, (node,))
+
+    def _match_code(self, organism: Organism) -> Match | None:
+        """Match a name of several words that is no binomial, such as 'midas_s_12' or 'Eubacterium hallii group'."""
+        if not organism.whole_key:
+            return None
+        if nodes := self._in_kingdom(self._index.codes.get(organism.whole_key, []), organism.clades):
+            return Match(Way.NAME, tuple(nodes))
+        clade = spell_clade(organism.whole_key, None)
+        return self._match_clade(clade, organism.clades) if " " in clade.key else None
+
+    def _match_species(self, organism: Organism) -> Match:
+        matches = [match for one in organism.species if (match := self._find_species(one, organism.clades))]
+        if not matches:
+            holders = self._genera_of_absent(organism) or self._holders(organism.clades)
+            return self._place(Way.ABSENT, holders)
+        nodes = [node for match in matches for node in match.nodes]
+        if organism.is_group:
+            genera = [self.taxonomy.parents[node] for node in nodes if self.taxonomy.parents[node] >= 0]
+            return Match(Way.BROADER, self._topmost(genera or nodes))
+        return Match(max(match.way for match in matches), self._topmost(nodes))
+
+    def _find_species(self, species: Spelling, above: tuple[Spelling, ...]) -> Match | None:
+        """Try a species' own name first, so that a name which the reference has is never redirected."""
+        if nodes := self._species_named([species.key], species, above):
+            return Match(self._name_or_suffix(nodes, species), nodes)
+        if nodes := self._species_named(other_endings(species.key), species, above):
+            return Match(Way.ENDING, nodes)
+        synonyms = synonyms_of(species.key)
+        for names in synonyms[:1], synonyms[1:]:  # Older names count only if the reference lacks the current one.
+            keys = [key for name in names for key in (name, *other_endings(name))]
+            if nodes := self._species_named(keys, species, above):
+                return Match(Way.SYNONYM, nodes)
+        return None
+
+    def _species_named(self, keys: list[str], species: Spelling, above: tuple[Spelling, ...]) -> tuple[int, ...]:
+        nodes = [node for key in keys for node in self._index.species.get(_species_entry(key), [])]
+        nodes = self._with_suffix(self._in_kingdom(nodes, above), species)
+        # SILVA has 'Escherichia coli' under a dozen genera, as the submitters named their sequences.
+        return tuple([node for node in nodes if self._is_in_own_genus(node)] or nodes)
+
+    def _is_in_own_genus(self, node: int) -> bool:
+        genus = genus_of(self._index.spellings[node].key)
+        return any(genus in re.split(r"[-/ ]", key) for key in self._keys_above(node))
+
+    def _match_clade(self, clade: Spelling, above: tuple[Spelling, ...]) -> Match | None:
+        """Match a name above the species. `above` has the names of its lineage, which tell namesakes apart."""
+        ranks = self.taxonomy.ranks
+        namesakes = self._clades_named([clade.key], clade, above)
+        of_own_rank = [node for node in namesakes if ranks[node] == clade.rank]
+        if not of_own_rank and clade.rank in (None, Rank.PHYLUM):
+            # Actinobacteria was a phylum's name before it was a class's.
+            renamed = self._clades_named(PHYLUM_NAMES.get(clade.key, []), clade, above)
+            phyla = [node for node in renamed if ranks[node] == Rank.PHYLUM and node not in namesakes]
+            if phyla and (clade.rank or not namesakes):
+                return Match(Way.SYNONYM, self._topmost(phyla))
+        if nodes := self._nearest_by_lineage(of_own_rank or namesakes, above):
+            return Match(self._name_or_suffix(nodes, clade), nodes)
+        if joined := self._in_kingdom(self._index.joined.get(clade.key, []), above):
+            return Match(Way.BROADER, self._topmost(joined))
+        if JOINED_GENERA.fullmatch(clade.key):
+            parts = self._clades_named(re.split(r"[-/]", clade.key), clade, above)
+            return Match(Way.NAME, self._topmost(parts)) if parts else None
+        return None
+
+    def _clades_named(self, keys: list[str], clade: Spelling, above: tuple[Spelling, ...]) -> list[int]:
+        nodes = [node for key in keys for node in self._index.clades.get(key, [])]
+        return self._with_suffix(self._in_kingdom(nodes, above), clade)
+
+    def _genera_of_absent(self, organism: Organism) -> tuple[int, ...]:
+        """Return the genus that would hold a species: that of its current name, or else of another of its names."""
+        binomial = organism.species[0].key
+        names = synonyms_of(binomial) or [binomial]
+        for name in names:  # SILVA makes a genus of a misplaced species: '[Ruminococcus] gnavus group'.
+            if match := self._match_clade(Spelling(f"{name} group"), organism.clades):
+                return match.nodes
+        families = self._holders(tuple(clade for clade in organism.clades if clade.rank == Rank.FAMILY))
+        for name in dict.fromkeys([names[0], binomial, *names]):
+            genus = genus_of(name)
+            written = (clade for clade in organism.clades[-1:] if clade.key == genus)
+            match = self._match_clade(next(written, Spelling(genus, rank=Rank.GENUS)), organism.clades)
+            if not match:
+                continue
+            if name == names[0] and not organism.is_misplaced:
+                return match.nodes
+            # A species may have left a genus because it is no relative at all, which its family then shows.
+            if families:
+                genera = tuple(node for node in match.nodes if set(families) & set(self._ancestors(node)))
+            else:
+                genera = () if organism.is_misplaced else match.nodes
+            if genera:
+                return genera
+        return ()
+
+    def _holders(self, clades: tuple[Spelling, ...]) -> tuple[int, ...]:
+        """Return the nodes of the deepest name of a lineage that the reference has."""
+        for depth in reversed(range(len(clades))):
+            if match := self._match_clade(clades[depth], clades[:depth]):
+                return match.nodes
+        return ()
+
+    def _place(self, way: Way, clades: tuple[int, ...]) -> Match:
+        """Return the match of an organism that these clades hold."""
+        if not clades:
+            return NO_MATCH
+        if not self._has_children[list(clades)].any():
+            return Match(Way.BROADER, clades)
+        unnamed_taxa = [taxon for clade in clades for taxon in self._unnamed_taxa.get(clade, [])]
+        return Match(way, clades=clades, unnamed_taxa=tuple(unnamed_taxa))
+
+    def _in_kingdom(self, nodes: list[int], above: tuple[Spelling, ...]) -> list[int]:
+        if not nodes or not (kingdom := kingdom_of(clade.key for clade in above)):
+            return nodes
+        return [node for node in nodes if may_be_one_kingdom(kingdom, kingdom_of(self._keys_above(node)))]
+
+    def _with_suffix(self, nodes: list[int], name: Spelling) -> list[int]:
+        """A name without a suffix is all that a database has split it into. One with a suffix is that part alone."""
+        if name.suffix == NO_SUFFIX:
+            return nodes
+        suffixes = {node: self._index.spellings[node].suffix for node in nodes}
+        agreeing = [node for node in nodes if suffixes[node].agrees_with(name.suffix)]
+        same_letters = [node for node in agreeing if suffixes[node].letters == name.suffix.letters]
+        same = [node for node in same_letters if suffixes[node] == name.suffix]
+        return same or same_letters or agreeing
+
+    def _nearest_by_lineage(self, nodes: list[int], above: tuple[Spelling, ...]) -> tuple[int, ...]:
+        """Keep the namesakes that lie in the deepest clade of this lineage that any of them does."""
+        for clade in reversed(above if len(nodes) > 1 else ()):
+            if inside := [node for node in nodes if clade.key in self._keys_above(node)]:
+                return self._topmost(inside)
+        return self._topmost(nodes)
+
+    def _name_or_suffix(self, nodes: tuple[int, ...], name: Spelling) -> Way:
+        for node in nodes:
+            own = self._index.spellings[node]
+            parent = self._index.spellings.get(self.taxonomy.parents[node])
+            has_split_genus = own.rank == Rank.SPECIES and parent is not None and bool(parent.suffix.letters)
+            if own.suffix == name.suffix and not has_split_genus:
+                return Way.NAME
+        return Way.SUFFIX
+
+    def _ancestors(self, node: int) -> list[int]:
+        """Return the nodes above this one, from the top down."""
+        return self.taxonomy.lineages[node, : self.taxonomy.depths[node] - 1].tolist()
+
+    def _keys_above(self, node: int) -> list[str]:
+        spellings = self._index.spellings
+        return [spellings[ancestor].key for ancestor in self._ancestors(node) if ancestor in spellings]
+
+    def _topmost(self, nodes: list[int]) -> tuple[int, ...]:
+        distinct = set(nodes)
+        if len(distinct) == 1:
+            return tuple(distinct)
+        return tuple(sorted(node for node in distinct if distinct.isdisjoint(self._ancestors(node))))
+
+    @cached_property
+    def _index(self) -> "NameIndex":
+        return index_names(self.taxonomy)
+
+    @cached_property
+    def _has_children(self) -> np.ndarray:
+        return np.isin(np.arange(len(self.taxonomy.parents)), self.taxonomy.parents)
+
+    @cached_property
+    def _unnamed_taxa(self) -> dict[int, list[int]]:
+        """For each clade, the taxa whose last real name is that clade's, apart from species."""
+        taxonomy = self.taxonomy
+        taxa = np.arange(len(taxonomy))
+        named_depths = taxonomy.named_depths[taxa]
+        last_named = taxonomy.lineages[taxa, named_depths - 1]
+        is_unnamed = (named_depths > 0) & (taxonomy.ranks[last_named] < Rank.SPECIES)
+        unnamed_taxa = defaultdict(list)
+        for taxon, clade in zip(taxa[is_unnamed].tolist(), last_named[is_unnamed].tolist(), strict=True):
+            unnamed_taxa[clade].append(taxon)
+        return unnamed_taxa
+
+
+class NameIndex(NamedTuple):
+    """The nodes of a taxonomy that have real names, by their keys."""
+
+    spellings: dict[int, Spelling]
+    clades: dict[str, list[int]]
+    joined: dict[str, list[int]]  # a genus such as Escherichia-Shigella, under each of its parts
+    species: dict[str, list[int]]
+    codes: dict[str, list[int]]  # the species that have no epithet, by their whole keys
+
+
+def index_names(taxonomy: Taxonomy) -> NameIndex:
+    index = NameIndex({}, defaultdict(list), defaultdict(list), defaultdict(list), defaultdict(list))
+    is_real = taxonomy.kinds <= Kind.STRAIN
+    ranks = taxonomy.ranks.tolist()
+    names = [label.rpartition(taxonomy.separator)[2] for label in taxonomy.numbers]
+
+    for node in np.flatnonzero(is_real & (taxonomy.ranks < Rank.SPECIES)).tolist():
+        clade = spell_clade(names[node], ranks[node])
+        index.spellings[node] = clade
+        index.clades[clade.key].append(node)
+        if JOINED_GENERA.fullmatch(clade.key):
+            for part in re.split(r"[-/]", clade.key):
+                index.joined[part].append(node)
+
+    for node in np.flatnonzero(is_real & (taxonomy.ranks == Rank.SPECIES)).tolist():
+        genus = index.spellings.get(taxonomy.parents[node])
+        if species := spell_species(names[node], genus.key if genus else ""):
+            index.spellings[node] = species
+            index.species[_species_entry(species.key)].append(node)
+        else:
+            index.codes[whole_key(names[node])].append(node)
+    return index
+
+
+def _species_entry(binomial: str) -> str:
+    epithet = binomial.rpartition(" ")[2]
+    return epithet if GENOME_EPITHET.fullmatch(epithet) else binomial
+
+
+def compare_organisms(first: str, second: str) -> Way | None:
+    """Return the way, from NAME to SYNONYM, in which two names or lineages end in the same organism, or else None.
+
+    >>> compare_organisms("g__Blautia", "g__Blautia_A").name, compare_organisms("Blautia obeum", "Blautia luti")
+    ('SUFFIX', None)
+    """
+    one = parse_organism(first)
+    other = parse_organism(second)
+    kingdoms = [kingdom_of(clade.key for clade in organism.clades) for organism in (one, other)]
+    if one.is_unnamed or other.is_unnamed or one.is_group != other.is_group or not may_be_one_kingdom(*kingdoms):
+        return None
+    own_names = one.species or one.clades[-1:]
+    other_names = other.species or other.clades[-1:]
+    if not own_names or len(own_names) != len(other_names) or bool(one.species) != bool(other.species):
+        return None
+    ways = [way for pair in zip(own_names, other_names, strict=True) if (way := _compare_names(*pair)) is not None]
+    if len(ways) < len(own_names):
+        return None
+    if max(ways) == Way.NAME and _genus_suffix(first) != _genus_suffix(second):
+        return Way.SUFFIX
+    return max(ways)
+
+
+def _compare_names(one: Spelling, other: Spelling) -> Way | None:
+    if not one.suffix.agrees_with(other.suffix):
+        return None
+    if one.key == other.key:
+        return Way.NAME if one.suffix == other.suffix else Way.SUFFIX
+    if one.rank != Rank.SPECIES:
+        are_phyla = one.rank in (None, Rank.PHYLUM) and other.rank in (None, Rank.PHYLUM)
+        return Way.SYNONYM if are_phyla and other.key in PHYLUM_NAMES.get(one.key, []) else None
+    if other.key in other_endings(one.key):
+        return Way.ENDING
+    is_same_genome = _species_entry(one.key) == _species_entry(other.key)
+    current = synonyms_of(one.key)[:1]
+    return Way.SYNONYM if is_same_genome or (current and current == synonyms_of(other.key)[:1]) else None
+
+
+def _genus_suffix(label: str) -> str:
+    """Return the letters after the first word of a label's last name: 'A' for 'Blautia_A obeum'."""
+    found = re.search(r"[a-z]_([A-Z]{1,2})(?:_\d+)?[ _][a-z]", split_ranks(label)[-1])
+    return found[1] if found else ""
+
+
+WAYS_IN_WORDS = {
+    Way.NAME: "by name, in other spellings or lineages than the reference's",
+    Way.SUFFIX: "by ignoring a database's suffix",
+    Way.ENDING: "by another ending of the epithet",
+    Way.SYNONYM: "by a synonym",
+    Way.BROADER: "to a broader taxon",
+}
+
+
+def describe_matches(
+    matches: Mapping[str, Match], taxonomy: Taxonomy, source: str, weights: Mapping[str, float] | None = None
+) -> list[str]:
+    """Return a sentence for each way, other than by the whole label, in which the organisms of `source` were matched.
+
+    `source` is such as 'the checklist'. With `weights`, a sentence gives the share of the total weight, and its example
+    is the heaviest label.
+    """
+    labels_by_way = defaultdict(list)
+    for label, match in matches.items():
+        labels_by_way[match.way].append(label)
+    total_weight = sum(weights.values()) if weights else 0
+
+    sentences = []
+    for way in sorted(labels_by_way.keys() - {Way.LABEL}):
+        labels = labels_by_way[way]
+        subject = f"{counted(len(labels), 'name')} of {source}"
+        example = labels[0]
+        if weights and total_weight > 0:
+            subject += f" ({sum(weights[label] for label in labels) / total_weight:.1%} of the weight)"
+            example = max(labels, key=weights.__getitem__)
+        sentences.append(_sentence(way, subject, example, matches[example], taxonomy))
+    return sentences
+
+
+def _sentence(way: Way, subject: str, label: str, match: Match, taxonomy: Taxonomy) -> str:
+    given = f"{_last_names(label)!r:.100}"
+    if way == Way.UNPLACED:
+        return f"Found no place in the reference for {subject}, such as {given}."
+    found = repr(_last_names(taxonomy.labels[(match.nodes or match.clades)[0]]))
+    if way == Way.ABSENT:
+        return f"The reference lacks {subject}, such as {given}, which would be in {found}."
+    if way == Way.UNNAMED:
+        return f"Only a clade is known for {subject}, such as {given}, which is in {found}."
+    return f"Matched {subject} {WAYS_IN_WORDS[way]}, such as {given} to {found}."
+
+
+def _last_names(label: str) -> str:
+    """Return the end of a lineage, from the last name that says by itself which organism it is."""
+    names = split_ranks(label)
+    for depth in reversed(range(len(names))):
+        if re.search(r"(?<![^\W_])[A-Z]", names[depth].removeprefix("D_")):
+            return "; ".join(names[depth:])
+    return "; ".join(names)
