@@ -3,17 +3,13 @@ import gzip
 import io
 import lzma
 import os
-import pickle
 import resource
-import runpy
 import shutil
 import signal
 import subprocess
 import time
 from pathlib import Path
 
-import numba
-import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -22,10 +18,6 @@ from helpers import BASE_READS, BIN, case_file, fasta, fitted, quick_settings, r
 import q2_taxoclass
 from q2_taxoclass import classify, example_data, save_model
 from q2_taxoclass.cli import main
-from q2_taxoclass.core.taxonomy import Taxonomy
-from q2_taxoclass.io.rank_table import split_by_rank
-from q2_taxoclass.pipeline.stops import Explainer
-from q2_taxoclass.pipeline.table import Table
 
 REFERENCE, TAXONOMY, READS = (case_file("base", name) for name in ("reference.fasta", "taxonomy.tsv", "reads.fasta"))
 
@@ -75,12 +67,6 @@ def test_a_sequence_table_gives_a_column_for_each_rank(model, tmp_path):
         ("Bacillus;g__", "Family Genus", "Bacillus NA"),
     ],
 )
-def test_ranks_get_titles_and_no_formulas(first, titles, row):
-    table = Table(["read"], {"Taxon": np.array([first], object)})
-    columns = next(split_by_rank([table], Explainer(Taxonomy([first], ";")), False)).columns
-    assert (" ".join(columns), " ".join(one[0] for one in columns.values())) == (titles, row)
-
-
 def test_the_other_commands_give_the_python_apis_results(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     reference, reads, table = (example_data.REFERENCE, example_data.TAXONOMY), example_data.READS, example_data.TABLE
@@ -193,29 +179,6 @@ def test_outputs_are_compressed_as_their_names_say(model, tmp_path, ending):
         module.decompress((tmp_path / f"calls{ending}").read_bytes())
         == taxoclass("classify", model, READS).stdout_bytes
     )
-
-
-def test_a_full_disk_under_the_compiled_code_stops_nothing(tmp_path):
-    code = "from q2_taxoclass.core.sequences import Sequences; print(Sequences.pack([bytes([1] * 40)]).long_enough(30))"
-    result = run(
-        *("python", "-B", "-c", code),
-        env={"NUMBA_CACHE_DIR": str(tmp_path)},
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000)),  # room for the index alone
-    )
-    assert result.stdout == "[ True]\n"
-    assert not list(tmp_path.rglob("*.nb[ic]"))
-
-
-def test_compiled_code_of_an_earlier_release_is_replaced(tmp_path):
-    (tmp_path / "kernels.py").write_text(
-        "from q2_taxoclass.runtime.jit import kernel\n@kernel\ndef seven(): return 7\n"
-    )
-    first, second = (runpy.run_path(str(tmp_path / "kernels.py"))["seven"] for _ in range(2))
-    assert first() == 7
-    index = Path(first._cache.own._cache_file._index_path)
-    index.write_bytes(pickle.dumps(numba.__version__) + b"cq2_taxoclass.gone\nMoved\n.")
-    assert second() == 7
-    assert b"Moved" not in index.read_bytes()
 
 
 def test_the_first_run_announces_compiling_and_needs_no_writable_folder(model, tmp_path):

@@ -42,7 +42,7 @@ def test_parts_and_forgotten_reads_change_nothing(lower_limits):
     def tables():
         ready, file = fitted("naive-bayes").scoring(), io.BytesIO()
         parts = classification.classify_reads(READS, ready, ClassifySettings(n_jobs=2))
-        write_table(split_by_rank(parts, ready.explainer, False), file)
+        write_table(split_by_rank(parts, ready.text, False), file)
         return file.getvalue(), classify(READS, fitted("naive-bayes"), details=True, n_jobs=2)
 
     text, frame = tables()

@@ -38,7 +38,7 @@ def classify(
     with running(output, model, reads, class_weight, checklist) as file:
         scoring = read_classifier(model).scoring(weights_in(class_weight), checklist and read_checklist(checklist))
         parts = classify_reads(read_sequences(reads), scoring, ClassifySettings(**settings))
-        write_table(split_by_rank(parts, scoring.explainer, settings["details"]) if format == "ranks" else parts, file)
+        write_table(split_by_rank(parts, scoring.text, settings["details"]) if format == "ranks" else parts, file)
 
 
 @click.command("generate-class-weights")
