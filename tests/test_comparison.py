@@ -40,4 +40,4 @@ def test_classifications_are_compared_side_by_side():
     page = lxml.html.fromstring(comparison.report())
     assert page.get_element_by_id("verdict").text_content().strip().startswith("The F-measure of careful is 1.000")
     assert "of <b>bold is" in page.text_content()
-    assert "Expected and observed composition at rank 4" in page.xpath("//img/@alt")
+    assert "Expected and observed composition at rank 4" in page.xpath("//figure/@aria-label")

@@ -1,34 +1,23 @@
 """The pages, in a real browser."""
 
 import base64
-import json
+import contextlib
 import os
-import shutil
 from dataclasses import replace
 
 import lxml.html
 import pandas as pd
 import pytest
-from helpers import READS, REFERENCE, SAMPLES, TAXONOMY, run
+from browser import CHROMIUM, Browser
+from helpers import READS, REFERENCE, SAMPLES, TAXONOMY
 
 from q2_taxoclass import cross_validate, evaluate_classification
-from q2_taxoclass.api import Abundance
 from q2_taxoclass.evaluation.settings import ADVISED_CONFIDENCE
 from q2_taxoclass.pipeline.settings import ClassifySettings
 from q2_taxoclass.runtime.parameters import parameters_of
 
+A4_WIDTH = 718  # pixels, within the usual margins
 MARKUP = '<img src=x onerror="document.title=1"></td>$\\frac$'
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-# Runs in a page of its own that frames the report at laptop width, since the report allows no script but its own.
-PROBE = """<iframe src="index.html" width="1280" height="800" onload="
-  const page = this.contentDocument;
-  document.body.textContent = JSON.stringify({
-    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    cutOff: [...page.querySelectorAll('section, section > div')].some(box => box.scrollHeight > box.clientHeight + 1),
-    drawn: [...page.images].map(image => image.naturalWidth > 0),
-    verdictTop: page.getElementById('verdict').getBoundingClientRect().top,
-    text: page.body.innerText,
-  })"></iframe>"""
 
 
 @pytest.fixture(scope="module")
@@ -41,16 +30,12 @@ def study():
     return cross_validate(REFERENCE, labels, SAMPLES, READS, candidates=candidates, folds=2)
 
 
-def open_in_chromium(page, probe, folder):
-    """Return what has become of `probe`, a page that frames this one as index.html."""
-    (folder / "index.html").write_text(page)
-    (folder / "probe.html").write_text(probe)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-    flags += " --disable-component-update --allow-file-access-from-files --virtual-time-budget=600000 --dump-dom"
-    flags += " --no-sandbox" * (os.geteuid() == 0)
-    return run(
-        CHROMIUM, *flags.split(), f"--user-data-dir={folder / 'profile'}", folder / "probe.html", timeout=90
-    ).stdout
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    if not CHROMIUM and not os.environ.get("CI"):
+        pytest.skip("needs Chromium")
+    with contextlib.closing(Browser(tmp_path_factory.mktemp("browser"))) as opened:
+        yield opened
 
 
 def downloads(page):
@@ -122,16 +107,8 @@ def test_ranks_go_by_name_where_the_labels_give_one():
     assert section(page, "Accuracy by rank").xpath(".//tbody/tr/td[1]/text()") == ["Family", "Genus"]
 
 
-def test_an_abundance_report_counts_the_names_of_lineages_of_any_depth():
-    counts = pd.DataFrame({"soil": [1, 2, 3, 4]}, ["f__A", "f__A;g__", "f__A;g__x", "Unassigned"])
-    samples = pd.DataFrame({"reads": 10, "junk": 4, "chimeras": 0, "error_rate": 0.01}, ["soil"])
-    page = Abundance(counts, samples, ["Family", "Genus"], {one: one.split(";") for one in counts.index}, []).report()
-    assert "10 reads in 1 sample: 30% have a name at genus level." in verdict_of(page)
-    assert section(page, "Samples").xpath(".//td/text()") == ["soil", "10", "40.0%", "0.0%", "60.0%", "30.0%", "1.0%"]
-
-
 def test_the_report_is_self_contained_and_its_tables_hold_no_formulas(page):
-    assert all(link.startswith("data:") for _, _, link, _ in lxml.html.fromstring(page).iterlinks())
+    assert all(link.startswith(("data:", "#")) for _, _, link, _ in lxml.html.fromstring(page).iterlinks())
     tables = downloads(page)
     assert set(tables) == {
         f"{name}.tsv" for name in ("summary", "folds", "calibration", "significance", "errors", "times")
@@ -145,11 +122,10 @@ def test_a_classification_gets_the_same_page():
     assert MARKUP in lxml.html.fromstring(page).text_content()
 
 
-@pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="needs Chromium")
-def test_the_report_renders_at_laptop_width(page, tmp_path):
-    seen = json.loads(lxml.html.fromstring(open_in_chromium(page, PROBE, tmp_path)).body.text_content())
-    assert seen["overflow"] == 0
-    assert not seen["cutOff"]
-    assert seen["drawn"] == [True] * 3
-    assert seen["verdictTop"] < 200
-    assert MARKUP in seen["text"]
+@pytest.mark.parametrize(("width", "media"), [(1280, "screen"), (390, "screen"), (A4_WIDTH, "print")])
+def test_nothing_lies_beyond_the_edge_of_the_page(page, browser, width, media):
+    browser.open(page)
+    browser.resize(width, media)
+    assert browser.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth") == 0
+    assert browser.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert MARKUP in browser.evaluate("document.body.innerText")

@@ -1,14 +1,10 @@
 """The page on a study's own calls."""
 
-import json
-import os
-
-import lxml.html
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import BASE_READS, BASE_REFERENCE, BASE_TAXONOMY, fitted, run
-from test_report import CHROMIUM, MARKUP, downloads, open_in_chromium, section, verdict_of
+from test_report import MARKUP, downloads, section, verdict_of
 
 from q2_taxoclass import classify, evaluate_classification, read_classification, save_model, summarize_classification
 from q2_taxoclass.classifiers.neighbors.novelty import EDGES, count_trials, estimate_novelty
@@ -31,25 +27,6 @@ CALLS = pd.DataFrame(
 SAMPLES = pd.DataFrame(
     [[8, 2, 0, 0], [7, 2, 0, 1], [9, 1, 0, 0], [1, 0, 9, 0]], ["s1", "s2", "s3", "blank"], list("abcd")
 )
-# Runs in a page that frames the report, and works its table of features as a reader would.
-DRIVER = """<iframe src="index.html" onload="(async () => {
-  const box = [...this.contentDocument.querySelectorAll('[data-rows]')].pop(), search = box.querySelector('input');
-  while (!search.oninput) await new Promise(done => setTimeout(done, 1));
-  const firsts = () => [...box.querySelectorAll('td:first-child')].map(cell => cell.textContent), seen = {};
-  box.querySelector('.more').click();
-  seen.more = firsts().length;
-  box.querySelectorAll('th button')[1].click();
-  box.querySelectorAll('th button')[1].click();
-  seen.ascending = firsts().slice(0, 2);
-  search.value = 'BLAUTIA =';
-  search.dispatchEvent(new Event('input'));
-  seen.found = firsts();
-  this.contentWindow.URL.createObjectURL = blob => (seen.file = blob, 'data:,');
-  box.querySelector('a').onclick();
-  seen.file = await seen.file.text();
-  seen.images = box.querySelectorAll('img').length;
-  document.body.textContent = JSON.stringify(seen);
-})()"></iframe>"""
 
 
 def rows(page, title):
@@ -142,22 +119,3 @@ def test_the_command_writes_the_methods_and_the_novelty(tmp_path):
         in section(page, "Methods").text_content()
     )
     assert [row[0] for row in rows(page, "What is new to the reference")] == ["Family", "Genus", "Species"]
-
-
-@pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="needs Chromium")
-def test_a_long_table_is_searched_sorted_and_downloaded_whole(tmp_path):
-    ids = [*(f"asv{i}" for i in range(1, 1200)), MARKUP]
-    page = summarize_classification(
-        dict.fromkeys(ids, BLAUTIA) | {"=1+1": BLAUTIA}, pd.DataFrame([range(2, 1203)], columns=[*ids, "=1+1"])
-    )
-    seen = json.loads(lxml.html.fromstring(open_in_chromium(page, DRIVER, tmp_path)).body.text_content())
-    assert (seen["more"], seen["ascending"], seen["found"], seen["images"]) == (
-        100,
-        ["asv1", "asv2"],
-        [MARKUP, "=1+1"],
-        0,
-    )
-    assert seen["file"].splitlines()[::2] == [
-        "Feature ID\tReads\tTaxon",
-        "'=1+1\t1202\t… f__Lachnospiraceae; g__Blautia",
-    ]

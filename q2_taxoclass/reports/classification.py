@@ -14,7 +14,7 @@ from q2_taxoclass.evaluation.calls import CHANGES, SAME, Calls
 from q2_taxoclass.pipeline.stops import CHIMERA, FAR, OFF_CHECKLIST
 from q2_taxoclass.reference.clades import FAMILY, GENUS, SPECIES
 from q2_taxoclass.reports import charts
-from q2_taxoclass.reports.methods import methods
+from q2_taxoclass.reports.methods import Fit, methods
 from q2_taxoclass.reports.names import at_rank, last_names
 from q2_taxoclass.reports.page import Section, render
 from q2_taxoclass.runtime.wording import counted
@@ -41,7 +41,7 @@ def classification_page(calls: Calls, classifier: Classifier | None, other: Any)
         Section("Features", ["These are all the features, the commonest first."], table=_features(calls, slice(None))),
         _novelty(calls, novelty, classifier),
         *([] if other is None else _comparison(calls, other["Taxon"] if isinstance(other, pd.DataFrame) else other)),
-        methods(classifier),
+        methods(Fit.of(classifier), {}) if classifier else Section("Methods", ["Give the classifier too."]),
     ]
     verdict = [_how_far(calls), _how_wrong(calls, novelty), _most_urgent(calls, flags), *warnings]
     return render("Classification summary", verdict, sections)
@@ -181,7 +181,7 @@ def _samples(calls: Calls) -> Section:
 
 def _features(calls: Calls, chosen: Any) -> pd.DataFrame:
     table = calls.table[chosen].sort_values("Reads", ascending=False, kind="stable")
-    table = table.assign(Reads=table["Reads"].round().astype(int).astype(object), Taxon=_shortened(table["Taxon"]))
+    table = table.assign(Reads=table["Reads"].round().astype(int))
     columns = (
         ["Reads"] * bool(calls.samples) + ["Taxon", "Confidence", "Identity"] + ["Reason"] * bool(table["Reason"].any())
     )

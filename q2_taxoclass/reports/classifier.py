@@ -2,13 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import MaxNLocator
 
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.classifiers.base import Model
-from q2_taxoclass.reports.charts import COLOURS
 from q2_taxoclass.reports.names import rank_name
-from q2_taxoclass.reports.page import Section, chart, render
+from q2_taxoclass.reports.page import Section, render
 from q2_taxoclass.reports.reference import reference_sections
 from q2_taxoclass.runtime.wording import counted
 
@@ -49,16 +47,10 @@ def _weights(model: Model) -> Section:
 
 
 def _training(history: pd.DataFrame, device: str) -> Section:
-    with chart("Loss and accuracy by epoch", 3.2) as drawn:
-        groups = [group for group in (history.filter(like="loss"), history.filter(like="accuracy")) if group.size]
-        for axes, group in zip(drawn.figure.subplots(1, len(groups), squeeze=False)[0], groups, strict=True):
-            for name, colour in zip(group, COLOURS, strict=False):
-                axes.plot(history["epoch"], group[name], ".-", color=colour, label=name.replace("_", " "))
-            axes.set_xlabel("Epoch")
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-            axes.legend()
+    from q2_taxoclass.reports.plots import training_curves  # matplotlib takes long to import.
+
     text = (
         f"{counted(len(history), 'epoch')} took {history['seconds'].sum():,.0f} s on {device}. An epoch is one pass "
         "over the training sequences. The loss measures the network's errors, so it should fall."
     )
-    return Section("Training", [text], drawn, downloads={"history": history})
+    return Section("Training", [text], training_curves(history), downloads={"history": history})

@@ -3,63 +3,88 @@
 import pandas as pd
 
 from q2_taxoclass.evaluation.comparison import EXPECTED, Comparison
-from q2_taxoclass.reports import charts
-from q2_taxoclass.reports.names import at_rank
-from q2_taxoclass.reports.page import Section, render
+from q2_taxoclass.reports import charts, plots
+from q2_taxoclass.reports.names import at_rank, first_few
+from q2_taxoclass.reports.page import Headline, Section, render
 from q2_taxoclass.reports.scores import DEFINITIONS, costly_taxa, metric_table
+
+N_COMPOSITIONS = 2  # the deepest ranks, which are genus and species in most references
 
 
 def comparison_page(comparison: Comparison) -> str:
-    summary, ranks = comparison.summary, comparison.ranks
-    deepest = summary[summary["rank"] == len(ranks)].sort_values("f_measure", ascending=False, kind="stable")
     names = list(comparison.scores["candidate"].unique())
-    keys = ["classification"] if len(names) > 1 else []
-    scores = comparison.scores.drop(columns=["fold", "confidence"]).rename(columns={"candidate": "classification"})
-    by_rank = summary.sort_values("rank", kind="stable").rename(columns={"candidate": "classification"})
-    by_rank["rank"] = [ranks[rank - 1] for rank in by_rank["rank"]]
-    by_sample = scores[scores["rank"] == len(ranks)]
-    by_sample = pd.concat(rows for _, rows in by_sample.groupby("sample", sort=False))
-    sections = [
-        Section(
-            "Accuracy by rank",
-            ["Each score is the mean over the samples, weighted by their reads."],
-            charts.by_rank(summary, names, ranks),
-            metric_table(by_rank, ["rank", *keys]),
-            terms=DEFINITIONS,
-        ),
-        *(_composition(comparison, rank, names) for rank in range(1, len(ranks) + 1)[-2:]),
-        *(costly_taxa(comparison, result, named=bool(keys)) for _, result in deepest.iterrows()),
-        Section(
-            "Samples",
-            [f"These are each sample's scores {at_rank(ranks[-1])}. The download has every rank."],
-            table=metric_table(by_sample, ["sample", *keys]),
-            downloads={"scores": scores},
-        ),
+    are_several = len(names) > 1
+    deepest = comparison.summary[comparison.summary["rank"] == len(comparison.ranks)]
+    results = [row for _, row in deepest.sort_values("f_measure", ascending=False, kind="stable").iterrows()]
+
+    errors = [costly_taxa(comparison, result, are_several) for result in results]
+    sections = [_by_rank(comparison, names), *_compositions(comparison, names), *errors, _samples(comparison, names)]
+    verdict = [
+        Headline(_how_accurate(result, comparison.ranks[-1], are_several), section)
+        for result, section in zip(results, errors, strict=True)
     ]
-    verdict = [_verdict(result, ranks[-1], named=bool(keys)) for _, result in deepest.iterrows()]
-    return render("Classification accuracy", [*verdict, *comparison.notes], sections)
+    samples = first_few(comparison.scores["sample"].unique(), "samples")
+    return render(f"Accuracy of the calls for {samples}", [*verdict, *comparison.notes], sections)
 
 
-def _verdict(result: pd.Series, rank: str, named: bool) -> str:
-    whose = f" of {result['candidate']}" if named else ""
-    line = (
+def _how_accurate(result: pd.Series, rank: str, is_one_of_several: bool) -> str:
+    whose = f" of {result['candidate']}" if is_one_of_several else ""
+    text = (
         f"The F-measure{whose} is {result['f_measure']:.3f} {at_rank(rank)}, with precision "
         f"{result['precision']:.3f} and recall {result['recall']:.3f}."
     )
-    real = result["name_f_measure"]
-    return line if pd.isna(real) else f"{line} When only real names count, F is {real:.3f}."
+    if pd.notna(result["name_f_measure"]):
+        text += f" When only real names count, F is {result['name_f_measure']:.3f}."
+    return text
 
 
-def _composition(comparison: Comparison, rank: int, names: list[str]) -> Section:
-    rows, level = comparison.composition[comparison.composition["rank"] == rank], at_rank(comparison.ranks[rank - 1])
-    shares = rows.pivot(index="taxon", columns="classification", values="share")[[EXPECTED, *names]].fillna(0)
+def _metrics_by(key: str, scores: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    keys = [key, "classification"] if len(names) > 1 else [key]
+    return metric_table(scores.rename(columns={"candidate": "classification"}), keys)
+
+
+def _by_rank(comparison: Comparison, names: list[str]) -> Section:
+    scores = comparison.summary.sort_values("rank", kind="stable")
+    scores["rank"] = [comparison.ranks[rank - 1] for rank in scores["rank"]]
+    return Section(
+        "Accuracy by rank",
+        ["Each score is the mean over the samples, weighted by their reads."],
+        plots.by_rank(comparison.summary, names, comparison.ranks),
+        _metrics_by("rank", scores, names),
+        terms=DEFINITIONS,
+    )
+
+
+def _samples(comparison: Comparison, names: list[str]) -> Section:
+    scores = comparison.scores.drop(columns=["fold", "confidence"])
+    deepest = scores[scores["rank"] == len(comparison.ranks)]
+    by_sample = pd.concat(rows for _, rows in deepest.groupby("sample", sort=False))
+    return Section(
+        "Samples",
+        [f"These are each sample's scores {at_rank(comparison.ranks[-1])}. The download has every rank."],
+        table=_metrics_by("sample", by_sample, names),
+        downloads={"scores": scores.rename(columns={"candidate": "classification"})},
+    )
+
+
+def _compositions(comparison: Comparison, names: list[str]) -> list[Section]:
+    all_ranks = range(1, len(comparison.ranks) + 1)
+    shares = {rank: _shares_at(comparison, rank, names) for rank in all_ranks[-N_COMPOSITIONS:]}
+    colours = charts.taxon_colours(list(shares.values()))
     text = (
         "The bars show each taxon's share of the reads, averaged over the samples. A feature with several expected "
         "labels is expected as their common ancestor."
     )
-    return Section(
-        f"Composition {level}",
-        [text],
-        charts.composition(shares, f"Expected and observed composition {level}"),
-        downloads={f"composition-rank-{rank}": shares.rename(columns="share, {}".format).reset_index()},
-    )
+    sections = []
+    for rank, table in shares.items():
+        level = at_rank(comparison.ranks[rank - 1])
+        bars = charts.composition(table, f"Expected and observed composition {level}", colours)
+        downloads = {f"composition-rank-{rank}": table.rename(columns="share, {}".format).reset_index()}
+        sections.append(Section(f"Composition {level}", [text], bars, downloads=downloads))
+    return sections
+
+
+def _shares_at(comparison: Comparison, rank: int, names: list[str]) -> pd.DataFrame:
+    rows = comparison.composition[comparison.composition["rank"] == rank]
+    shares = rows.pivot(index="taxon", columns="classification", values="share")
+    return shares[[EXPECTED, *names]].fillna(0)

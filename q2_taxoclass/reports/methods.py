@@ -1,6 +1,10 @@
-"""The paragraph that a researcher can put into a paper's methods."""
+"""The paragraph that a researcher can put into a paper's methods. It says only what is known of the calls."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from q2_taxoclass.classifiers import Classifier
+from q2_taxoclass.reports.names import in_words
 from q2_taxoclass.reports.page import Section
 from q2_taxoclass.runtime.wording import counted
 
@@ -19,21 +23,99 @@ SOURCES = {
     "naive-bayes": "Bokulich et al. 2018",
     "consensus": "Bokulich et al. 2018",
 }
+CHECKSUM_DIGITS = 16
 
 
-def methods(classifier: Classifier | None) -> Section:
-    if classifier is None:
-        return Section("Methods", ["Give the classifier too, and this section will describe it and its reference."])
-    model, summary = classifier.model, classifier.model.summary
-    settings = ", ".join(f"{name} {value}" for name, value in model.settings.items() if value is not None)
-    source = SOURCES.get(classifier.method, "Ziemski et al. 2021")
-    text = f"Features were classified with q2-taxoclass's {classifier.method} classifier ({source}). "
-    text += f"It was trained by {summary['origin']}" if "origin" in summary else "It was fitted"
+class Fit(NamedTuple):
+    """What the paragraph needs to know of a classifier, as plain data."""
+
+    method: str
+    settings: Mapping[str, Any]
+    summary: Mapping[str, Any]
+    n_taxa: int
+    has_weights: bool
+
+    @classmethod
+    def of(cls, classifier: Classifier) -> "Fit":
+        model = classifier.model
+        return cls(classifier.method, model.settings, model.summary, len(model.taxonomy), model.weights is not None)
+
+
+def methods(fit: Fit, used: Mapping[str, Any], subject: str = "Features", more: Sequence[str] = ()) -> Section:
+    """Describe a classifier and how it was run, and go on with the sentences of `more`.
+
+    `used` has those of the run's settings that are known: confidence, confidence_rule, ties, habitat (a name, or True
+    if one is known to have been given), and whether there were a class_weight and a checklist.
+    """
+    source = SOURCES.get(fit.method, "Ziemski et al. 2021")
+    sentences = [
+        f"{subject} were classified with q2-taxoclass's {fit.method} classifier ({source}).",
+        _fitting(fit),
+        *_prior(fit, used),
+        *_decision(used),
+        *more,
+    ]
+    paragraph = " ".join(sentences)
+    text = [paragraph]
+    if unknown := _unknown(fit, used):
+        text.append(f"This page cannot know {in_words(unknown)}. Add that to the paragraph.")
+    cited = {key: title for key, title in CITED.items() if key in paragraph}
+    return Section("Methods", text, terms=cited)
+
+
+def _fitting(fit: Fit) -> str:
+    summary = fit.summary
+    text = f"It was trained by {summary['origin']}" if "origin" in summary else "It was fitted"
     if "release" in summary:
         text += f" with release {summary['release']} on {summary['date']}"
-    text += f" to {counted(summary['n_sequences'], 'reference sequence')} of {len(model.taxonomy):,} taxa"
-    facts = [*summary.get("files", []), *([f"checksum {summary['checksum'][:16]}"] if "checksum" in summary else [])]
-    text += f" ({', '.join(facts)})" * bool(facts) + f", with the settings {settings}" * bool(settings) + "."
-    text += " It had class weights (Kaehler et al. 2019)." * (model.weights is not None)
-    advice = "Add the name and release of your reference, and any confidence, weights or checklist that you used."
-    return Section("Methods", [text, advice], terms={key: title for key, title in CITED.items() if key in text})
+    text += f" to {counted(summary['n_sequences'], 'reference sequence')} of {fit.n_taxa:,} taxa"
+    sources = list(summary.get("files", []))
+    if "checksum" in summary:
+        sources.append(f"checksum {summary['checksum'][:CHECKSUM_DIGITS]}")
+    if sources:
+        text += f" ({', '.join(sources)})"
+    settings = [f"{name} {value}" for name, value in fit.settings.items() if value is not None]
+    if settings:
+        text += f", with the settings {in_words(settings)}"
+    return f"{text}."
+
+
+def _prior(fit: Fit, used: Mapping[str, Any]) -> list[str]:
+    sentences = []
+    habitat = used.get("habitat")
+    if habitat:
+        which = "a habitat" if habitat is True else f"the habitat {habitat}"
+        sentences.append(f"Taxa were weighted by how common they are in {which} (Kaehler et al. 2019).")
+    elif used.get("class_weight"):
+        sentences.append("Taxa were weighted by a table of class weights (Kaehler et al. 2019).")
+    elif fit.has_weights:
+        sentences.append("It was fitted with class weights (Kaehler et al. 2019).")
+    if used.get("checklist"):
+        sentences.append("Ties were settled by a checklist of the taxa that are expected at the site.")
+    return sentences
+
+
+def _decision(used: Mapping[str, Any]) -> list[str]:
+    sentences = []
+    confidence = used.get("confidence")
+    if confidence in (0, "disable"):
+        sentences.append("The most probable lineage was reported whole, whatever its confidence.")
+    elif confidence is not None:
+        rule = ", by the bottom-up rule" if used.get("confidence_rule") == "bottom-up" else ""
+        sentences.append(f"A lineage was reported down to the last rank with a confidence of {confidence:g}{rule}.")
+    if used.get("ties") == "join":
+        sentences.append("Taxa that the reads could not tell apart were reported together.")
+    return sentences
+
+
+def _unknown(fit: Fit, used: Mapping[str, Any]) -> list[str]:
+    unknown = ["the name and release of your reference"]
+    if "confidence" not in used:
+        unknown.append("the confidence that you asked for")
+    if used.get("habitat") is True:
+        unknown.append("the name of the habitat")
+    elif used.get("class_weight") or fit.has_weights:
+        unknown.append("where the weights came from")
+    if used.get("checklist"):
+        unknown.append("where the checklist came from")
+    return unknown

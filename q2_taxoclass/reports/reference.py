@@ -1,6 +1,7 @@
 """The sections that describe a prepared reference, for the page of a classifier and that of check-reference."""
 
 from collections import Counter
+from collections.abc import Mapping
 from itertools import chain
 from typing import Any
 
@@ -11,8 +12,23 @@ from q2_taxoclass.core.names import Kind, Rank
 from q2_taxoclass.core.taxonomy import Taxonomy, split_ranks
 from q2_taxoclass.curation.coverage import ties
 from q2_taxoclass.reference.resolution import common_ancestor, named_apart
+from q2_taxoclass.reports.names import taxon_name
 from q2_taxoclass.reports.page import Section
 from q2_taxoclass.runtime.wording import counted
+
+
+def reference_name(taxonomy: Taxonomy, summary: Mapping[str, Any]) -> str:
+    """Return what a title calls a reference: its file if that is known, and else its size and its largest clade."""
+    if summary.get("files"):
+        return summary["files"][0]
+    sequences = counted(summary["n_sequences"], "sequence")
+    sizes = np.bincount(taxonomy.lineages[: len(taxonomy)].ravel() + 1)[1:]
+    holds_most = np.flatnonzero(2 * sizes > len(taxonomy))
+    if not len(holds_most):
+        return f"a reference of {sequences}"
+    deepest = holds_most[taxonomy.depths[holds_most].argmax()]
+    mostly = "" if sizes[deepest] == len(taxonomy) else "mostly "
+    return f"a reference of {sequences}, {mostly}of {taxon_name(taxonomy.labels[deepest])}"
 
 
 def reference_sections(taxonomy: Taxonomy, summary: dict[str, Any]) -> list[Section]:
@@ -55,7 +71,7 @@ def _ranks(taxonomy: Taxonomy) -> Section:
         "The ranks were worked out from prefixes, column titles and the names themselves. If they are wrong, fit again "
         "with the parameter ranks. An interim name has 'sp.', 'cf.' or a code, and a placeholder is no name at all."
     )
-    return Section("Ranks and names", [text], table=table.loc[:, table.astype(bool).any()].astype(object))
+    return Section("Ranks and names", [text], table=table.loc[:, table.astype(bool).any()])
 
 
 def _shared(taxonomy: Taxonomy, shared: list[list[int]]) -> Section:

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from q2_taxoclass.evaluation.study import Study
-from q2_taxoclass.reports.names import last_names
 from q2_taxoclass.reports.page import Section
+from q2_taxoclass.reports.tables import LINEAGE, OTHER_LINEAGE, SHARE
 
 # Each column of the scores has a heading, and a definition that is printed under the table.
 METRICS = {
@@ -37,10 +37,11 @@ DEFINITIONS = dict(METRICS.values())
 
 def metric_table(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """Return the columns `keys` and then every metric, under their headings."""
-    shown = table[[*keys, *HEADINGS]]
+    shown = table[[*keys, *HEADINGS]].copy()
     for metric in "f_measure", "name_f_measure":
-        if f"{metric}_se" in table and table[f"{metric}_se"].notna().all():
-            shown = shown.assign(**{metric: list(map(with_error, table[metric], table[f"{metric}_se"]))})
+        standard_errors = table.get(f"{metric}_se")
+        if standard_errors is not None and standard_errors.notna().all():
+            shown[metric] = list(map(with_error, table[metric], standard_errors))
     return shown.rename(columns=lambda name: HEADINGS.get(name, name.capitalize()))
 
 
@@ -48,27 +49,32 @@ def with_error(score: float, standard_error: float) -> str:
     return f"{score:.3f}\u00a0±\u00a0{standard_error:.3f}"
 
 
-def costly_taxa(study: Study, chosen: pd.Series, named: bool = True) -> Section:
+def costly_taxa(study: Study, chosen: pd.Series, is_one_of_several: bool = True) -> Section:
     """List the taxa that lose the most reads, for the candidate and confidence of one row of the summary."""
-
-    def rows(table: pd.DataFrame) -> pd.DataFrame:
-        level = table["confidence"].isna() | (table["confidence"] == chosen["confidence"])
-        return table[level & (table["candidate"] == chosen["candidate"])]
-
-    total = rows(study.scores).query("rank == 1")["reads"].sum()
-    pairs = rows(study.errors).groupby(["expected", "observed"], as_index=False)["reads"].sum()
+    title = f"Commonest errors of {chosen['candidate']}" if is_one_of_several else "Commonest errors"
+    errors = _rows_of(study.errors, chosen)
+    pairs = errors.groupby(["expected", "observed"], as_index=False)["reads"].sum()
     pairs = pairs.sort_values("reads", ascending=False, kind="stable")
+    if pairs.empty:
+        return Section(title, ["No call is wrong."], downloads={"errors": pairs})
+
+    n_reads = _rows_of(study.scores, chosen).query("rank == 1")["reads"].sum()
     taxa = pairs.groupby("expected").agg(reads=("reads", "sum"), observed=("observed", "first"))
     taxa = taxa.sort_values("reads", ascending=False, kind="stable").reset_index()
     table = {
-        "Expected": taxa["expected"].map(last_names),
-        "Share of all reads": (taxa["reads"] / total).map("{:.2%}".format),
-        "Most often called": taxa["observed"].map(last_names),
+        "Expected": taxa["expected"],
+        "Share of all reads": taxa["reads"] / n_reads,
+        "Most often called": taxa["observed"],
     }
-    text = "These expected taxa lose the most reads to wrong or shallow calls." if len(taxa) else "No call is wrong."
     return Section(
-        f"Commonest errors of {chosen['candidate']}" if named else "Commonest errors",
-        [text],
-        table=pd.DataFrame(table) if len(taxa) else None,
+        title,
+        ["These expected taxa lose the most reads to wrong or shallow calls."],
+        table=pd.DataFrame(table),
+        formats={"Expected": LINEAGE, "Share of all reads": SHARE, "Most often called": OTHER_LINEAGE},
         downloads={"errors": pairs},
     )
+
+
+def _rows_of(table: pd.DataFrame, chosen: pd.Series) -> pd.DataFrame:
+    has_confidence = table["confidence"].isna() | (table["confidence"] == chosen["confidence"])
+    return table[has_confidence & (table["candidate"] == chosen["candidate"])]
