@@ -92,8 +92,8 @@ def test_a_binomial_matches_an_epithet_under_its_genus():
 
 
 def test_unmatched_names_are_reported_and_a_foreign_list_is_refused():
-    (remark,) = match_checklist(["Gadus ogac", "Gadus morhua", "Clupea pallasi", "Gaddus morhua"], TAXONOMY).remarks
-    assert "'Clupea pallasi' (is it 'Clupea pallasii'?), 'Gaddus morhua' (is it 'Gadus morhua'?)" in remark
+    (remark,) = match_checklist(["Gadus ogac", "Gadus morhua", "Clupea palasii", "Gaddus morhua"], TAXONOMY).remarks
+    assert "'Clupea palasii' (is it 'Clupea pallasii'?), 'Gaddus morhua' (is it 'Gadus morhua'?)" in remark
     with pytest.raises(ValueError, match=r"2 of 3 names .* 'Pacific cod'.* scientific names"):
         match_checklist(["Pacific cod", "pollock", "Gadus ogac"], TAXONOMY)
 

@@ -1,25 +1,150 @@
 """Matching a list of the names that are expected at a site, as people type them, to a taxonomy."""
 
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.names import NO_EPITHET, Kind, Rank, parse_name
+from q2_taxoclass.core.names import Rank
+from q2_taxoclass.core.organism_names import parse_organism
+from q2_taxoclass.core.organisms import NO_MATCH, Match, Matcher, Way, describe_matches
 from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.runtime.wording import counted
 
 CHECKLIST_HELP = (
     "The names that are expected at your site, at any rank. They settle ties. A clear match to another taxon is still "
     "named, and marked in Reason."
 )
 MAX_NAMES = 1_000_000
-MISSPELT = 0.88  # difflib's similarity, which one or two wrong letters keep and most other epithets do not reach
-N_REPORTED = 10  # names in a message
-# A subgenus or an author in brackets, a qualifier, and what follows the name after a comma
-NO_PART = re.compile(r"\([^)]*\)|\b(?:candidatus|cf|aff)\b\.?|,.*|[\[\]'\"*]", re.IGNORECASE)
+MIN_SPELLING_SIMILARITY = 0.88  # by difflib. One or two wrong letters keep it, and most other epithets do not reach it.
+MAX_NAMES_IN_MESSAGE = 10
+
+
+class ListedNames(NamedTuple):
+    """What a checklist says about a taxonomy.
+
+    All that lies under the `nodes` of a match is listed. A match by Way.ABSENT is a listed organism that would be new
+    in its `clades`. A heading and a probable misspelling match nothing.
+    """
+
+    matches: dict[str, Match]  # of each name as it was typed
+    spellings: dict[str, str]  # the likely spelling of the names that seem misspelt
+    headings: list[str]  # the higher names that hold other names of the list
+    remarks: list[str]
+
+
+def find_listed(names: Iterable[object], taxonomy: Taxonomy) -> ListedNames:
+    """Look each name up, and refuse a list that mostly matches nothing."""
+    matcher = Matcher(taxonomy)
+    matches = {name: _match_listed(name, matcher) for name in _typed_names(names)}
+    missing = [name for name, match in matches.items() if not match.nodes]
+    spellings = _misspelt_epithets(missing, matcher)
+    matches |= dict.fromkeys(spellings, NO_MATCH)
+
+    remarks = []
+    if missing:
+        reported = sorted(missing, key=lambda name: name not in spellings)[:MAX_NAMES_IN_MESSAGE]
+        unplaced = [name for name in reported if matches[name] == NO_MATCH and name not in spellings]
+        spellings |= _misspelt_names(unplaced, matcher)
+        remarks.append(_remark_on_missing(reported, spellings, len(missing), len(matches)))
+    n_unplaced = sum(match == NO_MATCH for match in matches.values())
+    if len(missing) == len(matches) or n_unplaced > len(matches) / 2:
+        raise ValueError(f"{remarks[0]} Give scientific names of this reference's organisms, one to a line.")
+
+    if headings := _headings(matches, taxonomy):
+        matches |= dict.fromkeys(headings, NO_MATCH)
+        remarks.append(
+            f"Took {counted(len(headings), 'name')} of the checklist for the heading of other names on it, and not "
+            f"for all that it holds: {_first_few(list(map(repr, headings)), len(headings))}. To list a whole clade, "
+            f"write 'spp.' after its name."
+        )
+    respelt = {name: match for name, match in matches.items() if Way.NAME < match.way <= Way.BROADER}
+    remarks += describe_matches(respelt, taxonomy, "the checklist")
+    return ListedNames(matches, spellings, headings, remarks)
+
+
+def _typed_names(names: Iterable[object]) -> list[str]:
+    if isinstance(names, str):
+        raise TypeError("checklist must be a list of names. Read a file with read_checklist().")
+    typed = list(dict.fromkeys(text for name in names if (text := str(name).strip())))
+    if not 0 < len(typed) <= MAX_NAMES:
+        raise ValueError(f"The checklist has {len(typed):,} names. It needs from 1 to {MAX_NAMES:,}, one to a line.")
+    return typed
+
+
+def _match_listed(name: str, matcher: Matcher) -> Match:
+    """Match a name. 'Gadus sp.' says no more of a site than 'Gadus' does."""
+    match = matcher.match(name)
+    return Match(Way.NAME, match.clades) if match.way == Way.UNNAMED else match
+
+
+def _headings(matches: dict[str, Match], taxonomy: Taxonomy) -> list[str]:
+    """Return the names that hold other listed names.
+
+    People write a family above its species, and GBIF has a row 'Chordata' for the records that were named no further.
+    Neither says that every fish lives there.
+    """
+    holders = set()
+    for match in matches.values():
+        for node in match.nodes:
+            holders.update(taxonomy.lineages[node, : taxonomy.depths[node] - 1].tolist())
+        for clade in match.clades:
+            holders.update(taxonomy.lineages[clade, : taxonomy.depths[clade]].tolist())
+    higher_holders = {node for node in holders if taxonomy.ranks[node] < Rank.SPECIES}
+    return [
+        name
+        for name, match in matches.items()
+        if not higher_holders.isdisjoint(match.nodes) and not name.lower().rstrip(".").endswith((" spp", "_spp"))
+    ]
+
+
+def _misspelt_epithets(names: list[str], matcher: Matcher) -> dict[str, str]:
+    """Return the likely spelling of each species whose genus has a species with nearly the same epithet."""
+    if not names:
+        return {}
+    epithets_of = defaultdict(list)
+    for binomial in matcher.species_keys:
+        genus, _, epithet = binomial.rpartition(" ")
+        epithets_of[genus].append(epithet)
+    spellings = {}
+    for name in names:
+        for species in parse_organism(name).species[:1]:
+            genus, _, epithet = species.key.rpartition(" ")
+            for close in get_close_matches(epithet, epithets_of.get(genus, []), 1, MIN_SPELLING_SIMILARITY):
+                spellings[name] = f"{genus} {close}".capitalize()
+    return spellings
+
+
+def _misspelt_names(names: list[str], matcher: Matcher) -> dict[str, str]:
+    """Look for the likely spelling among all the reference's names, which is too slow for more than a few."""
+    spellings = {}
+    for name in names:
+        organism = parse_organism(name)
+        known = matcher.species_keys if organism.species else matcher.clade_keys
+        for typed in organism.species[:1] or organism.clades[-1:]:
+            similar = (key for key in known if key[:1] == typed.key[:1] and abs(len(key) - len(typed.key)) < 3)
+            for close in get_close_matches(typed.key, similar, 1, MIN_SPELLING_SIMILARITY):
+                spellings[name] = close.capitalize()
+    return spellings
+
+
+def _remark_on_missing(reported: list[str], spellings: dict[str, str], n_missing: int, n_names: int) -> str:
+    shown = []
+    for name in reported:
+        hint = f" (is it {spellings[name]!r}?)" if name in spellings else ""
+        shown.append(f"{name!r:.60}{hint}")
+    return (
+        f"{n_missing:,} of {n_names:,} names of the checklist are not in the reference: {_first_few(shown, n_missing)}."
+    )
+
+
+def _first_few(texts: list[str], n_in_all: int) -> str:
+    shown = texts[:MAX_NAMES_IN_MESSAGE]
+    if n_in_all > len(shown):
+        shown.append(f"and {n_in_all - len(shown):,} more")
+    return ", ".join(shown)
 
 
 class Checklist(NamedTuple):
@@ -34,85 +159,25 @@ class Checklist(NamedTuple):
 
 class FoundNames(NamedTuple):
     nodes: dict[str, list[int]]  # of each name as it was typed; none if the reference lacks it
-    spellings: dict[str, str]  # the likely spelling of each such name, or blank
-    lacking: list[
-        tuple[int, list[list[int]]]
-    ]  # for some genera: the listed species without a node, and the others' nodes
-    remarks: list[str]
+    spellings: dict[str, str]  # the likely spelling of such names
 
 
 def find_names(names: Iterable[object], taxonomy: Taxonomy) -> FoundNames:
-    """Look each name up, and refuse a list that mostly matches nothing."""
-    if isinstance(names, str):
-        raise TypeError("checklist must be a list of names. Read a file with read_checklist().")
-    typed = list(dict.fromkeys(text for name in names if (text := str(name).strip())))
-    if not 0 < len(typed) <= MAX_NAMES:
-        raise ValueError(f"The checklist has {len(typed):,} names. It needs from 1 to {MAX_NAMES:,}, one to a line.")
-    nodes_of, epithets = _nodes_by_name(taxonomy)
-    found, lacking, unmatched = {text: list[int]() for text in typed}, Counter[str](), dict[str, str]()
-    for text in typed:
-        words = _words(text.rstrip("; ").rpartition(";")[2])
-        keys = [" ".join(words[:n]).lower() for n in (len(words), 2, 1)]
-        # An author starts with a capital, unless the whole name is in capitals.
-        is_species = (
-            len(words) > 1
-            and words[1].rstrip(".").lower() not in NO_EPITHET
-            and (words[1].islower() or words[0][1:].isupper())
-        )
-        if key := next((key for key in keys[: 2 if is_species else 3] if key in nodes_of), ""):
-            found[text] = nodes_of[key]
-            continue
-        close = get_close_matches(words[1].lower(), epithets.get(keys[2], []), 1, MISSPELT) if is_species else []
-        unmatched[text] = f"{keys[2]} {close[0]}".capitalize() if close else ""
-        lacking[keys[2]] += is_species and not close and keys[2] in epithets
-    remarks = [_unmatched(unmatched, len(typed), nodes_of)] if unmatched else []
-    if len(unmatched) - lacking.total() > len(typed) / 2 or not any(found.values()):
-        raise ValueError(f"{remarks[0]} Give scientific names of this reference's organisms, one to a line.")
-    by_genus = [(n, [nodes_of[f"{genus} {one}"] for one in epithets[genus]]) for genus, n in (+lacking).items()]
-    return FoundNames(found, unmatched, by_genus, remarks)
+    found = find_listed(names, taxonomy)
+    nodes = {name: list(match.nodes) for name, match in found.matches.items() if name not in found.headings}
+    return FoundNames(nodes, found.spellings)
 
 
 def match_checklist(names: Iterable[object], taxonomy: Taxonomy) -> Checklist:
-    found = find_names(names, taxonomy)
-    listed = {node for nodes in found.nodes.values() for node in nodes}
+    found = find_listed(names, taxonomy)
+    listed = {node for match in found.matches.values() for node in match.nodes}
     marks = np.isin(np.arange(len(taxonomy.lineages) + 1), list(listed))
     is_listed = marks[taxonomy.lineages].any(axis=1)
     is_foreign = ~is_listed & ~np.isin(np.arange(len(is_listed)), taxonomy.lineages[list(listed)])
-    shares = np.zeros(len(is_listed))
-    for n_lacking, species in found.lacking:
-        shares[np.concatenate(species)] = n_lacking / (n_lacking + sum(is_listed[nodes].any() for nodes in species))
-    shares = np.append(shares, 0)[taxonomy.lineages].max(axis=1)
-    return Checklist(is_listed, is_foreign, shares, taxonomy.ancestors(Rank.SUBGENUS), found.remarks)
-
-
-def _words(name: str) -> list[str]:
-    return NO_PART.sub(" ", parse_name(name.strip()).bare).replace("_", " ").split() or [""]
-
-
-def _nodes_by_name(taxonomy: Taxonomy) -> tuple[dict[str, list[int]], dict[str, list[str]]]:
-    """Return the nodes of each real name in small letters, and the epithets of each genus."""
-    nodes_of, epithets = defaultdict[str, list[int]](list), defaultdict[str, list[str]](list)
-    for node in np.flatnonzero(taxonomy.kinds <= Kind.STRAIN).tolist():
-        name = taxonomy.names[node]
-        keys = {" ".join(_words(name.bare)).lower()}
-        if taxonomy.ranks[node] == Rank.SPECIES and name.epithet:
-            genus = _words(name.genus or taxonomy.names[taxonomy.parents[node]].bare)[0].lower()
-            epithet = _words(name.epithet)[0]  # GTDB's 'Escherichia coli_D' is of 'Escherichia coli'.
-            keys = {f"{genus} {epithet}"} | (keys if name.genus else set())
-            epithets[genus] += [epithet] * (f"{genus} {epithet}" not in nodes_of)
-        for key in keys:
-            nodes_of[key].append(node)
-    return dict(nodes_of), dict(epithets)
-
-
-def _unmatched(unmatched: dict[str, str], n_names: int, known: Iterable[str]) -> str:
-    shown = []
-    for text in sorted(unmatched, key=lambda text: not unmatched[text])[:N_REPORTED]:
-        key = " ".join(_words(text)[:2]).lower()
-        near = (name for name in known if name[:1] == key[:1] and abs(len(name) - len(key)) < 3)
-        likely = unmatched[text] or "".join(get_close_matches(key, near, 1, MISSPELT)).capitalize()
-        shown.append(f"{text!r:.60}" + f" (is it {likely!r}?)" * bool(likely))
-    more = f", and {len(unmatched) - len(shown):,} more" * (len(unmatched) > len(shown))
-    return (
-        f"{len(unmatched):,} of {n_names:,} names of the checklist are not in the reference: {', '.join(shown)}{more}."
-    )
+    genera = taxonomy.ancestors(Rank.SUBGENUS)
+    absent = [clade for match in found.matches.values() for clade in match.clades]
+    is_species = taxonomy.ranks == Rank.SPECIES
+    n_absent = np.bincount(np.array(absent, int), minlength=len(genera) + 1)[genera]
+    n_listed = np.bincount(genera[is_listed & is_species & (genera >= 0)], minlength=len(genera) + 1)[genera]
+    lacking = np.where(taxonomy.ranks >= Rank.SPECIES, n_absent / np.maximum(n_absent + n_listed, 1), 0)
+    return Checklist(is_listed, is_foreign, lacking, genera, found.remarks)

@@ -92,6 +92,14 @@ class Matcher:
             return self._place(Way.ABSENT, self._holders(organism.clades[:-1]))
         return self._place(Way.UNNAMED, self._holders(organism.clades))
 
+    @property
+    def species_keys(self) -> Iterable[str]:
+        return self._index.species.keys()
+
+    @property
+    def clade_keys(self) -> Iterable[str]:
+        return self._index.clades.keys()
+
     def _match_label(self, label: str) -> Match | None:
         """Match a label of the reference, or one that goes on below the reference's last rank."""
         taxonomy = self.taxonomy
