@@ -3,11 +3,27 @@
 import io
 import json
 import re
-from typing import TYPE_CHECKING
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain, islice
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from q2_taxoclass.core.sequences import MIN_BASES
 from q2_taxoclass.io.files import FilePath, open_input
-from q2_taxoclass.io.tables import ID_COLUMNS, LABEL_COLUMNS, REMARKS, TOTALS, Row, column_key, find_column, read_sheet
+from q2_taxoclass.io.tables import (
+    HEAD_LINES,
+    ID_COLUMNS,
+    LABEL_COLUMNS,
+    REMARKS,
+    TOTALS,
+    Row,
+    column_key,
+    find_column,
+    read_sheet,
+)
 
 if TYPE_CHECKING:
     import biom
@@ -19,29 +35,25 @@ COUNT = re.compile(r"(?![1-9]\d{0,2}\.\d{3}$)\d+(\.\d*)?([eE][+-]?\d+)?")  # 1.2
 R_DATA = (b"X\n\0\0\0", b"RDX2\n", b"RDX3\n")  # how the files of saveRDS() and save() start, once decompressed
 
 
+class TextTable(NamedTuple):
+    """The first title and the first cell of each row are of the rows' names. The rows are read as they are used."""
+
+    titles: list[str]
+    rows: Iterator[Row]
+
+
 def read_samples(path: FilePath) -> "biom.Table":
     """Return the feature table in a BIOM file, a FeatureTable .qza or a text table.
 
     A text table has a row for each feature and a column for each sample. If its columns are named by sequences, as in
     DADA2's sequence table, its rows are the samples.
     """
-    import biom
-    import numpy as np
-
     with open_input(path, *FEATURE_TABLES[:2]) as file:
         if (table := parse_biom(file, path)) is not None:
             return table
-        titles, rows = _text_table(file, path)
-    if not rows or len(titles) < 2:
-        raise ValueError(f"{path} has no counts. Give BIOM, or a table with a header and a row for each feature.")
-    counts = np.array([_counts(row, titles, path) for row in rows])
-    ids = [row.cells[0] for row in rows], titles[1:]
-    for names in ids:
-        if len(set(names)) < len(names):
-            twice = next(name for i, name in enumerate(names) if name in names[:i])
-            raise ValueError(f"{path} has two rows or columns called {twice!r:.60}. Give each its own name.")
-    table = biom.Table(counts, *ids)
-    return table.transpose() if mostly_sequences(ids[1]) else table
+        text_table = _text_table(file, path)
+        table = _sparse_table(text_table, path)
+    return table.transpose() if mostly_sequences(text_table.titles[1:]) else table
 
 
 def sequences_of_table(file: io.BufferedReader, path: FilePath) -> list[str]:
@@ -60,7 +72,7 @@ def sequences_of_table(file: io.BufferedReader, path: FilePath) -> list[str]:
         return []
     for names in titles, first_cells:
         if mostly_sequences(names):
-            return [name for i, name in enumerate(names) if i or _is_sequence(name)]  # The first may be a title.
+            return names if _is_sequence(names[0]) else names[1:]  # The first may be a title.
     return []
 
 
@@ -82,36 +94,83 @@ def parse_biom(file: io.BufferedReader, path: FilePath) -> "biom.Table | None":
         raise ValueError(f"{path} is not a valid BIOM table ({error}). Copy or export it again.") from None
 
 
-def _text_table(file: io.BufferedReader, path: FilePath) -> tuple[list[str], list[Row]]:
-    """Return the titles and the rows, with the rows' names first, and without totals or columns of remarks."""
+def _text_table(file: io.BufferedReader, path: FilePath) -> TextTable:
+    """Return a table without its totals and its columns of remarks."""
     if file.peek(5).startswith(R_DATA):
         raise ValueError(f'{path} is in R\'s own format. Save the table as text: write.csv(seqtab, "seqtab.csv").')
-    sheet = read_sheet(file, path, lambda names: len(names) > 1)
-    titles, rows = sheet.titles, list(sheet.rows)
+    sheet = read_sheet(file, path, lambda header: len(header) > 1)
+    titles = sheet.titles
     if not titles:
-        return rows[0].cells if rows else [], rows[1:]
-    if rows and all(len(row.cells) == len(titles) + 1 for row in rows):
+        first_row = next(sheet.rows, None)
+        return TextTable(first_row.cells if first_row else [], sheet.rows)
+
+    head = list(islice(sheet.rows, HEAD_LINES))
+    if head and all(len(row.cells) == len(titles) + 1 for row in head):
         titles = ["", *titles]  # R's write.table() leaves the column of row names out of the header.
-    if long := next((row for row in rows if len(row.cells) > len(titles)), None):
-        raise ValueError(
-            f"Line {long.line:,} of {path} has {len(long.cells):,} cells, and the header has {len(titles):,}. Check "
-            "that this is the right file, and that one header row names every column."
-        )
     keys = [column_key(title) for title in titles]
-    first = find_column(keys, ID_COLUMNS) or 0
-    columns = [first, *(i for i, key in enumerate(keys) if i != first and key not in NOT_COUNTS)]
-    rows = [Row(line, [cells[i] if i < len(cells) else "" for i in columns]) for line, cells in rows]
-    return [titles[i] for i in columns], [row for row in rows if column_key(row.cells[0]) not in TOTALS]
+    id_column = find_column(keys, ID_COLUMNS) or 0
+    count_columns = [column for column, key in enumerate(keys) if column != id_column and key not in NOT_COUNTS]
+    columns = [id_column, *count_columns]
+    rows = _cells_of_columns(chain(head, sheet.rows), columns, len(titles), path)
+    return TextTable([titles[column] for column in columns], rows)
 
 
-def _counts(row: Row, titles: list[str], path: FilePath) -> list[float]:
-    for title, text in zip(titles[1:], row.cells[1:], strict=True):
-        if text != "0" and not COUNT.fullmatch(text):
+def _cells_of_columns(rows: Iterable[Row], columns: list[int], n_titles: int, path: FilePath) -> Iterator[Row]:
+    keeps_all = columns == list(range(n_titles))
+    for line, cells in rows:
+        if len(cells) > n_titles:
             raise ValueError(
-                f"Line {row.line:,} of {path} has {text!r:.40} in the column {title!r:.40}. Give every cell a plain "
-                "count, such as 0 or 1234, and remove any column that holds no counts."
+                f"Line {line:,} of {path} has {len(cells):,} cells, and the header has {n_titles:,}. Check that this "
+                "is the right file, and that one header row names every column."
             )
-    return list(map(float, row.cells[1:]))
+        cells.extend([""] * (n_titles - len(cells)))
+        if column_key(cells[columns[0]]) not in TOTALS:
+            yield Row(line, cells if keeps_all else [cells[column] for column in columns])
+
+
+def _sparse_table(text_table: TextTable, path: FilePath) -> "biom.Table":
+    """Keep only the counts that are not zero, one row at a time: they are a few in a hundred."""
+    import biom
+    from scipy.sparse import csr_matrix
+
+    column_names = text_table.titles[1:]
+    row_names = []
+    counts = []
+    columns = []
+    for row in text_table.rows:
+        row_counts = _counts(row, column_names, path)
+        filled = np.flatnonzero(row_counts).astype(np.int32)
+        row_names.append(row.cells[0])
+        counts.append(row_counts[filled])
+        columns.append(filled)
+    if not row_names or not column_names:
+        raise ValueError(f"{path} has no counts. Give BIOM, or a table with a header and a row for each feature.")
+    for names in row_names, column_names:
+        name, n_uses = Counter(names).most_common(1)[0]
+        if n_uses > 1:
+            raise ValueError(f"{path} has two rows or columns called {name!r:.60}. Give each its own name.")
+
+    row_starts = np.cumsum([0, *map(len, counts)])
+    shape = len(row_names), len(column_names)
+    matrix = csr_matrix((np.concatenate(counts), np.concatenate(columns), row_starts), shape)
+    return biom.Table(matrix, row_names, column_names)
+
+
+def _counts(row: Row, column_names: list[str], path: FilePath) -> np.ndarray:
+    counts = np.fromiter(map(_count, row.cells[1:]), float)
+    if np.isnan(counts).any():
+        column = int(np.isnan(counts).argmax())
+        raise ValueError(
+            f"Line {row.line:,} of {path} has {row.cells[column + 1]!r:.40} in the column "
+            f"{column_names[column]!r:.40}. Give every cell a plain count, such as 0 or 1234, and remove any column "
+            "that holds no counts."
+        )
+    return counts
+
+
+@lru_cache(1 << 14)  # Nearly all the cells of a table are a few thousand small numbers.
+def _count(text: str) -> float:
+    return float(text) if COUNT.fullmatch(text) else np.nan
 
 
 def _is_sequence(name: str) -> bool:
@@ -119,4 +178,4 @@ def _is_sequence(name: str) -> bool:
 
 
 def mostly_sequences(names: list[str]) -> bool:
-    return 2 * sum(map(_is_sequence, names)) >= max(len(names), 1)
+    return bool(names) and sum(map(_is_sequence, names)) >= len(names) / 2

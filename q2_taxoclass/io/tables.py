@@ -1,4 +1,4 @@
-"""Reading delimited text, as people and spreadsheets save it."""
+"""The one reader of delimited text, as people and spreadsheets save it."""
 
 import contextlib
 import csv
@@ -17,6 +17,29 @@ ID_COLUMNS = ("featureid", "id", "otuid", "asvid", "seqid", "sequenceid", "acces
 REMARKS = ("description", "note", "notes", "comment", "comments", "remark", "remarks")
 TOTALS = ("total", "sum", "grandtotal")
 LABEL_COLUMNS = ("taxon", "taxonomy", "lineage", "consensuslineage", "label", "classification")
+SCIENTIFIC_NAME_COLUMNS = ("acceptedscientificname", "scientificname", "latinname", "speciesname", "taxonname")
+NAME_COLUMNS = (*SCIENTIFIC_NAME_COLUMNS, "species", *LABEL_COLUMNS, "taxa", "organism", "name")
+
+# Each separator, with what the first cell of a line without a header may be. Lineages have semicolons, and names have
+# spaces and commas, so the order matters.
+FIRST_CELLS = {
+    "\t": r"[^\t]*",
+    ",": r'(?!\d+,\d+;)(?![^",]*;\d+,\d+(?:[eE][+-]?\d+)?%?(?:;|\s*$))[^",]*',  # not up to a decimal comma
+    "|": r'[^"|]*',
+    ";": r'[^"\s;]*|[^";]*(?=(?:;[\d.,eE%+-]*)+\s*$)',  # A name with spaces ends at a semicolon only if numbers follow.
+}
+QUOTED_CELL = r'"(?:[^"]|"")*"'
+CONTENT = re.compile(r'[^\s,;|"\u200b\ufeff]')  # An empty row has only spaces, of any kind, and separators.
+COMMENT_STARTS = ("#", '"#')
+# Our own tables have IDs as they were given. A spreadsheet would not quote such a cell, and R would quote the others.
+ID_IN_QUOTES = re.compile(r'"[^\s",;]*"\t[^"]*')
+
+IsHeader = Callable[[list[str]], bool]
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
 
 
 class Row(NamedTuple):
@@ -30,7 +53,12 @@ class Sheet(NamedTuple):
     titles: list[str]
     header: list[str]
     rows: Iterator[Row]
+    separator: str | None  # None for the first white space of each line
+
+
+class Layout(NamedTuple):
     separator: str | None
+    header_position: int | None = None  # among the lines that are not empty
 
 
 def column_key(name: str) -> str:
@@ -38,62 +66,114 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def read_sheet(file: IO[bytes], path: FilePath, is_header: Callable[[list[str]], bool]) -> Sheet:
-    """Split a table into trimmed cells, without empty rows, comments, or anything above the header."""
-    lines = ((n, line) for n, line in enumerate(io.TextIOWrapper(file, "utf-8-sig"), 1) if line.strip(' \t\n,;"'))
-    head = list(islice(lines, HEAD_LINES))
-    if head and head[0][1].startswith((">", "@")) and "\t" not in head[0][1]:
-        raise ValueError(f"{path} holds sequences, where a table is needed. Check the order of the files.")
-    separator = _separator([line for _, line in head if not line.startswith("#")])
-    titles: list[str] = []
-    for position, (_, line) in enumerate(head):
-        if is_header([column_key(cell) for cell in _split(line, separator)]):
-            titles, head = _split(line, separator), head[position + 1 :]
-            break
-    return Sheet(titles, [column_key(title) for title in titles], _rows(chain(head, lines), separator, path), separator)
+def find_column(header: list[str], names: Iterable[str]) -> int | None:
+    """Return the position of the first of these names that the header has."""
+    return next((header.index(name) for name in names if name in header), None)
 
 
-def _rows(lines: Iterable[tuple[int, str]], separator: str | None, path: FilePath) -> Iterator[Row]:
-    for number, line in lines:
-        if not line.startswith(("#", '"#')):
-            if line.count('"') % 2 and re.search(rf'(^|{re.escape(separator or " ")}) *"([^"]|"")*$', line):
-                raise ValueError(
-                    f"Line {number:,} of {path} opens a quote and does not close it: {line.strip()!r:.150}. Remove the "
-                    "line break from that cell, or the quote."
-                )
-            yield Row(number, _split(line, separator))
+def cell_at(cells: list[str], column: int | None) -> str:
+    """Return a cell, or nothing if the table has no such column or the row ends before it."""
+    return cells[column] if column is not None and column < len(cells) else ""
 
 
-def _separator(lines: list[str]) -> str | None:
-    """Return the first separator that ends the first cell of most lines, or None for plain white space.
+def read_sheet(file: IO[bytes], path: FilePath, is_header: IsHeader, keep_comments: bool = False) -> Sheet:
+    """Split a table into trimmed cells, without empty rows or anything above the header.
 
-    Lineages have semicolons, and names have spaces and commas, so the order matters. A name with spaces ends at
-    a semicolon only if numbers follow.
+    `is_header` tells from the `column_key` of its cells whether a line is the header. A row that starts with '#' is a
+    comment, and is left out unless `keep_comments` is set.
     """
-    for separator, first_cell in (
-        ("\t", r"[^\t]*"),
-        (",", r'(?!\d+,\d+;)[^",]*'),  # not a decimal comma
-        ("|", r'[^"|]*'),
-        (";", r'[^"\s;]*|[^";]*(?=(?:;[\d.]*)+\s*$)'),
-    ):
-        pattern = re.compile(rf'(\s*"(?:[^"]|"")*" *|{first_cell}){re.escape(separator)}')
-        if 2 * sum(bool(pattern.match(line)) for line in lines) > len(lines):
+    numbered = enumerate(io.TextIOWrapper(file, "utf-8-sig"), 1)
+    lines = (Line(number, text) for number, text in numbered if CONTENT.search(text))
+    head = list(islice(lines, HEAD_LINES))
+    texts = [line.text for line in head]
+    if texts and texts[0].startswith((">", "@")) and "\t" not in texts[0]:
+        raise ValueError(f"{path} holds sequences, where a table is needed. Check the order of the files.")
+
+    separator, header_position = _find_layout(texts, is_header)
+    titles = []
+    has_plain_header = False
+    if header_position is not None:
+        titles = _split(texts[header_position], separator)
+        has_plain_header = '"' not in texts[header_position]
+        head = head[header_position + 1 :]
+    body = (line for line in chain(head, lines) if keep_comments or not line.text.startswith(COMMENT_STARTS))
+    rows = _rows(body, separator, has_plain_header, path)
+    return Sheet(titles, [column_key(title) for title in titles], rows, separator)
+
+
+def _find_layout(lines: list[str], is_header: IsHeader) -> Layout:
+    """Let the header show the separator, since titles are plainer than names. Without one, the rows must show it."""
+    usual = _usual_separator([line for line in lines if not line.startswith("#")])
+    separators = ["\t"] if usual == "\t" else list(FIRST_CELLS)
+    for position, line in enumerate(lines):
+        below = [one for one in lines[position + 1 :] if not one.startswith("#")]
+        for separator in separators:
+            # A title above the table may have a comma too, but the rows then have none.
+            is_shared = separator == "\t" or _separates_rows(separator, below)
+            if separator in line and is_shared and is_header(_keys(line, separator)):
+                return Layout(separator, position)
+
+    for position, line in enumerate(lines):
+        if is_header(_keys(line, "\t")):  # The table has one column, whose spaces and commas are parts of names.
+            return Layout("\t", position)
+    for position, line in enumerate(lines):
+        if is_header(_keys(line, usual)):
+            return Layout(usual, position)
+    return Layout(usual)
+
+
+def _separates_rows(separator: str, lines: list[str]) -> bool:
+    n_with_separator = sum(separator in line for line in lines)
+    return not lines or (separator in lines[0] and n_with_separator > len(lines) / 2)
+
+
+def _usual_separator(lines: list[str]) -> str | None:
+    """Return the first separator that ends the first cell of most lines, or None for plain white space."""
+    for separator, first_cell in FIRST_CELLS.items():
+        pattern = re.compile(rf"(\s*{QUOTED_CELL} *|{first_cell}){re.escape(separator)}")
+        if sum(bool(pattern.match(line)) for line in lines) > len(lines) / 2:
             return separator
     # R's write.table() puts spaces between quoted cells.
     return " " if lines and all(re.match(r'"[^"]*" \S', line) for line in lines) else None
 
 
+def _keys(line: str, separator: str | None) -> list[str]:
+    return [column_key(cell) for cell in _split(line, separator)]
+
+
+def _rows(lines: Iterable[Line], separator: str | None, has_plain_header: bool, path: FilePath) -> Iterator[Row]:
+    for number, text in lines:
+        has_quotes = '"' in text
+        if has_quotes and _breaks_off_in_a_cell(text, separator):
+            raise ValueError(
+                f"Line {number:,} of {path} opens a quote and does not close it: {text.strip()!r:.150}. Remove the "
+                "line break from that cell, or the quote."
+            )
+        if has_quotes and has_plain_header and ID_IN_QUOTES.fullmatch(text):
+            yield Row(number, _trimmed(text.split("\t")))
+        else:
+            yield Row(number, _split(text, separator))
+
+
+def _breaks_off_in_a_cell(line: str, separator: str | None) -> bool:
+    """Tell whether a line ends inside a quoted cell. No cell holds a tab, so a quote before a tab is part of an ID."""
+    last_cell_is_open = rf'(^|{re.escape(separator or " ")}) *"([^"\t]|"")*$'
+    return line.count('"') % 2 == 1 and bool(re.search(last_cell_is_open, line))
+
+
 def _split(line: str, separator: str | None) -> list[str]:
-    cells = line.split(separator, 1 if separator is None else -1)
-    if '"' in line and separator:
+    if separator is None:
+        return _trimmed(line.split(None, 1))
+    if '"' in line:
         with contextlib.suppress(csv.Error):  # The quotes are then part of a name, as in the RDP's "Bacteroidetes".
-            cells = next(csv.reader([line.strip(" \n")], delimiter=separator, strict=True, skipinitialspace=True))
-    cells = [cell.strip() for cell in cells]
+            reader = csv.reader([line.strip(" \n")], delimiter=separator, strict=True, skipinitialspace=True)
+            return _trimmed(next(reader))
+    return _trimmed(line.split(separator))
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    """Return the cells without the spaces around them, and without the empty cells at the end."""
+    cells = list(map(str.strip, cells))
     while cells and not cells[-1]:
         cells.pop()
     return cells
-
-
-def find_column(header: list[str], names: Iterable[str]) -> int | None:
-    """Return the position of the first of these names that the header has."""
-    return next((header.index(name) for name in names if name in header), None)
