@@ -37,7 +37,7 @@ def listed(names, taxonomy=TAXONOMY):
 def test_a_tie_is_settled_and_a_clear_match_off_the_list_is_named_and_marked(method):
     calls = classify([SHARED, LONE], fitted(method), checklist=["Gadus chalcogrammus"])
     assert calls["Taxon"].str.partition("s__")[2].tolist() == ["Gadus chalcogrammus", "Acipenser fulvescens"]
-    assert calls["Reason"].tolist() == ["", "not on the checklist"]
+    assert calls["Reason"].tolist() == ["chosen by checklist", "not on the checklist"]
 
 
 def test_an_exact_match_is_not_given_to_a_listed_relative(neighbors):

@@ -38,7 +38,7 @@ def test_species_of_one_sequence_tie_however_often_each_was_sequenced(seed):
 
 
 def test_joined_ties_extend_the_call_and_keep_their_columns(cods, tmp_path):
-    joined = "Gadus chalcogrammus/macrocephalus/morhua"
+    joined = "Gadus morhua/chalcogrammus/macrocephalus"
     call = call_of(SHARED, cods, ties="join")
     assert call["Taxon"] == f"{GADUS}; s__{joined}"
     assert 0.7 <= call["Confidence"] <= call_of(SHARED, cods)["Confidence"]

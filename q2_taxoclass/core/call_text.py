@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.core.calls import Calls, Group, Reason
-from q2_taxoclass.core.names import parse_name
+from q2_taxoclass.core.names import Name, parse_name
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, split_ranks
 
 SEPARATOR = " | "  # between the items of a list in one cell
 MAX_LISTED = 24  # candidates. The Bacillus cereus group has about twenty species.
 OFF_CHECKLIST = "not on the checklist"  # It may follow a reason.
+MAX_JOINED = 3  # names are written as 'a/b/c'. More are written as the leader's name and this ending:
 GROUP_ENDING = " group"
 MAX_REMEMBERED = 1 << 16  # lists of candidates and groups whose text is kept
 
@@ -47,8 +48,8 @@ class CallText:
     def candidates(self, calls: Calls) -> np.ndarray:
         """Return the column Candidates."""
         cells = np.full(len(calls.clades), "", object)
-        has_any = calls.candidates.astype(bool)
-        cells[has_any] = list(map(self.candidate_cell, calls.candidates[has_any]))
+        has_any = calls.candidates.astype(bool) | calls.is_joined
+        cells[has_any] = list(map(self.candidate_cell, calls.candidates[has_any], calls.groups[has_any]))
         return cells
 
     def by_rank(self, clade: int, group: Group | None = None) -> list[str]:
@@ -68,20 +69,25 @@ class CallText:
     def _names(self, clade: int) -> list[str]:
         return self.taxonomy.labels[clade].split(self.taxonomy.separator)
 
-    def _candidate_cell(self, clades: tuple[int, ...]) -> str:
-        return list_cell(sorted(map(self.short_name, clades)), MAX_LISTED)
+    def _candidate_cell(self, clades: tuple[int, ...], group: Group | None = None) -> str:
+        """List the group's leader, its other members, and then the other clades."""
+        members = group.members if group else ()
+        names = []
+        for part in members[:1], members[1:], set(clades).difference(members):
+            names += sorted(map(self.short_name, part))
+        return list_cell(names, MAX_LISTED)
 
     def _group_label(self, group: Group) -> str:
-        """Extend the group's clade by its members' names at each rank below it: 's__Gadus macrocephalus/morhua'."""
-        depth = self.taxonomy.depths[group.clade]
+        """Extend the group's clade by its members' names at each rank below it: 's__Gadus morhua/macrocephalus'."""
+        shared = self._names(group.clade) if group.clade >= 0 else []
         lineages = [self._names(member) for member in group.members]
-        upper_ranks = zip(*(names[depth:-1] for names in lineages), strict=False)
+        upper_ranks = zip(*(names[len(shared) : -1] for names in lineages), strict=False)
         last_rank = [names[-1] for names in lineages]
         joined = [_join_names(names) for names in [*upper_ranks, last_rank]]
-        return self.taxonomy.separator.join([self.taxonomy.labels[group.clade], *joined])
+        return self.taxonomy.separator.join(shared + joined)
 
 
-def list_cell(items: Sequence[str], limit: int) -> str:
+def list_cell(items: Sequence[str] | np.ndarray, limit: int) -> str:
     """
     >>> list_cell(["a", "b", "c", "d"], 2)
     'a | b | and 2 more'
@@ -105,17 +111,30 @@ def short_name(names: Sequence[str]) -> str:
 
 
 def _join_names(texts: Sequence[str]) -> str:
-    """Write the names of one rank as one. A genus is not repeated from one species to the next."""
-    names = sorted(map(parse_name, set(texts)), key=lambda name: name.bare)
-    if len(names) == 1:
-        return texts[0]
-    parts = [names[0].bare]
-    for before, name in pairwise(names):
-        if name.epithet and name.genus == before.genus:
-            parts.append(name.bare[name.bare.rindex(name.epithet) :])
-        else:
-            parts.append(name.bare)
-    return names[0].prefix + "/".join(parts)
+    """Write the members' names at one rank as one name, which the first leads. A placeholder is passed over.
+
+    >>> _join_names(["s__Escherichia coli", "s__Shigella sonnei", "s__Escherichia albertii"])
+    's__Escherichia coli/albertii/Shigella sonnei'
+    >>> _join_names(["g__Bacillus", "g__Aeribacillus", "g__Niallia", "g__Priestia"])
+    'g__Bacillus group'
+    """
+    distinct = [text for text in dict.fromkeys(texts) if not parse_name(text).is_placeholder] or [texts[0]]
+    if len(distinct) == 1:
+        return distinct[0]
+    if len(distinct) > MAX_JOINED:
+        return distinct[0] + GROUP_ENDING
+    leader, *others = map(parse_name, distinct)
+    others.sort(key=lambda name: (_written_genus(name) != _written_genus(leader), name.bare))
+    parts = [distinct[0]]
+    for before, name in pairwise([leader, *others]):
+        is_same_genus = _written_genus(name) == _written_genus(before)
+        parts.append(name.bare.removeprefix(_written_genus(name)) if is_same_genus else name.bare)
+    return "/".join(parts)
+
+
+def _written_genus(name: Name) -> str:
+    """Return what stands before the epithet of a species, such as 'Blautia_A ', or else nothing."""
+    return name.species.removesuffix(name.epithet) if name.genus and name.species.endswith(name.epithet) else ""
 
 
 class WrittenCall(NamedTuple):
@@ -147,7 +166,7 @@ def read_call(label: str, reason: str = "", candidates: str = "", real_names: Co
     n_single = len(names)
     if names and names[-1] not in real_names and _is_name_of_group(names[-1], listed):
         n_single -= 1
-        while n_single and names[n_single - 1] not in real_names and len(member_names(names[n_single - 1])) > 1:
+        while n_single and names[n_single - 1] not in real_names and _may_be_joined(names[n_single - 1], listed):
             n_single -= 1
     stop = reason.strip().removesuffix(OFF_CHECKLIST)
     return WrittenCall(
@@ -169,8 +188,7 @@ def member_names(text: str) -> list[str]:
     genus = ""  # of the last binomial, with the space or underscore that follows it
     for part in parse_name(text).bare.removesuffix(GROUP_ENDING).split("/"):
         name = parse_name(part)
-        if name.epithet and name.genus:
-            genus = part[: part.rindex(name.epithet)]
+        genus = _written_genus(name) or genus
         members.append(genus + part if name.epithet and not name.genus else part)
     return members
 
@@ -182,6 +200,13 @@ def _is_name_of_group(text: str, candidates: tuple[str, ...]) -> bool:
     # Where species are written as bare epithets, a candidate has its genus in front.
     known = {*candidates, *(candidate.partition(" ")[2] for candidate in candidates)}
     return known.issuperset(member_names(text))
+
+
+def _may_be_joined(text: str, candidates: tuple[str, ...]) -> bool:
+    """Tell whether a name above a group's last has the shape of a joined one."""
+    bare = parse_name(text).bare
+    is_one_word_group = bare.endswith(GROUP_ENDING) and " " not in bare.removesuffix(GROUP_ENDING)
+    return "/" in bare or (is_one_word_group and len(candidates) > MAX_JOINED)
 
 
 def _read_list(cell: str) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A call as data: its clade, confidence, reason and candidates. `core.call_text` writes it and reads it back."""
 
+from collections.abc import Iterable
 from enum import IntEnum, auto
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ class Reason(IntEnum):
     TIE = auto()
     UNNAMED = auto()
     CHIMERA = auto()
+    LOW_CONFIDENCE = auto()  # also of a read whose domain is unsure, and which is therefore Unassigned
 
     # The read may be of a clade that the reference lacks.
     FAR = auto()
@@ -37,7 +39,6 @@ class Reason(IntEnum):
     # The read is Unassigned.
     TOO_SHORT = auto()
     OFF_TARGET = auto()
-    LOW_CONFIDENCE = auto()
     NO_MATCH = auto()
     NO_EXACT_MATCH = auto()
     TOO_SHORT_FOR_NETWORK = auto()
@@ -91,7 +92,7 @@ UNSCORED = (Reason.NO_MATCH, Reason.NO_EXACT_MATCH, Reason.TOO_SHORT_FOR_NETWORK
 class Group(NamedTuple):
     """Several clades that are reported under one name, because the read or the marker cannot tell them apart."""
 
-    clade: int  # the node down to which they are reported as one lineage
+    clade: int  # their deepest common ancestor, or -1
     members: tuple[int, ...]  # their nodes, with the leader first
 
     @property
@@ -105,21 +106,19 @@ class Calls(NamedTuple):
     clades: np.ndarray  # the deepest clade that reaches the confidence, or -1
     confidence: np.ndarray  # the probability of the group if there is one, and else of the clade. -1 if disabled.
     reasons: np.ndarray  # uint8: a Reason
-    candidates: np.ndarray  # object: a tuple of the clades that the read may still be
-    groups: np.ndarray  # object: the Group that the call names below its clade, if ties are joined; or else None
+    candidates: np.ndarray  # object: a tuple of the clades that the read may still be, besides any group's members
+    groups: np.ndarray  # object: the Group that the call names in place of its clade, if ties are joined; or else None
     is_off_checklist: np.ndarray
 
     @classmethod
     def unexplained(cls, clades: np.ndarray, confidence: np.ndarray) -> "Calls":
         """Return calls that have no reasons, candidates or groups yet."""
         n_reads = len(clades)
-        candidates = np.empty(n_reads, object)
-        candidates.fill(())
         return cls(
             clades=clades,
             confidence=confidence,
             reasons=np.zeros(n_reads, np.uint8),
-            candidates=candidates,
+            candidates=no_clades(n_reads),
             groups=np.full(n_reads, None, object),
             is_off_checklist=np.zeros(n_reads, bool),
         )
@@ -130,3 +129,15 @@ class Calls(NamedTuple):
 
     def take(self, reads: np.ndarray) -> "Calls":
         return Calls(*(values[reads] for values in self))
+
+
+def as_objects(values: Iterable[object]) -> np.ndarray:
+    """Return an array with one of these in each place. NumPy would otherwise take tuples for rows."""
+    return np.fromiter(values, object)
+
+
+def no_clades(n_reads: int) -> np.ndarray:
+    """Return an empty tuple for each read."""
+    tuples = np.empty(n_reads, object)
+    tuples.fill(())
+    return tuples

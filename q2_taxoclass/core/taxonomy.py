@@ -179,6 +179,19 @@ class Taxonomy:
         """The last name of each node's label."""
         return [parse_name(label.rpartition(self.separator)[2]) for label in self.numbers]
 
+    def name_of(self, node: int) -> Name:
+        """Return one of `names`, without parsing all the others."""
+        return parse_name(self.labels[node].rpartition(self.separator)[2])
+
+    @cached_property
+    def has_children(self) -> np.ndarray:
+        return np.isin(np.arange(len(self.parents)), self.parents)
+
+    @cached_property
+    def is_named(self) -> np.ndarray:
+        """Whether each node's own name is a real one."""
+        return self.kinds <= Kind.STRAIN
+
     @cached_property
     def _paths(self) -> list[list[int]]:
         return [
@@ -198,7 +211,7 @@ class Taxonomy:
     @cached_property
     def named_depths(self) -> np.ndarray:
         """The number of ranks in each node's label, down to the last that has a real name."""
-        is_named = np.append(self.kinds <= Kind.STRAIN, False)
+        is_named = np.append(self.is_named, False)
         return (is_named[self.lineages] * np.arange(1, self.n_ranks + 1)).max(axis=1)
 
     def ancestors(self, rank: Rank) -> np.ndarray:
@@ -208,6 +221,15 @@ class Taxonomy:
         is_below[:, 1:] |= np.maximum.accumulate(ranks == rank, axis=1)[:, :-1]
         depths = ((self.lineages >= 0) & ~is_below).sum(axis=1)
         return np.where(depths > 0, self.lineages[np.arange(len(depths)), depths - 1], -1)
+
+    def ancestors_at(self, nodes: np.ndarray, depths: np.ndarray) -> np.ndarray:
+        """Return the ancestor of each node that has so many ranks. That is -1 for no ranks, and for node -1."""
+        return np.where((nodes >= 0) & (depths > 0), self.lineages[nodes, depths - 1], -1)
+
+    def common_ancestors(self, nodes: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Return the deepest node that holds both of each pair, or -1."""
+        is_shared = (self.lineages[nodes] == self.lineages[others]) & (self.lineages[nodes] >= 0)
+        return self.ancestors_at(nodes, np.where(others >= 0, is_shared.sum(axis=1), 0))
 
     @cached_property
     def columns(self) -> "Columns":

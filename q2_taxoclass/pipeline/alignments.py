@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from q2_taxoclass.core.call_text import SEPARATOR, list_cell
 from q2_taxoclass.core.sequences import Sequences, rows_of
 from q2_taxoclass.pipeline.chimeras import Chimeras
 from q2_taxoclass.pipeline.table import Columns
@@ -33,33 +34,48 @@ class Alignments(NamedTuple):
     chimeras: Chimeras
     distances: Callable[[], Distances] | None = None  # from a classifier that measures how near each taxon is
 
-    def columns(self, reads: Sequences, best: np.ndarray, details: bool) -> Columns:
-        """Return columns of the result table. Of equally near references, one of the read's best taxon is shown."""
-        from q2_taxoclass.pipeline.kernels.nearest import nearest_owners
+    def columns(self, reads: Sequences, best: np.ndarray, own_depths: np.ndarray, details: bool) -> Columns:
+        """Return columns of the result table.
 
-        library, hits, labels = self.library, self.hits, self.library.taxonomy.labels
-        nearest, owners = np.full((2, len(best)), -1)
-        nearest_owners(
-            hits, self.costs, library.owners, library.taxonomy.lineages, best.astype(np.int64), nearest, owners
-        )
-        has_hit, identity, coverage = nearest >= 0, *np.full((2, len(best)), np.nan)
-        shown = hits._replace(table=hits.table[nearest[has_hit]])
-        identity[has_hit] = shown.identity
+        They describe each read's nearest reference among those that share its best taxon's first `own_depths` ranks.
+        Of equally near references, one of the best taxon itself is shown.
+        """
+        from q2_taxoclass.pipeline.kernels.nearest import Nearest, find_nearest
+
+        library = self.library
+        nearest = Nearest(hits=np.full(len(best), -1), owners=np.full(len(best), -1))
+        lineages = library.taxonomy.lineages
+        find_nearest(self.hits, self.costs, library.owners, lineages, best.astype(np.int64), own_depths, nearest)
+        has_hit = nearest.hits >= 0
+        shown = self.hits._replace(table=self.hits.table[nearest.hits[has_hit]])
+
+        columns = {"Identity": _shares(shown.identity, has_hit)}
         if not details:
-            return {"Identity": identity.round(DECIMALS)}
-        coverage[has_hit] = (shown.table["read_end"] - shown.table["read_start"]) / reads.lengths[has_hit]
-        columns = {"Identity": identity.round(DECIMALS), "Coverage": coverage.round(DECIMALS)}
-        ids = [library.id_of(library.first_records[owner]) if owner >= 0 else None for owner in owners]
-        columns["Nearest reference"] = np.array(ids, object)
+            return columns
+        n_aligned = shown.table["read_end"] - shown.table["read_start"]
+        columns["Coverage"] = _shares(n_aligned / reads.lengths[has_hit], has_hit)
+        columns["Nearest reference"] = np.full(len(best), None, object)
+        columns["Nearest reference"][has_hit] = [
+            library.id_of(record) for record in library.first_records[nearest.owners[has_hit]]
+        ]
+        labels = library.taxonomy.labels
         if self.distances:
-            columns["Nearest taxa"] = np.array(_nearest_taxa(self.distances(), labels), object)
-        first, second, *_ = self.chimeras
-        return columns | {"Chimera of": np.where(first >= 0, labels[first] + " | " + labels[second], "")}
+            columns["Nearest taxa"] = _nearest_taxa(self.distances(), labels)
+        parents = labels[self.chimeras.first] + SEPARATOR + labels[self.chimeras.second]
+        columns["Chimera of"] = np.where(self.chimeras.first >= 0, parents, "")
+        return columns
 
 
-def _nearest_taxa(distances: Distances, labels: np.ndarray) -> list[str]:
-    reads, taxa, cells = rows_of(distances.offsets)[distances.excess == 0], distances.taxa[distances.excess == 0], []
-    for start, end in pairwise(np.searchsorted(reads, np.arange(len(distances.divergences) + 1))):
-        more = [f"and {end - start - N_LISTED:,} more"] if end - start > N_LISTED else []
-        cells.append(" | ".join([*labels[np.sort(taxa[start:end])[:N_LISTED]], *more]))
-    return cells
+def _shares(values: np.ndarray, is_present: np.ndarray) -> np.ndarray:
+    """Return a column that has these values where `is_present`, and is blank elsewhere."""
+    column = np.full(len(is_present), np.nan)
+    column[is_present] = values
+    return column.round(DECIMALS)
+
+
+def _nearest_taxa(distances: Distances, labels: np.ndarray) -> np.ndarray:
+    is_nearest = distances.excess == 0
+    reads = rows_of(distances.offsets)[is_nearest]
+    taxa = distances.taxa[is_nearest]
+    bounds = np.searchsorted(reads, np.arange(len(distances.offsets)))
+    return np.array([list_cell(labels[np.sort(taxa[start:end])], N_LISTED) for start, end in pairwise(bounds)], object)

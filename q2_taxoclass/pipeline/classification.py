@@ -68,8 +68,7 @@ def _tables(reads: Any, scoring: Scoring, settings: ClassifySettings) -> Iterato
 
 
 def _rows(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> _Rows:
-    explain = shows_reasons(batch, scoring, settings) or settings.ties == "join"
-    calls = decide(batch, scoring, settings, explain)
+    calls = decide(batch, scoring, settings, explain=shows_reasons(batch, scoring, settings))
     return _Rows(calls, result_columns(calls, batch, scoring, settings))
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from q2_taxoclass.core.call_text import SEPARATOR
-from q2_taxoclass.core.calls import Calls
+from q2_taxoclass.core.calls import CHOSEN_BY, Calls
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.locate.stretches import Located
 from q2_taxoclass.pipeline.decision import aligned_columns
@@ -21,7 +21,7 @@ MIN_RUNNER_UP = 0.001  # A lower probability would be written as 0.000 or 0.001.
 
 def shows_reasons(batch: Batch, scoring: Scoring, settings: ClassifySettings) -> bool:
     """Tell whether the table has the columns Reason and Candidates."""
-    return bool(batch.alignments or settings.details or scoring.checklist)
+    return bool(batch.alignments or settings.details or scoring.prior_source or settings.ties == "join")
 
 
 def result_columns(calls: Calls, batch: Batch, scoring: Scoring, settings: ClassifySettings) -> Columns:
@@ -37,7 +37,10 @@ def result_columns(calls: Calls, batch: Batch, scoring: Scoring, settings: Class
     rule = "top-down" if isinstance(settings.confidence, str) else settings.confidence_rule
     support = batch.posterior.support(scoring.taxonomy, rule)
     best, _ = support.cut(0)
-    aligned = aligned_columns(batch, best, settings.details)
+    # A name that the prior chose is shown with its own nearest reference, though another taxon's may be nearer.
+    is_chosen = np.isin(calls.reasons, list(CHOSEN_BY.values()))
+    own_depths = np.where(is_chosen, scoring.taxonomy.depths[calls.clades], 0)
+    aligned = aligned_columns(batch, best, settings.details, own_depths)
     if aligned:
         columns["Identity"] = aligned.pop("Identity")
     columns["Reason"] = scoring.text.reasons(calls)

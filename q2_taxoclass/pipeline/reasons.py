@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.calls import Reason
-from q2_taxoclass.core.names import Kind, Rank
+from q2_taxoclass.core.calls import Reason, as_objects, no_clades
+from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.ranks import PRINCIPAL
 from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.pipeline.settings import DEFAULT_CONFIDENCE
 
 if TYPE_CHECKING:
     from q2_taxoclass.pipeline.kernels.rivals import BelowCalls, Rivals
@@ -40,19 +41,17 @@ class StopFinder:
     def __init__(self, taxonomy: Taxonomy) -> None:
         from q2_taxoclass.pipeline.kernels.rivals import RankTables
 
-        has_children = np.isin(np.arange(len(taxonomy.lineages)), taxonomy.parents)
-        is_named = taxonomy.kinds <= Kind.STRAIN
         self.tables = RankTables(
             lineages=taxonomy.lineages,
             depths=taxonomy.depths,
-            is_step=is_named & (np.isin(taxonomy.ranks, MAJOR_RANKS) | ~has_children),
-            ends=_ends(taxonomy, has_children, is_named),
+            is_step=taxonomy.is_named & (np.isin(taxonomy.ranks, MAJOR_RANKS) | ~taxonomy.has_children),
+            ends=ends_of(taxonomy),
         )
+        self.taxonomy = taxonomy
         self.new_below = _reasons_for_new_clades(taxonomy)
 
     @property
     def ends(self) -> np.ndarray:
-        """The named species that each node is in, or itself if it is a named end of a lineage. Else it is negative."""
         return self.tables.ends
 
     def explain(self, posterior: Posterior, clades: np.ndarray) -> Stops:
@@ -64,7 +63,12 @@ class StopFinder:
 
         is_tie = _are_tied(below.steps, below.call_mass) | _are_tied(below.ends, below.call_mass)
         is_unnamed = 2 * below.unnamed_mass >= below.call_mass - below.steps.mass
+        # One known clade may just miss the confidence. If most of the doubt is not about novelty, that is no reason.
+        other_doubt = 1 - below.steps.mass - below.new_mass
+        is_unsure = (below.steps.sizes > 0) & (below.new_mass < np.minimum(below.steps.mass, other_doubt))
+
         reasons = self.new_below[clades]
+        reasons[is_unsure] = Reason.LOW_CONFIDENCE
         reasons[is_unnamed] = Reason.UNNAMED
         reasons[is_tie] = Reason.TIE
         reasons[~is_open] = Reason.NONE
@@ -72,11 +76,19 @@ class StopFinder:
         # Species say more than the next rank does, unless they hold under half of its probability.
         shows_ends = (below.ends.sizes > 0) & (2 * below.ends.mass >= below.steps.mass)
         shows_steps = (below.steps.sizes > 0) & ~shows_ends
-        candidates = np.empty(len(clades), object)
-        candidates.fill(())
+        candidates = no_clades(len(clades))
         candidates[shows_ends] = clades_of(below.ends, shows_ends)
         candidates[shows_steps] = clades_of(below.steps, shows_steps)
         return Stops(reasons, candidates, below)
+
+    def tied_ends(self, posterior: Posterior) -> np.ndarray:
+        """Return a tuple of the species that tie for each read at the default confidence. It is empty without a tie."""
+        clades, _ = posterior.support(self.taxonomy).cut(DEFAULT_CONFIDENCE)
+        stops = self.explain(posterior, clades)
+        is_tie = stops.reasons == Reason.TIE
+        tied = no_clades(len(clades))
+        tied[is_tie] = clades_of(stops.below.ends, is_tie)
+        return tied
 
 
 def clades_of(rivals: "Rivals", is_wanted: np.ndarray) -> np.ndarray:
@@ -86,7 +98,7 @@ def clades_of(rivals: "Rivals", is_wanted: np.ndarray) -> np.ndarray:
     starts = bounds[:-1][is_wanted].tolist()
     stops = bounds[1:][is_wanted].tolist()
     runs = [content[start:stop] for start, stop in zip(starts, stops, strict=True)]
-    return np.fromiter(map(_as_tuple, runs), object, len(runs))
+    return as_objects(map(_as_tuple, runs))
 
 
 @lru_cache(1 << 16)
@@ -99,14 +111,15 @@ def _are_tied(rivals: "Rivals", call_mass: np.ndarray) -> np.ndarray:
     return (rivals.sizes > 1) & (2 * rivals.mass >= call_mass)
 
 
-def _ends(taxonomy: Taxonomy, has_children: np.ndarray, is_named: np.ndarray) -> np.ndarray:
+def ends_of(taxonomy: Taxonomy) -> np.ndarray:
+    """Return the named species that each node is in, or itself if it is a named leaf. Else the value is negative."""
     from q2_taxoclass.pipeline.kernels.rivals import NO_END, UNNAMED_END
 
     species = taxonomy.ancestors(Rank.SPECIES)
     is_in_species = (species >= 0) & (taxonomy.ranks[species] == Rank.SPECIES)
     ends = np.where(is_in_species, species, np.arange(len(species))).astype(np.int32)
-    ends[~is_named[ends]] = UNNAMED_END
-    ends[has_children & ~is_in_species] = NO_END
+    ends[~taxonomy.is_named[ends]] = UNNAMED_END
+    ends[taxonomy.has_children & ~is_in_species] = NO_END
     return ends
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -16,9 +16,11 @@ from q2_taxoclass.core.sequences import Ids, Records, Sequences, record_batches
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.stretches import AnyScreen, Located, locate
 from q2_taxoclass.pipeline.alignments import Alignments
+from q2_taxoclass.pipeline.groups import MarkerGroups
 from q2_taxoclass.pipeline.reasons import StopFinder
 from q2_taxoclass.pipeline.settling import settled
 from q2_taxoclass.pipeline.stops import Explainer
+from q2_taxoclass.reference.library import Library
 from q2_taxoclass.runtime.progress import progress
 from q2_taxoclass.runtime.threads import thread_map
 
@@ -52,6 +54,13 @@ class Scorer(ABC, Generic[Evidence, Prior]):
 
     def reads_per_batch(self, usual: int, n_taxa: int) -> int:
         return min(usual, CELLS_PER_BATCH // n_taxa)
+
+
+@runtime_checkable
+class Aligning(Protocol):
+    """A scorer that aligns reads to its reference sequences."""
+
+    library: Library
 
 
 class LogPriorScorer(Scorer[Evidence, np.ndarray]):
@@ -124,6 +133,20 @@ class Scoring:
     @cached_property
     def stop_finder(self) -> StopFinder:
         return StopFinder(self.taxonomy)
+
+    @cached_property
+    def groups(self) -> MarkerGroups:
+        """The groups of species that the marker cannot tell apart. Only a classifier that aligns can find them."""
+        library = self.scorer.library if isinstance(self.scorer, Aligning) else None
+        return MarkerGroups(self.taxonomy, self.weights, library, self._ties_of)
+
+    def _ties_of(self, references: Sequences) -> Iterator[tuple[int, ...]]:
+        """Yield the species that tie for each of these sequences without any prior, or none if it gets a name."""
+        for start in range(0, len(references), self.reads_per_batch):
+            end = min(start + self.reads_per_batch, len(references))
+            located = locate(references.take(np.arange(start, end)), self.screen, "same")
+            evidence, _ = self.scorer.evidence(located)
+            yield from self.stop_finder.tied_ends(self._unaided(evidence, located))
 
     @cached_property
     def text(self) -> CallText:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from q2_taxoclass.core.posterior import RULES
 from q2_taxoclass.runtime.parameters import Settings, n_jobs_parameter, parameter, ties_parameter
 
+DEFAULT_CONFIDENCE = 0.7  # as in q2-feature-classifier
+
 
 @dataclass(kw_only=True)
 class ClassifySettings(Settings):
     confidence: float | str = parameter(
-        0.7,
+        DEFAULT_CONFIDENCE,
         "Report a lineage down to the last rank with at least this much support. Higher values give fewer wrong names "
         "and more reads that stop above species. 0 reports the most probable taxon whole; 'disable' does the same "
         "and writes -1 as the confidence.",

@@ -29,12 +29,19 @@ class Rivals(NamedTuple):
 
     offsets: np.ndarray
     clades: np.ndarray
+    clade_mass: np.ndarray  # the probability of each of `clades`
     mass: np.ndarray
 
     @classmethod
     def with_room_for(cls, posterior: Posterior) -> "Rivals":
         n_reads = len(posterior.offsets) - 1
-        return cls(np.zeros(n_reads + 1, np.int64), np.empty(len(posterior.nodes) + 1, np.int32), np.zeros(n_reads))
+        n_entries = len(posterior.nodes)
+        return cls(
+            offsets=np.zeros(n_reads + 1, np.int64),
+            clades=np.empty(n_entries, np.int32),
+            clade_mass=np.empty(n_entries),
+            mass=np.zeros(n_reads),
+        )
 
     @property
     def sizes(self) -> np.ndarray:
@@ -48,6 +55,7 @@ class BelowCalls(NamedTuple):
     ends: Rivals  # among all species, or the other ends of lineages
     call_mass: np.ndarray  # the probability of the call
     unnamed_mass: np.ndarray  # and of the ends within it that have no name
+    new_mass: np.ndarray  # and of a clade of the next rank that the reference lacks
 
 
 def look_below(posterior: Posterior, calls: np.ndarray, tables: RankTables) -> BelowCalls:
@@ -57,6 +65,7 @@ def look_below(posterior: Posterior, calls: np.ndarray, tables: RankTables) -> B
         ends=Rivals.with_room_for(posterior),
         call_mass=np.zeros(len(calls)),
         unnamed_mass=np.zeros(len(calls)),
+        new_mass=np.zeros(len(calls)),
     )
     _look_below(posterior, calls.astype(np.int64), tables, np.zeros(len(tables.ends)), below)
     return below
@@ -81,6 +90,8 @@ def _look_below(
             if tables.ends[node] == UNNAMED_END:
                 below.unnamed_mass[read] += mass[entry]
             step = next_step(tables, node, tables.depths[call])
+            if step < 0 and tables.ends[node] == NO_END:
+                below.new_mass[read] += mass[entry]
             n_listed = add_mass(step, mass[entry], totals, below.steps.clades, n_listed)
         keep_rivals(below.steps, read, n_listed, totals)
 
@@ -122,6 +133,7 @@ def keep_rivals(rivals: Rivals, read: int, n_listed: int, totals: np.ndarray) ->
     for clade in clades:
         if totals[clade] >= LEAST_RIVAL * most:
             clades[n_kept] = clade
+            rivals.clade_mass[rivals.offsets[read] + n_kept] = totals[clade]
             n_kept += 1
             rivals.mass[read] += totals[clade]
         totals[clade] = 0
