@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -37,16 +37,14 @@ partial_outputs: set[Path] = set()  # A process that ends without unwinding must
 def open_input(path: FilePath, *semantic_types: str, member: str = "") -> Iterator[io.BufferedReader]:
     """Open a file, or the data of a QIIME 2 artifact of one of these types, as decompressed bytes.
 
-    `member` names one file of an artifact that has several.
+    `member` names one file of an archive that has several.
     """
     try:
         with contextlib.ExitStack() as stack:
-            if member:
-                source = stack.enter_context(stack.enter_context(zipfile.ZipFile(path)).open(member))
-                file: Any = stack.enter_context(xopen(source, "rb", threads=0))
-            else:
-                file = _artifact_data(path, semantic_types, stack) or stack.enter_context(xopen(path, "rb", threads=0))
-            yield file if isinstance(file, io.BufferedReader) else io.BufferedReader(_Decompressed(file), BUFFER_BYTES)
+            file = _open_bytes(path, semantic_types, member, stack)
+            if not isinstance(file, io.BufferedReader):
+                file = io.BufferedReader(_Decompressed(file), BUFFER_BYTES)
+            yield file
     except UnicodeDecodeError as error:
         raise ValueError(
             f"{path} is not UTF-8 text (it has the byte {error.object[error.start]:#x}). Check that it is the right "
@@ -54,6 +52,59 @@ def open_input(path: FilePath, *semantic_types: str, member: str = "") -> Iterat
         ) from None
     except (EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(DAMAGED.format(path, error)) from None
+
+
+def _open_bytes(path: FilePath, semantic_types: tuple[str, ...], member: str, stack: contextlib.ExitStack) -> Any:
+    """Open what `open_input` is asked for, and leave it to `stack` to close."""
+    if member:
+        archive = stack.enter_context(zipfile.ZipFile(path))
+        compressed = stack.enter_context(archive.open(member))
+        return stack.enter_context(xopen(compressed, "rb", threads=0))
+    kind = artifact_type(path)
+    if kind is None:
+        return stack.enter_context(xopen(path, "rb", threads=0))
+    if kind not in semantic_types:
+        needed = semantic_types[0] if semantic_types else "plain file"
+        raise ValueError(f"{path} is a {kind}, where a {needed} is needed. Check the order of the files.")
+    archive = stack.enter_context(zipfile.ZipFile(path))
+    return stack.enter_context(archive.open(_data_member(archive, kind)))
+
+
+def _data_member(archive: zipfile.ZipFile, kind: str) -> str:
+    """Return the name of the data file in an artifact of this semantic type."""
+    pattern = next(pattern for start, pattern in DATA_FILES.items() if kind.startswith(start))
+    members = [name for name in archive.namelist() if re.fullmatch(f"[^/]+/data/{pattern}", name)]
+    if len(members) != 1:
+        raise zipfile.BadZipFile(f"it holds {'several data files' if members else 'no data'}")
+    return members[0]
+
+
+def blocks_of(file: IO[bytes]) -> Iterator[bytes]:
+    """Yield what is left of a file, a block at a time."""
+    while block := file.read(BUFFER_BYTES):
+        yield block
+
+
+def file_of_blocks(blocks: Iterable[bytes]) -> io.BufferedReader:
+    """Return a file whose content is these blocks, which are taken only as it is read."""
+    return io.BufferedReader(_Blocks(blocks), BUFFER_BYTES)
+
+
+class _Blocks(io.RawIOBase):
+    def __init__(self, blocks: Iterable[bytes]) -> None:
+        self.blocks = filter(None, blocks)  # An empty block would be taken for the end.
+        self.unread = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not self.unread:
+            self.unread = memoryview(next(self.blocks, b""))
+        n_bytes = min(len(buffer), len(self.unread))
+        buffer[:n_bytes] = self.unread[:n_bytes]
+        self.unread = self.unread[n_bytes:]
+        return n_bytes
 
 
 class _Decompressed(io.RawIOBase):
@@ -104,24 +155,10 @@ def artifact_type(path: FilePath) -> str | None:
     except zipfile.BadZipFile as error:
         raise ValueError(DAMAGED.format(path, error)) from None
     # Properties, as in FeatureData[Sequence % Properties('dna')], say nothing about the format.
-    found = re.search(r"^type: ['\"]?(\w+)(\[\w+)?", text, re.MULTILINE)
-    return found[1] + (f"{found[2]}]" if found[2] else "") if found else "file of no type"
-
-
-def _artifact_data(path: FilePath, semantic_types: tuple[str, ...], stack: contextlib.ExitStack) -> IO[bytes] | None:
-    """Open the data file of an artifact, or return None if the path is not one."""
-    if (kind := artifact_type(path)) is None:
-        return None
-    archive = stack.enter_context(zipfile.ZipFile(path))
-    if kind not in semantic_types:
-        raise ValueError(
-            f"{path} is a {kind}, where a {(*semantic_types, 'plain file')[0]} is needed. Check the order of the files."
-        )
-    pattern = next(pattern for start, pattern in DATA_FILES.items() if kind.startswith(start))
-    members = [name for name in archive.namelist() if re.fullmatch(f"[^/]+/data/{pattern}", name)]
-    if len(members) != 1:
-        raise zipfile.BadZipFile(f"it holds {'several data files' if members else 'no data'}")
-    return stack.enter_context(archive.open(members[0]))
+    found = re.search(r"^type: ['\"]?(?P<outer>\w+)(?:\[(?P<inner>\w+))?", text, re.MULTILINE)
+    if not found:
+        return "file of no type"
+    return f"{found['outer']}[{found['inner']}]" if found["inner"] else found["outer"]
 
 
 @contextlib.contextmanager
@@ -134,10 +171,17 @@ def atomic_output(path: FilePath) -> Iterator[IO[bytes]]:
 @contextlib.contextmanager
 def atomic_outputs() -> Iterator[Callable[[FilePath], IO[bytes]]]:
     """Give a function that opens such files. None takes its place until all are complete."""
-    targets: dict[Path, Path] = {}
+    targets: dict[Path, Path] = {}  # of each partial file, the path whose place it will take
     try:
-        with contextlib.ExitStack() as files:
-            yield lambda path: files.enter_context(_compressing(path, targets))
+        with contextlib.ExitStack() as stack:
+
+            def open_output(path: FilePath) -> IO[bytes]:
+                file: IO[bytes] = stack.enter_context(_open_partial(path, targets))
+                if Path(path).suffix in COMPRESSED:
+                    file = stack.enter_context(_compressing(file, path))
+                return file
+
+            yield open_output
         for partial, target in targets.items():
             if target.exists():
                 shutil.copymode(target, partial)
@@ -148,33 +192,50 @@ def atomic_outputs() -> Iterator[Callable[[FilePath], IO[bytes]]]:
             partial_outputs.discard(partial)
 
 
-@contextlib.contextmanager
-def _compressing(path: FilePath, targets: dict[Path, Path]) -> Iterator[IO[bytes]]:
-    with _partial(path, targets) as file:
-        if (suffix := Path(path).suffix) not in COMPRESSED:
-            yield file
-            return
-        with tempfile.TemporaryFile() as plain:  # Some writers seek, which a compressor does not allow.
-            yield plain
-            plain.seek(0)
-            with xopen(file, "wb", format=suffix[1:], threads=0) as compressed:
-                shutil.copyfileobj(plain, compressed)
-
-
-@contextlib.contextmanager
-def _partial(path: FilePath, targets: dict[Path, Path]) -> Iterator[IO[bytes]]:
+def _open_partial(path: FilePath, targets: dict[Path, Path]) -> io.BufferedWriter:
+    """Open a hidden file beside `path`, and note it in `targets`."""
     if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
-        with open(path, "wb") as file:
-            yield file
-        return
+        return io.BufferedWriter(_Output(path, "w", shown_as=path))
     target = Path(path).resolve()
     partial = target.with_name(f".{secrets.token_hex(4)}.partial")
     partial_outputs.add(partial)
     targets[partial] = target
-    try:
-        with open(partial, "xb") as file:
-            yield file
-    except OSError as error:
-        if error.errno and error.filename in (None, str(partial)):
-            raise OSError(error.errno, error.strerror, str(path)) from None
-        raise
+    return io.BufferedWriter(_Output(partial, "x", shown_as=path))
+
+
+@contextlib.contextmanager
+def _compressing(file: IO[bytes], path: FilePath) -> Iterator[IO[bytes]]:
+    """Give a temporary file, and then compress it into `file`. Some writers seek, which a compressor does not allow."""
+    shown_as = f"{path}, which is first written to {tempfile.gettempdir()}"
+    with (
+        tempfile.TemporaryFile() as temporary,
+        io.BufferedRandom(_Output(os.dup(temporary.fileno()), "r+", shown_as)) as plain,
+    ):
+        yield plain
+        plain.seek(0)
+        with xopen(file, "wb", format=Path(path).suffix.removeprefix("."), threads=0) as compressed:
+            shutil.copyfileobj(plain, compressed)
+
+
+class _Output(io.FileIO):
+    """A file whose errors name the output that the user asked for. The system's error for a full disk names none."""
+
+    def __init__(self, file: FilePath | int, mode: str, shown_as: FilePath) -> None:
+        self.shown_as = str(shown_as)
+        with self._naming_errors():
+            super().__init__(file, mode)
+
+    def write(self, content: Any) -> int:
+        with self._naming_errors():
+            return super().write(content)
+
+    def close(self) -> None:
+        with self._naming_errors():
+            super().close()
+
+    @contextlib.contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, self.shown_as) from None
