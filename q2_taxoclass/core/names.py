@@ -9,10 +9,37 @@ from typing import NamedTuple
 class Rank(IntEnum):
     """From the top down. A model stores these numbers. PR2 has a supergroup and a division above the class."""
 
-    NONE, DOMAIN, SUPERKINGDOM, KINGDOM, SUBKINGDOM, SUPERGROUP, DIVISION, SUBDIVISION = range(8)
-    SUPERPHYLUM, PHYLUM, SUBPHYLUM, INFRAPHYLUM, SUPERCLASS, CLASS, SUBCLASS, INFRACLASS = range(8, 16)
-    SUPERORDER, ORDER, SUBORDER, INFRAORDER, SUPERFAMILY, FAMILY, SUBFAMILY, SUPERTRIBE, TRIBE, SUBTRIBE = range(16, 26)
-    GENUS, SUBGENUS, SPECIES, SUBSPECIES, STRAIN = range(26, 31)
+    NONE = 0
+    DOMAIN = 1
+    SUPERKINGDOM = 2
+    KINGDOM = 3
+    SUBKINGDOM = 4
+    SUPERGROUP = 5
+    DIVISION = 6
+    SUBDIVISION = 7
+    SUPERPHYLUM = 8
+    PHYLUM = 9
+    SUBPHYLUM = 10
+    INFRAPHYLUM = 11
+    SUPERCLASS = 12
+    CLASS = 13
+    SUBCLASS = 14
+    INFRACLASS = 15
+    SUPERORDER = 16
+    ORDER = 17
+    SUBORDER = 18
+    INFRAORDER = 19
+    SUPERFAMILY = 20
+    FAMILY = 21
+    SUBFAMILY = 22
+    SUPERTRIBE = 23
+    TRIBE = 24
+    SUBTRIBE = 25
+    GENUS = 26
+    SUBGENUS = 27
+    SPECIES = 28
+    SUBSPECIES = 29
+    STRAIN = 30
 
 
 class Kind(IntEnum):
@@ -32,34 +59,53 @@ UNRANKED_WORDS = (
     "no ?rank|clade|(?:sub)?cohort|parvorder|(?:sub)?section|series|species[ _](?:sub)?group|varietas|forma"
 )
 PREFIX = re.compile(
-    rf"(?:D_\d+|([A-Za-z]+))__|([a-z]):|({UNRANKED_WORDS}|{'|'.join(RANK_WORDS)})[_:]"
-)  # QIIME 2 and early SILVA releases; SINTAX; MIDORI
-PREFIX_RANKS = RANK_WORDS | {word[0]: RANK_WORDS[word] for word in ("domain", "kingdom", "phylum", "class", "order")}
-PREFIX_RANKS |= {"sk": Rank.SUPERKINGDOM, "f": Rank.FAMILY, "t": Rank.TRIBE, "g": Rank.GENUS, "s": Rank.SPECIES}
+    r"(?:D_\d+|([A-Za-z]+))__"  # QIIME 2's g__, and the D_5__ of early SILVA releases
+    r"|([a-z]):"  # SINTAX's g:
+    rf"|({UNRANKED_WORDS}|{'|'.join(RANK_WORDS)})[_:]"  # MIDORI's genus_
+)
+PREFIX_RANKS = RANK_WORDS | {
+    "d": Rank.DOMAIN,
+    "sk": Rank.SUPERKINGDOM,
+    "k": Rank.KINGDOM,
+    "p": Rank.PHYLUM,
+    "c": Rank.CLASS,
+    "o": Rank.ORDER,
+    "f": Rank.FAMILY,
+    "t": Rank.TRIBE,
+    "g": Rank.GENUS,
+    "s": Rank.SPECIES,
+}
 
 # The words of Greengenes, SILVA, UNITE, PR2 and NCBI
 UNNAMED_ORGANISMS = {"bacterium", "archaeon", "eukaryote", "organism", "fungus", "metagenome", "environmental"}
 UNNAMED = {"uncultured", "uncultivated", "unidentified", "unclassified", "unknown", "unassigned", "undetermined"}
 UNNAMED |= {"unnamed", "norank", "ambiguous", "incertae", *UNNAMED_ORGANISMS}
-NO_EPITHET, DOUBTFUL = {"sp", "spp"}, {"cf", "aff", "nr", "near", "gen"}
+NO_EPITHET = {"sp", "spp"}
+DOUBTFUL = {"cf", "aff", "nr", "near", "gen"}
 GROUPS = {"group", "subgroup", "complex", "clade", "cluster", "lineage", "sensu"}
 SYMBIONTS = {"symbiont", "endosymbiont", "ectosymbiont", "endophyte", "parasite", "phytoplasma"}
 
 WORD = re.compile(r"[^\W_]+")
-BLANK = re.compile(r"(?:n/?a|none|null|[\W_]*|(?:.*[\W_])?gut)$", re.IGNORECASE)
-REPEATED_PARENT = re.compile(r"_X{2,}$|[a-z]{3}(?:ae|ea|ia|les|ta)_X$")  # PR2's; GTDB's 'Bacillus_X' is a genus
+BLANK = re.compile(r"(?:n/?a|none|null|[\W_]*|(?:.*[\W_])?gut)$", re.IGNORECASE)  # SILVA has 'human_gut' as a species.
+# PR2 fills a missing rank with the name above it and an X. GTDB's 'Bacillus_X', however, is a genus.
+REPEATED_PARENT = re.compile(r"_X{2,}$|[a-z]{3}(?:ae|ea|ia|les|ta)_X$")
 SPECIAL_FORM = re.compile(r"[ _]f\.?[ _]?sp\.?[ _]")  # 'f. sp.' is below the species, although it has 'sp.'
 CROSS = re.compile(r"[ _][x\u00d7][ _]|\u00d7|[ _]hybrid\b")
+
 # GTDB splits a genus or a species by capitals, and Greengenes 2 and MIDORI add numbers.
 SUFFIX = r"(?:_[A-Z]{1,2})?(?:_\d+)?"
-SPECIES = re.compile(
-    rf"(?P<species>(?:(?:(?:Candidatus|Ca\.)[ _])?['\[]?(?P<genus>[A-Z\d][^\s_\]]*)\]?{SUFFIX}[ _])?"
-    rf"(?P<epithet>(?:[a-z\u00df-\u00ff][a-z\u00df-\u00ff-]+|sp\d{{6,}}){SUFFIX})['\]]?)(?:[ _,](?P<rest>.*))?"
-)
+# NCBI puts a genus in brackets if the species does not belong to it, and a name in quotes if it is not valid.
+GENUS_PART = rf"(?:(?:Candidatus|Ca\.)[ _])?['\[]?(?P<genus>[A-Z\d][^\s_\]]*)\]?{SUFFIX}"
+LATIN_EPITHET = r"[a-z\u00df-\u00ff][a-z\u00df-\u00ff-]+"
+NUMBERED_EPITHET = r"sp\d{6,}"
+EPITHET_PART = rf"(?P<epithet>(?:{LATIN_EPITHET}|{NUMBERED_EPITHET}){SUFFIX})['\]]?"
+SPECIES_NAME = re.compile(rf"(?P<species>(?:{GENUS_PART}[ _])?{EPITHET_PART})(?:[ _,](?P<rest>.*))?")
 GENUS_AND_MORE = re.compile(r"(?P<genus>[A-Z][a-z]+)[ _].")
 
 
 class Name(NamedTuple):
+    """The name of one rank in a lineage, taken apart."""
+
     prefix: str
     rank: Rank | None  # what the prefix says, if there is one that says anything
     bare: str  # without the prefix
@@ -76,7 +122,9 @@ class Name(NamedTuple):
         return self.kind == Kind.INTERIM and not self.is_organism
 
     def kind_at(self, rank: int) -> Kind:
-        return self.kind if rank == Rank.SPECIES else Kind.PLACEHOLDER if self.is_placeholder else Kind.REAL
+        if rank == Rank.SPECIES:
+            return self.kind
+        return Kind.PLACEHOLDER if self.is_placeholder else Kind.REAL
 
 
 @lru_cache(maxsize=1 << 18)
@@ -87,38 +135,56 @@ def parse_name(text: str) -> Name:
     >>> name.rank.name, name.kind.name, name.genus, name.species
     ('SPECIES', 'STRAIN', 'Osmerus', 'Osmerus mordax')
     """
-    prefix, rank = "", None
-    if found := PREFIX.match(text):
-        prefix, word = found[0], found[found.lastindex].lower() if found.lastindex else ""
-        rank = PREFIX_RANKS.get(word, Rank.NONE) if word else None
+    prefix, rank = _prefix_of(text)
     bare = text[len(prefix) :].strip()
     words = WORD.findall((SPECIAL_FORM.sub(" ", bare) if "sp" in bare else bare).lower())
-    is_unnamed = not UNNAMED.isdisjoint(words) or bool(
-        BLANK.match(bare) or ("_X" in bare and REPEATED_PARENT.search(bare))
-    )
     lacks_epithet = not NO_EPITHET.isdisjoint(words)
-    start = prefix, rank, bare, is_unnamed or lacks_epithet
-    if is_unnamed:
-        is_organism = (
-            not UNNAMED_ORGANISMS.isdisjoint(words)
-            or lacks_epithet
-            or bare.lower().startswith(("uncultured ", "unidentified "))
-        )
-        return Name(*start, Kind.PLACEHOLDER, is_organism)
-    if not SYMBIONTS.isdisjoint(words if bare[0].islower() else words[1:2]) and not bare.startswith("Candidatus"):
-        return Name(*start, Kind.HOST, True)
+    if _is_unnamed(bare, words):
+        is_organism = lacks_epithet or _is_unnamed_organism(bare, words)
+        return Name(prefix, rank, bare, is_placeholder=True, kind=Kind.PLACEHOLDER, is_organism=is_organism)
 
-    species = SPECIES.fullmatch(bare)
-    genus = (first["genus"] or "") if (first := species or GENUS_AND_MORE.match(bare)) else ""
+    def named(kind: Kind, genus: str = "", epithet: str = "", species: str = "", is_organism: bool = True) -> Name:
+        return Name(prefix, rank, bare, lacks_epithet, kind, is_organism, genus, epithet, species)
+
+    if _is_named_after_host(bare, words):
+        return named(Kind.HOST)
+    parts = SPECIES_NAME.fullmatch(bare)
+    start = parts or GENUS_AND_MORE.match(bare)
+    genus = (start["genus"] or "") if start else ""
     if len(words) > 2 and CROSS.search(bare):
-        return Name(*start, Kind.HYBRID, True, genus)
+        return named(Kind.HYBRID, genus)
     if lacks_epithet or not DOUBTFUL.isdisjoint(words):
-        return Name(*start, Kind.INTERIM, True, genus)
-    if not species or not GROUPS.isdisjoint(words[:3]):
-        return Name(*start, Kind.INTERIM, False, genus)
-    return Name(
-        *start, Kind.STRAIN if species["rest"] else Kind.REAL, True, genus, species["epithet"], species["species"]
-    )
+        return named(Kind.INTERIM, genus)
+    if not parts or not GROUPS.isdisjoint(words[:3]):
+        return named(Kind.INTERIM, genus, is_organism=False)
+    return named(Kind.STRAIN if parts["rest"] else Kind.REAL, genus, parts["epithet"], parts["species"])
+
+
+def _prefix_of(text: str) -> tuple[str, Rank | None]:
+    """Return a name's prefix, and the rank that it states. A number, as in D_5__, states none."""
+    found = PREFIX.match(text)
+    if not found:
+        return "", None
+    if not found.lastindex:
+        return found[0], None
+    return found[0], PREFIX_RANKS.get(found[found.lastindex].lower(), Rank.NONE)
+
+
+def _is_unnamed(bare: str, words: list[str]) -> bool:
+    if not UNNAMED.isdisjoint(words) or BLANK.match(bare):
+        return True
+    return "_X" in bare and bool(REPEATED_PARENT.search(bare))
+
+
+def _is_unnamed_organism(bare: str, words: list[str]) -> bool:
+    """Tell 'uncultured bacterium', which stands for a species, from 'uncultured', which may stand for any rank."""
+    return not UNNAMED_ORGANISMS.isdisjoint(words) or bare.lower().startswith(("uncultured ", "unidentified "))
+
+
+def _is_named_after_host(bare: str, words: list[str]) -> bool:
+    if bare.startswith("Candidatus"):  # 'Candidatus Phytoplasma' is a genus.
+        return False
+    return not SYMBIONTS.isdisjoint(words if bare[0].islower() else words[1:2])
 
 
 def is_real_name(text: str) -> bool:
@@ -128,4 +194,5 @@ def is_real_name(text: str) -> bool:
     [True, False, False, False]
     """
     name = parse_name(text)
-    return name.is_code or name.kind_at(name.rank or (Rank.SPECIES if name.is_organism else Rank.NONE)) <= Kind.STRAIN
+    likely_rank = name.rank or (Rank.SPECIES if name.is_organism else Rank.NONE)
+    return name.is_code or name.kind_at(likely_rank) <= Kind.STRAIN

@@ -21,16 +21,23 @@ class LeftOut(NamedTuple):
 
     @classmethod
     def nothing(cls) -> "LeftOut":
-        return cls(Hidden.nothing(), *np.empty((3, 0), np.int64))
+        none = np.empty(0, np.int64)
+        return cls(Hidden.nothing(), places=none, leaves=none, clades=none)
 
 
 def leave_out(library: Library, owners: np.ndarray, clades: np.ndarray) -> LeftOut:
     """Leave out clades[i] for read i, which is of the owner owners[i], or one of that owner's records for RECORD."""
-    tree, order, is_record = library.tree, library.tree_order, clades == RECORD
-    leaves = tree.leaves[library.owners.taxa[owners]].astype(np.int64)
+    tree = library.tree
+    order = library.tree_order
+    is_record = clades == RECORD
     starts = np.where(is_record, order.owners[owners], order.clades[clades])
     ends = starts + np.where(is_record, 1, tree.sizes[clades])
+
+    # One record takes with it the clades that have no other.
+    leaves = library.leaves_of(owners).astype(np.int64)
     lineages = tree.lineages[leaves]
-    is_gone = (lineages >= 0) & np.where(is_record[:, None], tree.sizes[lineages] == 1, lineages == clades[:, None])
-    gone = np.where(is_gone.any(axis=1), lineages[np.arange(len(leaves)), is_gone.argmax(axis=1)], -1)
-    return LeftOut(Hidden(order.spans, starts, ends, False), order.owners, leaves, gone.astype(np.int64))
+    is_emptied = np.where(is_record[:, None], tree.sizes[lineages] == 1, lineages == clades[:, None])
+    is_emptied &= lineages >= 0
+    highest = lineages[np.arange(len(leaves)), is_emptied.argmax(axis=1)]
+    emptied = np.where(is_emptied.any(axis=1), highest, -1).astype(np.int64)
+    return LeftOut(Hidden(order.spans, starts, ends, False), places=order.owners, leaves=leaves, clades=emptied)
