@@ -81,15 +81,23 @@ UNNAMED_ORGANISMS = {"bacterium", "archaeon", "eukaryote", "organism", "fungus",
 UNNAMED = {"uncultured", "uncultivated", "unidentified", "unclassified", "unknown", "unassigned", "undetermined"}
 UNNAMED |= {"unnamed", "norank", "ambiguous", "incertae", *UNNAMED_ORGANISMS}
 NO_EPITHET = {"sp", "spp"}
-DOUBTFUL = {"cf", "aff", "nr", "near", "gen"}
+QUALIFIERS = {"cf", "aff", "nr", "near", "gen", *NO_EPITHET}
 GROUPS = {"group", "subgroup", "complex", "clade", "cluster", "lineage", "sensu"}
-SYMBIONTS = {"symbiont", "endosymbiont", "ectosymbiont", "endophyte", "parasite", "phytoplasma"}
+SYMBIONTS = {"symbiont", "endosymbiont", "ectosymbiont", "epibiont", "endophyte", "parasite", "phytoplasma"}
+# These stand where an epithet would, as in 'Agrobacterium genomospecies 3' and 'Prevotella oral taxon 299'.
+DESIGNATIONS = {"species", "genomospecies", "genospecies", "taxon", "phylotype", "otu", "clone", "isolate", "strain"}
 
 WORD = re.compile(r"[^\W_]+")
 BLANK = re.compile(r"(?:n/?a|none|null|[\W_]*|(?:.*[\W_])?gut)$", re.IGNORECASE)  # SILVA has 'human_gut' as a species.
 # PR2 fills a missing rank with the name above it and an X. GTDB's 'Bacillus_X', however, is a genus.
 REPEATED_PARENT = re.compile(r"_X{2,}$|[a-z]{3}(?:ae|ea|ia|les|ta)_X$")
 SPECIAL_FORM = re.compile(r"[ _]f\.?[ _]?sp\.?[ _]")  # 'f. sp.' is below the species, although it has 'sp.'
+# 'sp' or 'cf' in capitals is a qualifier only before a full stop or as the second word. SP-BS293 and CF-5 are strains.
+QUALIFIER_IN_CAPITALS = re.compile(r"(?<![^\s_])([A-Za-z]+)\.(?![^\s_])|^[^\s_]+[\s_]([A-Za-z]+)(?![^\s_])")
+# The name of a virus is one whole, however many words it has. A genus such as Begomovirus has binomials.
+VIRUS = re.compile(r"[ _][A-Za-z]*(?:virus|viroid|satellite|phage)(?![A-Za-z])")
+# MiDAS numbers the clades that have no name, as in midas_g_12. Its midas_s_34 is a species.
+NUMBERED_CLADE = re.compile(r"[A-Za-z]+_[pcofg]_\d+")
 CROSS = re.compile(r"[ _][x\u00d7][ _]|\u00d7|[ _]hybrid\b")
 
 # GTDB splits a genus or a species by capitals, and Greengenes 2 and MIDORI add numbers.
@@ -97,9 +105,9 @@ SUFFIX = r"(?:_[A-Z]{1,2})?(?:_\d+)?"
 # NCBI puts a genus in brackets if the species does not belong to it, and a name in quotes if it is not valid.
 GENUS_PART = rf"(?:(?:Candidatus|Ca\.)[ _])?['\[]?(?P<genus>[A-Z\d][^\s_\]]*)\]?{SUFFIX}"
 LATIN_EPITHET = r"[a-z\u00df-\u00ff][a-z\u00df-\u00ff-]+"
-NUMBERED_EPITHET = r"sp\d{6,}"
-EPITHET_PART = rf"(?P<epithet>(?:{LATIN_EPITHET}|{NUMBERED_EPITHET}){SUFFIX})['\]]?"
-SPECIES_NAME = re.compile(rf"(?P<species>(?:{GENUS_PART}[ _])?{EPITHET_PART})(?:[ _,](?P<rest>.*))?")
+NUMBERED_EPITHET = r"sp\d{6,}|[A-Za-z]+_s_\d+"  # GTDB's and MiDAS's
+EPITHET_PART = rf"(?P<epithet>(?:{NUMBERED_EPITHET}|{LATIN_EPITHET}){SUFFIX})['\]]?"
+SPECIES_NAME = re.compile(rf"(?P<species>(?:{GENUS_PART}[ _])?{EPITHET_PART})(?:(?:[ _,]|(?=\())(?P<strain>.*))?")
 GENUS_AND_MORE = re.compile(r"(?P<genus>[A-Z][a-z]+)[ _].")
 
 
@@ -115,11 +123,16 @@ class Name(NamedTuple):
     genus: str = ""
     epithet: str = ""
     species: str = ""  # the bare name without a strain
+    strain: str = ""  # whatever follows the species: a strain, a subspecies, an authority or an accession
 
     @property
     def is_code(self) -> bool:
         """Whether it is interim only for lack of an epithet. In a reference of such codes, they are the names."""
         return self.kind == Kind.INTERIM and not self.is_organism
+
+    @property
+    def is_virus(self) -> bool:
+        return bool(self.species) and not self.epithet
 
     def kind_at(self, rank: int) -> Kind:
         if rank == Rank.SPECIES:
@@ -137,15 +150,18 @@ def parse_name(text: str) -> Name:
     """
     prefix, rank = _prefix_of(text)
     bare = text[len(prefix) :].strip()
-    words = WORD.findall((SPECIAL_FORM.sub(" ", bare) if "sp" in bare else bare).lower())
-    lacks_epithet = not NO_EPITHET.isdisjoint(words)
+    words = WORD.findall(bare.lower())
+    qualifiers = _qualifiers(bare, words)
+    lacks_epithet = not NO_EPITHET.isdisjoint(qualifiers)
     if _is_unnamed(bare, words):
         is_organism = lacks_epithet or _is_unnamed_organism(bare, words)
         return Name(prefix, rank, bare, is_placeholder=True, kind=Kind.PLACEHOLDER, is_organism=is_organism)
 
-    def named(kind: Kind, genus: str = "", epithet: str = "", species: str = "", is_organism: bool = True) -> Name:
-        return Name(prefix, rank, bare, lacks_epithet, kind, is_organism, genus, epithet, species)
+    def named(kind: Kind, genus: str = "", is_organism: bool = True, **parts: str) -> Name:
+        return Name(prefix, rank, bare, lacks_epithet, kind, is_organism, genus, **parts)
 
+    if VIRUS.search(bare) and not qualifiers:
+        return named(Kind.REAL, species=bare)
     if _is_named_after_host(bare, words):
         return named(Kind.HOST)
     parts = SPECIES_NAME.fullmatch(bare)
@@ -153,11 +169,25 @@ def parse_name(text: str) -> Name:
     genus = (start["genus"] or "") if start else ""
     if len(words) > 2 and CROSS.search(bare):
         return named(Kind.HYBRID, genus)
-    if lacks_epithet or not DOUBTFUL.isdisjoint(words):
+    if qualifiers:
         return named(Kind.INTERIM, genus)
-    if not parts or not GROUPS.isdisjoint(words[:3]):
+    if not parts or not GROUPS.isdisjoint(words[:3]) or NUMBERED_CLADE.fullmatch(bare):
         return named(Kind.INTERIM, genus, is_organism=False)
-    return named(Kind.STRAIN if parts["rest"] else Kind.REAL, genus, parts["epithet"], parts["species"])
+    strain = parts["strain"] or ""
+    if strain and (parts["epithet"] in DESIGNATIONS or strain.startswith("taxon")):
+        return named(Kind.INTERIM, genus)
+    kind = Kind.STRAIN if strain else Kind.REAL
+    return named(kind, genus, epithet=parts["epithet"], species=parts["species"], strain=strain)
+
+
+def _qualifiers(bare: str, words: list[str]) -> set[str]:
+    """Return the words, such as 'sp' and 'cf', by which a name says that the species is not known."""
+    candidates = QUALIFIERS.intersection(words)
+    if not candidates:
+        return candidates
+    text = SPECIAL_FORM.sub(" ", bare)
+    in_capitals = [(found[1] or found[2]).lower() for found in QUALIFIER_IN_CAPITALS.finditer(text)]
+    return candidates.intersection([*WORD.findall(text), *in_capitals])
 
 
 def _prefix_of(text: str) -> tuple[str, Rank | None]:
@@ -182,9 +212,14 @@ def _is_unnamed_organism(bare: str, words: list[str]) -> bool:
 
 
 def _is_named_after_host(bare: str, words: list[str]) -> bool:
+    """Tell 'Cryptotermes brevis symbiont 77' from 'Wigglesworthia glossinidia endosymbiont of Glossina', a species."""
     if bare.startswith("Candidatus"):  # 'Candidatus Phytoplasma' is a genus.
         return False
-    return not SYMBIONTS.isdisjoint(words if bare[0].islower() else words[1:2])
+    if bare[0].islower():
+        return not SYMBIONTS.isdisjoint(words)
+    if not SYMBIONTS.isdisjoint(words[1:2]):
+        return True
+    return "of" not in words and any(word.endswith("symbiont") for word in words[2:4])
 
 
 def is_real_name(text: str) -> bool:

@@ -255,7 +255,7 @@ def find_kinds(names: list[Name], ranks: Ranks, lineages: Sequence[Lineage]) -> 
 
 
 def _named_after_hosts(names: list[Name], ranks: Ranks, lineages: Sequence[Lineage]) -> list[int]:
-    """Return the species of prokaryotes whose genus is none of the reference's.
+    """Return the species of prokaryotes that are named as a virus, or whose genus is none of the reference's.
 
     SILVA names an organelle or a contaminant after the plant or animal that was sequenced.
     """
@@ -265,7 +265,11 @@ def _named_after_hosts(names: list[Name], ranks: Ranks, lineages: Sequence[Linea
     hosts = []
     for *ancestors, last in prokaryotes:
         name = names[last]
-        if ranks[last] != Rank.SPECIES or not name.genus.isalpha() or name.genus in genera:
+        if ranks[last] != Rank.SPECIES:
+            continue
+        if name.is_virus:
+            hosts.append(last)
+        if not name.genus.isalpha() or name.genus in genera:
             continue
         # A genus in brackets, or after 'Candidatus', is a prokaryote's even if no lineage has it.
         is_in_another_genus = name.bare.startswith(name.genus) and ranks[ancestors[-1]] == Rank.GENUS
