@@ -1,4 +1,4 @@
-"""How well `summarize-classification` estimates novelty and wrong names, and what a checklist settles."""
+"""How well `summarize-classification` estimates novelty, and what a checklist settles."""
 
 import argparse
 import time
@@ -7,36 +7,30 @@ import harness
 import numpy as np
 import pandas as pd
 import references
-from accuracy import Truth, calls_of
+from accuracy import Truth
 
 from q2_taxoclass import NeighborsClassifier, classify, read_checklist, read_samples, summarize_classification
-from q2_taxoclass.evaluation.calls import Calls
-from q2_taxoclass.pipeline.stops import OFF_CHECKLIST
+from q2_taxoclass.core.call_text import OFF_CHECKLIST
 from q2_taxoclass.reference.clades import GENUS
 
 N_FEATURES = 600
 
 
 def estimates(options: argparse.Namespace) -> None:
-    harness.header("Set", "New genera", "Estimated", "Wrong genera", "Estimated", "Wrong species", "Estimated")
+    harness.header("Set", "New genera", "Estimated")
+    rng = np.random.default_rng(0)
     for name in "refseq-v4", "its2-cbs", "coi-diptera":
-        split, rng = references.novel_split(options.data, name, options.eighth), np.random.default_rng(0)
-        classifier, truth = NeighborsClassifier(n_jobs=2).fit(split.sequences, split.labels), Truth.of(split)
-        table, scored = classify(split.reads, classifier, n_jobs=2), calls_of(classifier, split.reads)
-        is_judged = (truth.labels != "").all(axis=1) & table["Identity"].notna()
-        new, known = (np.flatnonzero(is_judged & (truth.is_known[:, 0] == one)) for one in (False, True))
-        is_wrong = [truth.outcomes(scored.at(column, 0.7), column)[:, 1] for column in (0, 1)]
+        split = references.novel_split(options.data, name, options.eighth)
+        truth = Truth.of(split)
+        classifier = NeighborsClassifier(n_jobs=2).fit(split.sequences, split.labels)
+        identities = classify(split.reads, classifier, n_jobs=2)["Identity"].to_numpy()
+        is_judged = (truth.labels != "").all(axis=1) & ~np.isnan(identities)
+        has_known_genus = truth.is_known[:, 0]
         for share in 0.05, 0.25, 0.5:
-            chosen = np.append(
-                rng.choice(new, round(share * N_FEATURES)), rng.choice(known, round((1 - share) * N_FEATURES))
-            )
-            calls = Calls.of(table.iloc[chosen].reset_index(drop=True))
-            novelty = classifier.novelty_of(calls.table["Identity"].to_numpy())
-            wrong = [
-                (int(marks[chosen].sum()), round(calls.chances_of_error(rank, novelty).sum()))
-                for marks, rank in zip(is_wrong, ("Genus", "Species"), strict=True)
-            ]
-            harness.row(name, share, float(novelty.estimated[:, GENUS].mean()), *wrong[0], *wrong[1])
+            new = rng.choice(identities[is_judged & ~has_known_genus], round(share * N_FEATURES))
+            known = rng.choice(identities[is_judged & has_known_genus], N_FEATURES - len(new))
+            novelty = classifier.novelty_of(np.append(new, known))
+            harness.row(name, share, float(novelty.estimated[:, GENUS].mean()))
 
 
 def checklist(options: argparse.Namespace) -> None:

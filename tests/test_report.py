@@ -1,23 +1,17 @@
-"""The pages, in a real browser."""
+"""The pages of a cross-validation and of a mock community."""
 
-import base64
-import contextlib
-import os
 from dataclasses import replace
 
 import lxml.html
 import pandas as pd
 import pytest
-from browser import CHROMIUM, Browser
 from helpers import READS, REFERENCE, SAMPLES, TAXONOMY
+from pages import MARKUP, downloads, section, verdict_of
 
 from q2_taxoclass import cross_validate, evaluate_classification
 from q2_taxoclass.evaluation.settings import ADVISED_CONFIDENCE
 from q2_taxoclass.pipeline.settings import ClassifySettings
 from q2_taxoclass.runtime.parameters import parameters_of
-
-A4_WIDTH = 718  # pixels, within the usual margins
-MARKUP = '<img src=x onerror="document.title=1"></td>$\\frac$'
 
 
 @pytest.fixture(scope="module")
@@ -28,28 +22,6 @@ def study():
     )
     labels = {name: label.replace("s__", f"s__{MARKUP}") for name, label in TAXONOMY.items()}
     return cross_validate(REFERENCE, labels, SAMPLES, READS, candidates=candidates, folds=2)
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    if not CHROMIUM and not os.environ.get("CI"):
-        pytest.skip("needs Chromium")
-    with contextlib.closing(Browser(tmp_path_factory.mktemp("browser"))) as opened:
-        yield opened
-
-
-def downloads(page):
-    links = lxml.html.fromstring(page).iterfind(".//section/a[@download]")
-    return {link.get("download"): base64.b64decode(link.get("href").split(",")[1]).decode() for link in links}
-
-
-def section(page, title):
-    (found,) = lxml.html.fromstring(page).xpath("//section[h2 = $title]", title=title)
-    return found
-
-
-def verdict_of(page):
-    return lxml.html.fromstring(page).get_element_by_id("verdict").text_content()
 
 
 @pytest.fixture(scope="module")
@@ -120,12 +92,3 @@ def test_a_classification_gets_the_same_page():
     page = evaluate_classification({"a": "A;x", "b": "A;y"}, {"a": "A;x", "b": MARKUP}).report()
     assert "The F-measure is 0.500 at rank 2" in page
     assert MARKUP in lxml.html.fromstring(page).text_content()
-
-
-@pytest.mark.parametrize(("width", "media"), [(1280, "screen"), (390, "screen"), (A4_WIDTH, "print")])
-def test_nothing_lies_beyond_the_edge_of_the_page(page, browser, width, media):
-    browser.open(page)
-    browser.resize(width, media)
-    assert browser.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth") == 0
-    assert browser.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert MARKUP in browser.evaluate("document.body.innerText")

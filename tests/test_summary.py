@@ -3,13 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import BASE_READS, BASE_REFERENCE, BASE_TAXONOMY, fitted, run
-from test_report import MARKUP, downloads, section, verdict_of
+from click.testing import CliRunner
+from helpers import BASE_READS, BASE_REFERENCE, BASE_TAXONOMY, case_file, fitted
+from pages import MARKUP, downloads, rows, section, verdict_of
 
 from q2_taxoclass import classify, evaluate_classification, read_classification, save_model, summarize_classification
 from q2_taxoclass.classifiers.neighbors.novelty import EDGES, count_trials, estimate_novelty
 from q2_taxoclass.classifiers.neighbors.trials import COPY
-from q2_taxoclass.evaluation.calls import Calls
+from q2_taxoclass.cli import main
+from q2_taxoclass.evaluation.calls import StudyCalls
+from q2_taxoclass.evaluation.changes import find_changes
 from q2_taxoclass.reference.clades import GENUS, SPECIES
 
 BLAUTIA = "d__Bacteria; p__Bacillota; c__Clostridia; o__Lachnospirales; f__Lachnospiraceae; g__Blautia"
@@ -29,23 +32,70 @@ SAMPLES = pd.DataFrame(
 )
 
 
-def rows(page, title):
-    return [[cell.text_content() for cell in row] for row in section(page, title).xpath(".//tbody/tr")]
+def with_settings(calls, **settings):
+    calls = calls.copy()
+    calls.attrs["settings"] = settings
+    return calls
+
+
+def changes(own, other):
+    calls, other_calls = (StudyCalls.of(dict(enumerate(labels))) for labels in (own, other))
+    return find_changes(calls, other_calls)["Change"].tolist()
 
 
 def test_the_page_says_how_far_the_names_go_and_what_needs_a_look():
     page = summarize_classification(CALLS, SAMPLES)
     verdict = verdict_of(page)
-    assert "40 reads of 4 features in 4 samples, 75% have a name at genus level and 62% have" in verdict
-    assert "1 feature marked as off target: 22.5% of the reads" in verdict
+    assert "40 reads of 4 features in 4 samples, 75.0% have a name at genus level and 62.5% have" in verdict
+    assert "marked as off target: 1 feature, with 22.5% of the reads" in verdict
     assert "22.5% of the reads stop at the domain, and no call is labelled chloroplast or mitochondria" in verdict
     assert [row[:2] for row in rows(page, "Samples") if row[1]] == [["blank", "yes"]]
     lists = {name: text.split()[2:] for name, text in downloads(page).items() if name != "ranks.tsv"}
     assert lists == {"off-target.tsv": ["c"], "probably-new.tsv": ["b"], "chimeric.tsv": ["d"]}
 
 
-def test_wrong_names_are_the_sum_of_the_doubts():
-    assert Calls.of(CALLS).chances_of_error("Species", None) == pytest.approx([0.2, 0, 0, 0])
+def test_a_group_is_no_name_but_a_name_may_look_like_one():
+    family = "d__Bacteria; f__Enterobacteriaceae"
+    calls = [
+        [f"{family}; g__Escherichia/Shigella", "", ""],
+        [f"{family}; g__Escherichia/Shigella", "tie", "Escherichia coli | Shigella sonnei"],
+        [f"{family}; g__R-7 group", "", ""],
+        [f"{family}; g__Klebsiella/Raoultella", "tie", "Klebsiella | Raoultella"],
+        [f"{family}; g__Klebsiella; s__Klebsiella oxytoca group", "tie", "Klebsiella oxytoca | Klebsiella grimontii"],
+        [f"{family}; g__Klebsiella; s__Klebsiella oxytoca", "chosen by habitat", "Klebsiella oxytoca | Klebsiella b"],
+    ]
+    is_named = StudyCalls.of(pd.DataFrame(calls, columns=["Taxon", "Reason", "Candidates"])).is_named
+    assert is_named["Genus"].tolist() == [True, True, True, False, True, True]
+    assert is_named["Species"].tolist() == [False] * 5 + [True]
+
+
+def test_organelles_are_listed_whether_the_reference_has_them_or_not():
+    calls = [["d__Bacteria; o__Chloroplast", ""], ["d__Mitochondria", "mitochondrion"], ["d__Archaea", "archaeon"]]
+    lists = downloads(summarize_classification(pd.DataFrame(calls, list("abc"), ["Taxon", "Reason"])))
+    assert lists["organelle.tsv"].split()[2:] == ["a", "b"]
+    assert lists["of-another-domain.tsv"].split()[2:] == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("counts", "conclusion"),
+    [
+        (
+            [[6, 3, 0, 1]] * 2,
+            "human-gut (2 of 2 samples). Classifying with that habitat would settle the ties of about 30.0%",
+        ),
+        ([[6, 3, 0, 1], [0, 0, 5, 1]], "Its 2 samples look like human-gut (1) and human-vagina (1)."),
+        ([[1, 1, 1, 7]] * 4 + [[9, 0, 0, 1]], "This study looks like none of the habitats"),
+    ],
+)
+def test_a_study_is_told_its_habitat_only_if_it_has_one(counts, conclusion):
+    calls = [
+        ["g__Prevotella; s__Prevotella copri", "", ""],
+        ["g__Blautia", "tie", "Blautia caecimuris | Blautia wexlerae"],
+        ["g__Lactobacillus; s__iners", "", ""],
+        ["g__Bradyrhizobium", "new species", ""],
+    ]
+    calls = pd.DataFrame(calls, list("abcd"), ["Taxon", "Reason", "Candidates"])
+    assert conclusion in verdict_of(summarize_classification(calls, pd.DataFrame(counts, columns=calls.index)))
 
 
 @pytest.mark.parametrize("share", [0.05, 0.3, 0.6])
@@ -74,10 +124,32 @@ def test_a_comparison_sees_through_prefixes_and_renamed_ranks():
         "c": OLDER.split(";D_2")[0],
         "d": OLDER.split(";D_4")[0] + ";D_4__Ruminococcaceae",
     }
-    assert Calls.of(CALLS).changes_from(other)["Change"].tolist() == ["deeper", "the same", "shallower", "in conflict"]
+    assert changes(CALLS["Taxon"], other.values()) == ["deeper", "the same", "shallower", "in conflict"]
     assert len(rows(summarize_classification(CALLS, SAMPLES, other_classification=other), "The largest changes")) == 3
     summary = evaluate_classification({"a": BLAUTIA}, {"a": OLDER}).summary
     assert summary["f_measure"].tolist() == [1] * 6
+
+
+def test_a_renaming_is_counted_apart_from_a_conflict():
+    ncbi_and_gtdb = {
+        ("g__Blautia", "g__Blautia_A"): "renamed",
+        ("g__Segatella; s__Segatella copri", "g__Prevotella; s__Prevotella copri"): "renamed",
+        ("g__Segatella", "g__Prevotella"): "renamed",
+        ("g__Blautia; s__Blautia obeum", "g__Blautia_A"): "deeper",
+        ("g__Blautia; s__Blautia obeum", "g__Blautia_A; s__Blautia_A wexlerae"): "in conflict",
+        ("g__Blautia", "g__Dorea"): "in conflict",
+    }
+    assert changes(*zip(*ncbi_and_gtdb, strict=True)) == list(ncbi_and_gtdb.values())
+
+
+def test_within_gtdb_a_suffix_makes_another_genus():
+    assert changes(["g__Blautia", "g__Dorea_A"], ["g__Blautia_A", "g__Dorea_A"]) == ["in conflict", "the same"]
+
+
+def test_a_species_that_has_moved_to_another_genus_is_scored_as_right():
+    expected = {"a": "f__Bacteroidaceae; g__Prevotella; s__copri"}
+    observed = {"a": "f__Prevotellaceae; g__Segatella; s__Segatella copri"}
+    assert evaluate_classification(expected, observed).summary["recall"].tolist() == [1, 1, 1]
 
 
 def test_a_family_that_both_know_is_no_renaming():
@@ -88,7 +160,6 @@ def test_a_family_that_both_know_is_no_renaming():
 @pytest.mark.parametrize("labels", [["Unassigned"], ["A;b", "A"], [MARKUP, "=1+1"], ["k__B; g__", None]])
 def test_bare_labels_give_a_page(labels):
     page = summarize_classification(dict(enumerate(labels)), other_classification=dict(enumerate(["A;c", "A"])))
-    assert "cannot be estimated" in verdict_of(page)
     assert len(rows(page, "Features")) == len(labels)
 
 
@@ -102,20 +173,49 @@ def test_calls_are_read_in_any_order_of_columns_and_without_a_total(tmp_path):
     assert read_classification(tmp_path / "calls").to_dict("split")["data"] == [["A", 0.9], ["B", 0.8]]
 
 
-def test_the_command_writes_the_methods_and_the_novelty(tmp_path):
-    save_model(fitted("neighbors"), tmp_path / "model")
-    classify(BASE_READS, fitted("neighbors")).to_csv(tmp_path / "calls.csv")
-    run("taxoclass", "summarize-classification", "calls.csv", "--classifier", "model", "-o", "page", cwd=tmp_path)
+@pytest.mark.parametrize("layout", ["qiime", "ranks"])
+def test_the_command_writes_the_methods_and_the_novelty(tmp_path, monkeypatch, layout):
+    monkeypatch.chdir(tmp_path)
+    save_model(fitted("neighbors"), "model")
+    reads = case_file("base", "reads.fasta")
+    for command in (
+        ["classify", "model", str(reads), "--format", layout, "--details", "--ties", "join", "-o", "lake.tsv"],
+        ["summarize-classification", "lake.tsv", "--classifier", "model", "-o", "page"],
+    ):
+        result = CliRunner().invoke(main, command)
+        assert result.exit_code == 0, result.output
     page = (tmp_path / "page").read_text()
-    assert list(read_classification(tmp_path / "calls.csv")) == [
-        "Taxon",
-        "Confidence",
-        "Identity",
-        "Reason",
-        "Candidates",
-    ]
-    assert (
-        f"{len(BASE_REFERENCE)} reference sequences of {len(set(BASE_TAXONOMY.values()))} taxa"
-        in section(page, "Methods").text_content()
-    )
+    assert f"<title>Calls of lake.tsv for {len(BASE_READS)} features</title>" in page
+    size = f"{len(BASE_REFERENCE)} reference sequences of {len(set(BASE_TAXONOMY.values()))} taxa"
+    assert size in section(page, "Methods").text_content()
     assert [row[0] for row in rows(page, "What is new to the reference")] == ["Family", "Genus", "Species"]
+
+
+@pytest.fixture(scope="module")
+def own_calls():
+    return classify(BASE_READS, fitted("neighbors"))
+
+
+def test_a_classifier_that_cannot_have_made_the_calls_is_refused(own_calls):
+    for calls, method, cause in [
+        (CALLS, "neighbors", "4 of 4 features have a lineage that its reference lacks"),
+        (with_settings(own_calls), "naive-bayes", "they have an Identity"),
+        (with_settings(own_calls, method="consensus"), "neighbors", "made by consensus"),
+        (with_settings(own_calls, checksum="0"), "neighbors", "another reference"),
+    ]:
+        with pytest.raises(ValueError, match=f"cannot have made these calls: .*{cause}"):
+            summarize_classification(calls, classifier=fitted(method))
+
+
+def test_the_methods_state_the_settings_that_can_be_known(own_calls):
+    def methods(calls):
+        return section(summarize_classification(calls, classifier=fitted("neighbors")), "Methods").text_content()
+
+    recorded = methods(with_settings(own_calls, confidence=0.5, habitat="human-gut"))
+    assert "the last rank with a confidence of 0.5." in recorded
+    assert "the habitat human-gut" in recorded
+    assert "checklist" not in recorded
+    unrecorded = methods(with_settings(own_calls).assign(Confidence=0.956, Reason="chosen by checklist"))
+    assert "a confidence of at least 0.95." in unrecorded
+    assert "settled by a checklist" in unrecorded
+    assert "the confidence that you asked for" in unrecorded

@@ -1,16 +1,15 @@
 """The commands that write a page on a classifier or on its calls."""
 
+from pathlib import Path
+
 import click
 
 import q2_taxoclass
 from q2_taxoclass.cli.options import INPUT, output_option
 from q2_taxoclass.cli.running import running
-from q2_taxoclass.evaluation.settings import (
-    SUMMARY_HELP,
-)
+from q2_taxoclass.evaluation.settings import SUMMARY_HELP
 from q2_taxoclass.io.feature_tables import read_samples
 from q2_taxoclass.io.model.opening import read_classifier
-from q2_taxoclass.io.taxonomy import read_taxonomy
 
 
 @click.command()
@@ -34,11 +33,14 @@ def summarize_classification(
     calls: str, samples: str | None, classifier: str | None, other_classification: str | None, output: str
 ) -> None:
     """Write a web page on a study's CALLS, ours or another tool's: how far they go, and which need a look."""
+    from q2_taxoclass.evaluation.calls import StudyCalls
+    from q2_taxoclass.reports.classification import classification_page
+
     with running(output, calls, samples, classifier, other_classification) as file:
-        page = q2_taxoclass.summarize_classification(
-            q2_taxoclass.read_classification(calls),
-            read_samples(samples) if samples else None,
+        page = classification_page(
+            StudyCalls.of(q2_taxoclass.read_classification(calls), read_samples(samples) if samples else None),
             read_classifier(classifier) if classifier else None,
-            read_taxonomy(other_classification) if other_classification else None,
+            q2_taxoclass.read_classification(other_classification) if other_classification else None,
+            source=Path(calls).name if Path(calls).suffix else "",  # A pipe's name says nothing.
         )
         file.write(page.encode())

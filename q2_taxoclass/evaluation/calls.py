@@ -1,130 +1,151 @@
-"""A study's calls with their reads, and what can be said of them without knowing the truth."""
+"""A study's calls with their reads, read back from a table, and what can be said of them without knowing the truth."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from q2_taxoclass.abundance.samples import Samples
-from q2_taxoclass.classifiers.neighbors.novelty import Novelty
-from q2_taxoclass.core.names import Kind, Rank
-from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, label_key
-from q2_taxoclass.evaluation.spelling import lineage_keys, renamings, taxonomy_of
-from q2_taxoclass.reference.clades import LEVELS
+from q2_taxoclass.core.call_text import WrittenCall, read_call
+from q2_taxoclass.core.calls import Reason
+from q2_taxoclass.core.names import Kind
+from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, split_ranks
+from q2_taxoclass.evaluation.metrics import NO_CALL
+from q2_taxoclass.evaluation.renaming import taxonomy_of
 
-SAME, DEEPER, SHALLOWER, CONFLICT = CHANGES = "the same", "deeper", "shallower", "in conflict"
-# The table has one confidence for a call. Of the doubt in a species, about so much is doubt in its genus.
-DOUBT_ABOVE = 0.1
-# Novelty multiplies the odds of a wrong name by at most this. It is about 4 where four in five species are new.
-MOST_FACTOR = 4
+TEXT_COLUMNS = ["Taxon", "Reason", "Candidates"]
+NUMBER_COLUMNS = ["Confidence", "Identity"]
 
 
 @dataclass(frozen=True)
-class Calls:
-    """`table` has a row for each feature, with Taxon, Reads, Reason and perhaps other columns of `classify`."""
+class StudyCalls:
+    """Feature i has the call distinct[codes[i]].
+
+    Attributes
+    ----------
+    table : a row for each feature that has reads, with Reads, Taxon, Reason, Candidates and any of the NUMBER_COLUMNS
+    without_reads : the same for the features that the samples lack
+    samples : whose features are the rows of `table`. Without any, each feature counts as one read.
+    known_settings : what is recorded of the run that made the calls, such as its confidence
+    """
 
     table: pd.DataFrame
-    samples: Samples | None  # whose features are the rows of the table
+    without_reads: pd.DataFrame
+    samples: Samples | None
+    distinct: list[WrittenCall]
+    codes: np.ndarray
+    known_settings: dict[str, Any]
 
     @classmethod
-    def of(cls, classification: Any, samples: Any = None) -> "Calls":
-        table = (
-            classification
-            if isinstance(classification, pd.DataFrame)
-            else pd.Series(classification, name="Taxon").to_frame()
-        )
-        if "Taxon" not in table or table.empty or not table.index.is_unique:
-            raise ValueError("The classification needs one row for each feature, and a column called Taxon.")
-        table = table.filter(["Taxon", "Confidence", "Identity", "Reason", "Candidates"]).rename(index=str)
+    def of(cls, classification: Any, samples: Any = None) -> "StudyCalls":
+        """Take a table of calls, or a mapping of features to labels."""
+        everything = _tidy_table(classification)
         counted = None if samples is None else Samples.of(samples)
         if counted:
-            features = pd.Index(counted.features).astype(str)
-            if len(missing := features.difference(table.index, sort=False)):
-                raise ValueError(
-                    f"{len(missing):,} of {len(features):,} features of the table have no call (first: "
-                    f"{missing[0]!r:.60}). Give the table whose representative sequences were classified."
-                )
-            table = table.loc[features]
-        numbers = {
-            name: pd.to_numeric(table[name], "coerce").where(lambda one: one.between(0, 1))
-            for name in table.filter(["Confidence", "Identity"])
-        }
-        table = table.assign(**numbers, Reads=counted.counts.sum(axis=0) if counted else 1.0).dropna(axis=1, how="all")
-        return cls(table.assign(Reason=table.get("Reason", "")).fillna({"Reason": "", "Candidates": ""}), counted)
+            table = _rows_of(counted, everything).assign(Reads=counted.counts.sum(axis=0))
+        else:
+            table = everything.assign(Reads=1.0)
+        without_reads = everything.drop(table.index).assign(Reads=0.0)
+        codes, rows = pd.MultiIndex.from_frame(table[TEXT_COLUMNS]).factorize()
+        known_settings = getattr(classification, "attrs", {}).get("settings", {})
+        return cls(table, without_reads, counted, _read_rows(list(rows)), codes, known_settings)
+
+    def where(self, test: Callable[[WrittenCall], bool]) -> np.ndarray:
+        """Return whether each feature's call passes a test."""
+        return np.array([test(call) for call in self.distinct], bool)[self.codes]
+
+    def has_reason(self, *reasons: Reason) -> np.ndarray:
+        return self.where(lambda call: call.reason in reasons)
 
     @cached_property
     def reads(self) -> np.ndarray:
         return self.table["Reads"].to_numpy()
 
     @cached_property
+    def sample_reads(self) -> np.ndarray:
+        return self.samples.counts.sum(axis=1) if self.samples else self.reads.sum(keepdims=True)
+
+    def share_of(self, is_counted: Any) -> float:
+        """Return the share of the reads that some features have."""
+        return self.reads @ np.asarray(is_counted) / self.reads.sum()
+
+    def shares_by_sample(self, marks: np.ndarray) -> np.ndarray:
+        """Return, for each sample and each column of `marks`, the share of the reads that are marked. NaN if none."""
+        counts = self.samples.counts if self.samples else self.reads[None]
+        totals = self.sample_reads
+        return counts @ marks.astype(float) / np.where(totals > 0, totals, np.nan)[:, None]
+
+    @cached_property
+    def labels(self) -> pd.Series:
+        """Each feature's lineage as far as each name stands for one clade, spelled as `label_key` does."""
+        labels = np.array([";".join(call.names) for call in self.distinct], object)
+        return pd.Series(labels[self.codes], self.table.index)
+
+    @cached_property
     def taxonomy(self) -> Taxonomy:
-        return taxonomy_of(self.table["Taxon"])
+        return taxonomy_of(self.labels)
 
     @cached_property
-    def nodes(self) -> np.ndarray:
-        """Each feature's node, or -1."""
-        codes, labels = pd.factorize(self.table["Taxon"])
-        numbers = self.taxonomy.numbers | {UNASSIGNED: -1}
-        return np.array([numbers.get(label_key(label), -1) for label in labels] + [-1])[codes]
-
-    @cached_property
-    def named(self) -> pd.DataFrame:
-        """Whether each feature has one real name at each rank. Several that are joined are none."""
-        taxonomy, (titles, columns) = self.taxonomy, self.taxonomy.columns
-        is_real = (taxonomy.kinds <= Kind.STRAIN) & np.array(["/" not in name.bare for name in taxonomy.names])
-        of_lineages = np.append(np.where(is_real, columns, -1), -1)[taxonomy.lineages]
-        by_node = (of_lineages[:, :, None] == np.arange(len(titles))).any(axis=1)
-        return pd.DataFrame(by_node[self.nodes] & (self.nodes >= 0)[:, None], self.table.index, titles)
+    def is_named(self) -> pd.DataFrame:
+        """Whether each feature has a real name at each rank. The name of a group of taxa is none."""
+        taxonomy = self.taxonomy
+        titles, column_of_node = taxonomy.columns
+        is_named = np.zeros((len(self.distinct), len(titles)), bool)
+        for row, call in enumerate(self.distinct):
+            if call.names:
+                lineage = taxonomy.lineages[taxonomy.numbers[";".join(call.names)], : len(call.names)]
+                columns = column_of_node[lineage[taxonomy.kinds[lineage] <= Kind.STRAIN]]
+                is_named[row, columns[columns >= 0]] = True
+        return pd.DataFrame(is_named[self.codes], self.table.index, titles)
 
     @cached_property
     def last_ranks(self) -> np.ndarray:
         """The title of each feature's deepest rank that has a name, or Unassigned."""
-        depths = (self.named.to_numpy() * np.arange(1, self.named.shape[1] + 1)).max(axis=1)
-        return np.array([UNASSIGNED, *self.named.columns], object)[depths]
+        last_ranks = np.full(len(self.table), UNASSIGNED, object)
+        for title, is_named in self.is_named.items():
+            last_ranks[is_named] = title
+        return last_ranks
 
-    def by_sample(self, marks: np.ndarray) -> np.ndarray:
-        """Return the share of each sample's reads that each column of `marks` has."""
-        counts = self.samples.counts if self.samples else sparse.csr_array(self.reads[None])
-        return counts @ marks.astype(float) / counts.sum(axis=1).clip(min=1e-300)[:, None]
 
-    def chances_of_error(self, rank: str, novelty: Novelty | None) -> np.ndarray:
-        """Return the chance that each feature has a wrong name at this rank, allowing for the study's novelty."""
-        doubt = (1 - self.table["Confidence"].fillna(1).to_numpy()) * np.where(self.last_ranks == rank, 1, DOUBT_ABOVE)
-        if novelty:
-            level = LEVELS[Rank[rank.upper()]]
-            estimated, assumed = (one[:, level].clip(1e-6, 1 - 1e-6) for one in novelty[:2])
-            factors = np.ones(len(doubt))
-            factors[self.table["Identity"].notna()] = estimated / (1 - estimated) * (1 - assumed) / assumed
-            factors = factors.clip(1, MOST_FACTOR)  # Known organisms get wrong names too, however few are new.
-            doubt = doubt * factors / (doubt * factors + 1 - doubt)
-        return doubt * self.named[rank].to_numpy()
+def _tidy_table(classification: Any) -> pd.DataFrame:
+    """Return the columns that a page uses. Missing text is blank, and a column without any number is left out."""
+    if not isinstance(classification, pd.DataFrame):
+        classification = pd.Series(classification, name="Taxon").to_frame()
+    if "Taxon" not in classification or classification.empty or not classification.index.is_unique:
+        raise ValueError("The classification needs one row for each feature, and a column called Taxon.")
+    table = classification.reindex(columns=TEXT_COLUMNS).astype(object)
+    table = table.where(table.notna(), "").astype(str)
+    for title in classification.columns.intersection(NUMBER_COLUMNS):
+        numbers = pd.to_numeric(classification[title], errors="coerce")
+        if numbers.notna().any():
+            table[title] = numbers
+    table.attrs = {}
+    return table.rename(index=str)
 
-    def changes_from(self, other: Mapping[Any, Any]) -> pd.DataFrame:
-        """Return each shared feature's two calls, its reads, and how ours differs from the other."""
-        others = pd.Series(other).rename(index=str).reindex(self.table.index).dropna()
-        if others.empty:
-            raise ValueError("The two classifications have no feature in common. Give calls for the same features.")
-        own_keys, other_keys = lineage_keys(self.taxonomy), lineage_keys(taxonomy_of(others))
-        renamed, table = (
-            renamings(own_keys, other_keys),
-            self.table.loc[others.index, ["Taxon", "Reads"]].assign(Other=others),
+
+def _rows_of(samples: Samples, table: pd.DataFrame) -> pd.DataFrame:
+    features = pd.Index(samples.features).astype(str)
+    missing = features.difference(table.index, sort=False)
+    if len(missing):
+        raise ValueError(
+            f"{len(missing):,} of {len(features):,} features of the table have no call (first: {missing[0]!r:.60}). "
+            "Give the table whose representative sequences were classified."
         )
+    return table.loc[features]
 
-        def change(own: str, other: str) -> str:
-            ours = dict(key for key, _ in own_keys.get(label_key(own), []) if all(key) and key[1] != "unassigned")
-            theirs = dict(
-                renamed.get(key, key)
-                for key, _ in other_keys.get(label_key(other), [])
-                if all(key) and key[1] != "unassigned"
-            )
-            if (shared := max(ours.keys() & theirs.keys(), default=0)) and ours[shared] != theirs[shared]:
-                return CONFLICT  # Above the last shared rank, a difference is one between the two references.
-            own_depth, other_depth = max(ours, default=0), max(theirs, default=0)
-            return SAME if own_depth == other_depth else DEEPER if own_depth > other_depth else SHALLOWER
 
-        codes, pairs = pd.MultiIndex.from_frame(table[["Taxon", "Other"]]).factorize()
-        return table.assign(Change=np.array([change(*pair) for pair in pairs], object)[codes])
+def _read_rows(rows: list[tuple[str, str, str]]) -> list[WrittenCall]:
+    """Read the rows that have no candidates first. They are not joined, so their names show which are real ones."""
+    real_names = {name for label, _, candidates in rows if not candidates for name in split_ranks(label)}
+    calls = []
+    for label, reason, candidates in rows:
+        call = read_call(label, reason, candidates, real_names)
+        is_unassigned = bool(call.names) and call.names[0] in NO_CALL
+        calls.append(call._replace(names=()) if is_unassigned else call)
+    return calls
+
+
+Calls = StudyCalls

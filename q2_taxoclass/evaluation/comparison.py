@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,16 @@ from q2_taxoclass.abundance.samples import Samples
 from q2_taxoclass.core.sequences import has_ids
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, label_key, split_ranks
 from q2_taxoclass.evaluation.metrics import cut_labels, in_columns
-from q2_taxoclass.evaluation.spelling import respelled, taxonomy_of
+from q2_taxoclass.evaluation.renaming import respelled, taxonomy_of
 from q2_taxoclass.evaluation.study import Study, collate, score_calls
 from q2_taxoclass.reference.labels import species_labels
 from q2_taxoclass.reference.resolution import common_ancestor
 from q2_taxoclass.runtime.wording import counted
 
 LEFT_OUT = "other"
-EXPECTED, OBSERVED = "expected", "observed"
+EXPECTED = "expected"
+OBSERVED = "observed"
+ONLY_SAMPLE = "all features"
 
 
 @dataclass(frozen=True)
@@ -34,65 +37,30 @@ class Comparison(Study):
     composition: pd.DataFrame
 
 
+class StandardLabels(NamedTuple):
+    """The labels of the scored features, all written alike: down to the species, with each rank in its place."""
+
+    expected: list[list[tuple[str, ...]]]  # the lineages that are right for each feature
+    observed: dict[str, np.ndarray]  # by the classification's name
+    ranks: list[str]  # their titles, as far as any expected lineage goes
+
+
 def evaluate_classification(expected: Any, observed: Any, samples: Any = None) -> Comparison:
     """Score observed lineages. `q2_taxoclass.evaluate_classification` describes the arguments."""
-    choices: dict[Any, list[Any]] = {}
-    for feature, labels in expected.items():  # A Series may repeat an ID.
-        listed = labels if isinstance(labels, list | tuple | set) else [labels]
-        choices.setdefault(feature, []).extend(label for label in listed if label != LEFT_OUT)
-    named = dict(observed.items())
-    named = named if named and all(map(has_ids, named.values())) else {OBSERVED: named}
-    named = {str(name): dict(calls.items()) for name, calls in named.items()}
-    if EXPECTED in named:
-        raise ValueError(f"A classification is called {EXPECTED!r}, as the expected labels are. Give it another name.")
+    choices = _expected_labels(expected)
+    classifications = _classifications(observed)
+    all_samples = Samples.of(pd.DataFrame(1, [ONLY_SAMPLE], list(choices)) if samples is None else samples)
+    scored = _with_expected_labels(all_samples, choices)
+    labels = _standardise(scored.features, choices, classifications)
+    notes = _notes(all_samples, scored, labels)
 
-    table = Samples.of(pd.DataFrame(1, ["all features"], list(choices)) if samples is None else samples)
-    _check_covered(table.features, choices, EXPECTED)
-    kept = np.flatnonzero([bool(choices[feature]) for feature in table.features])
-    features, counts = [table.features[i] for i in kept], sparse.csr_array(table.counts[:, kept])
-    rows = np.flatnonzero(counts.sum(axis=1))
-    if not len(rows):
-        raise ValueError(f"Every feature is expected to be {LEFT_OUT!r}, so there is nothing to score.")
-    for name, calls in named.items():
-        _check_covered(features, calls, name)
-    given = [label for feature in features for label in choices[feature]]
-    for name, calls in named.items():
-        spelled = respelled((calls[feature] for feature in features), given)
-        named[name] = {feature: spelled.get(label_key(calls[feature]), calls[feature]) for feature in features}
-    standard, ranks = _standard_labels(given, [calls[feature] for calls in named.values() for feature in features])
-    lineages = [
-        list(dict.fromkeys(split_ranks(standard[label_key(one)]) for one in choices[feature])) for feature in features
-    ]
-    n_ranks = max(len(names) for some in lineages for names in some) or 1
-    ranks = ranks[:n_ranks]
-    notes = [f"Scored {counted(len(kept), 'feature')} in {counted(len(rows), 'sample')}."]
-    if n_left_out := len(table.features) - len(kept):
-        share = 1 - counts.sum() / table.counts.sum()
-        notes.append(f"Left out {counted(n_left_out, 'feature')} labelled {LEFT_OUT!r}, with {share:.1%} of the reads.")
-    if n_ambiguous := sum(len(some) > 1 for some in lineages):
-        notes.append(
-            f"Several labels are expected for {counted(n_ambiguous, 'feature')}. Any of them, or their common "
-            "ancestor, is right."
-        )
-
-    parts, labelled = [], {EXPECTED: np.array([_label(common_ancestor(some)) for some in lineages], object)}
-    for name, calls in named.items():
-        labelled[name] = np.array([standard[label_key(calls[feature])] for feature in features], object)
-        wanted = np.array([_label(_nearest(*pair)) for pair in zip(lineages, labelled[name], strict=True)], object)
-        study = score_calls(wanted, {np.nan: labelled[name]}, counts[rows], [table.ids[i] for i in rows], n_ranks)
-        parts.append(study.named(name, 1, notes))
-    shares = counts[rows].T @ (1 / counts[rows].sum(axis=1)) / len(rows)
-    return Comparison(**vars(replace(collate(parts), ranks=ranks)), composition=_composition(labelled, shares, n_ranks))
-
-
-def _standard_labels(expected: list[Any], observed: list[Any]) -> tuple[dict[str, str], list[str]]:
-    """Map each `label_key` to its species' label with each rank in its place, and return the titles of the ranks."""
-    keys = {label_key(label) for label in [*expected, *observed]}
-    standard = {key: key or UNASSIGNED for key in keys}
-    written = taxonomy_of(keys)
-    labels = species_labels(written)
-    taxonomy = Taxonomy(sorted(set(labels)), ";")
-    return standard | dict(zip(written.taxa, in_columns(labels, taxonomy), strict=True)), taxonomy.columns.titles
+    studies = []
+    for name, calls in labels.observed.items():
+        wanted = [_label(_nearest(lineages, call)) for lineages, call in zip(labels.expected, calls, strict=True)]
+        study = score_calls(np.array(wanted, object), {np.nan: calls}, scored.counts, scored.ids, len(labels.ranks))
+        studies.append(study.named(name, 1, notes))
+    collated = replace(collate(studies), ranks=labels.ranks)
+    return Comparison(**vars(collated), composition=_composition(labels, scored))
 
 
 def name_classifications(names: Sequence[str], classifications: Sequence[Any]) -> dict[str, Any]:
@@ -103,6 +71,38 @@ def name_classifications(names: Sequence[str], classifications: Sequence[Any]) -
     return dict(zip(names, classifications, strict=True))
 
 
+def _expected_labels(expected: Any) -> dict[Any, list[Any]]:
+    """Return each feature's labels, which are none if it is to be left out."""
+    choices: dict[Any, list[Any]] = {}
+    for feature, labels in expected.items():  # A Series may repeat an ID.
+        listed = labels if isinstance(labels, list | tuple | set) else [labels]
+        choices.setdefault(feature, []).extend(label for label in listed if label != LEFT_OUT)
+    return choices
+
+
+def _classifications(observed: Any) -> dict[str, dict[Any, Any]]:
+    """Return the calls of each classification by its name, whether one was given or several."""
+    items = dict(observed.items())
+    are_several = bool(items) and all(map(has_ids, items.values()))
+    if not are_several:
+        return {OBSERVED: items}
+    classifications = {str(name): dict(calls.items()) for name, calls in items.items()}
+    if EXPECTED in classifications:
+        raise ValueError(f"A classification is called {EXPECTED!r}, as the expected labels are. Give it another name.")
+    return classifications
+
+
+def _with_expected_labels(samples: Samples, choices: dict[Any, list[Any]]) -> Samples:
+    """Keep the features that have an expected label, and the samples that have any of those."""
+    _check_covered(samples.features, choices, EXPECTED)
+    columns = np.flatnonzero([bool(choices[feature]) for feature in samples.features])
+    counts = sparse.csr_array(samples.counts[:, columns])
+    rows = np.flatnonzero(counts.sum(axis=1))
+    if not len(rows):
+        raise ValueError(f"Every feature is expected to be {LEFT_OUT!r}, so there is nothing to score.")
+    return Samples([samples.ids[row] for row in rows], [samples.features[column] for column in columns], counts[rows])
+
+
 def _check_covered(features: list[Any], labels: Mapping[Any, Any], name: str) -> None:
     if missing := [feature for feature in features if feature not in labels]:
         raise ValueError(
@@ -111,11 +111,56 @@ def _check_covered(features: list[Any], labels: Mapping[Any, Any], name: str) ->
         )
 
 
+def _standardise(
+    features: list[Any], choices: dict[Any, list[Any]], classifications: dict[str, dict[Any, Any]]
+) -> StandardLabels:
+    all_expected = [label_key(label) for feature in features for label in choices[feature]]
+    observed = {}
+    for name, calls in classifications.items():
+        _check_covered(features, calls, name)
+        labels = [label_key(calls[feature]) for feature in features]
+        as_expected = respelled(labels, like=all_expected)
+        observed[name] = [label_key(as_expected.get(label, label)) for label in labels]
+    standard, ranks = _standard_spellings({*all_expected, *chain(*observed.values())})
+
+    expected = []
+    for feature in features:
+        lineages = (split_ranks(standard[label_key(label)]) for label in choices[feature])
+        expected.append(list(dict.fromkeys(lineages)))
+    n_ranks = max(map(len, chain(*expected))) or 1
+    columns = {name: np.array([standard[label] for label in labels], object) for name, labels in observed.items()}
+    return StandardLabels(expected, columns, ranks[:n_ranks])
+
+
+def _standard_spellings(keys: set[str]) -> tuple[dict[str, str], list[str]]:
+    """Map each `label_key` to its species' label with each rank in its place, and return the titles of the ranks."""
+    written = taxonomy_of(keys)
+    labels = species_labels(written)
+    taxonomy = Taxonomy(sorted(set(labels)), ";")
+    standard = {key: key or UNASSIGNED for key in keys}
+    standard.update(zip(written.taxa, in_columns(labels, taxonomy), strict=True))
+    return standard, taxonomy.columns.titles
+
+
+def _notes(all_samples: Samples, scored: Samples, labels: StandardLabels) -> list[str]:
+    notes = [f"Scored {counted(len(scored.features), 'feature')} in {counted(len(scored.ids), 'sample')}."]
+    if n_left_out := len(all_samples.features) - len(scored.features):
+        share = 1 - scored.counts.sum() / all_samples.counts.sum()
+        notes.append(f"Left out {counted(n_left_out, 'feature')} labelled {LEFT_OUT!r}, with {share:.1%} of the reads.")
+    if n_ambiguous := sum(len(lineages) > 1 for lineages in labels.expected):
+        notes.append(
+            f"Several labels are expected for {counted(n_ambiguous, 'feature')}. Any of them, or their common "
+            "ancestor, is right."
+        )
+    return notes
+
+
 def _nearest(lineages: list[tuple[str, ...]], call: Any) -> Sequence[str]:
     """Return what to score a call against: itself if it is the common ancestor of some lineages, else the nearest."""
     names = split_ranks(call)
     below = [lineage for lineage in lineages if lineage[: len(names)] == names]
-    if names and (names in below or (len(below) > 1 and common_ancestor(below) == names)):
+    is_their_ancestor = len(below) > 1 and common_ancestor(below) == names
+    if names and (names in below or is_their_ancestor):
         return names
     return max(lineages, key=lambda lineage: len(common_ancestor([lineage, names])))
 
@@ -124,10 +169,13 @@ def _label(names: Sequence[str]) -> str:
     return ";".join(names) or UNASSIGNED
 
 
-def _composition(labelled: dict[str, np.ndarray], shares: np.ndarray, n_ranks: int) -> pd.DataFrame:
+def _composition(labels: StandardLabels, samples: Samples) -> pd.DataFrame:
+    """Return the mean share of each taxon, in which every sample counts equally."""
+    mean_shares = samples.counts.T @ (1 / samples.counts.sum(axis=1)) / len(samples.ids)
+    expected = np.array([_label(common_ancestor(lineages)) for lineages in labels.expected], object)
     frames = [
-        pd.DataFrame({"rank": rank, "classification": name, "taxon": cut_labels(labels, rank), "share": shares})
-        for rank in range(1, n_ranks + 1)
-        for name, labels in labelled.items()
+        pd.DataFrame({"rank": rank, "classification": name, "taxon": cut_labels(column, rank), "share": mean_shares})
+        for rank in range(1, len(labels.ranks) + 1)
+        for name, column in {EXPECTED: expected, **labels.observed}.items()
     ]
     return pd.concat(frames).groupby(["rank", "classification", "taxon"], as_index=False, sort=False).sum()

@@ -7,261 +7,280 @@ import pandas as pd
 
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
-from q2_taxoclass.classifiers.neighbors.novelty import Novelty
-from q2_taxoclass.core.ranks import ORGANELLES, PROKARYOTES
-from q2_taxoclass.core.taxonomy import UNASSIGNED
-from q2_taxoclass.evaluation.calls import CHANGES, SAME, Calls
-from q2_taxoclass.pipeline.stops import CHIMERA, FAR, OFF_CHECKLIST
+from q2_taxoclass.core.calls import CHOSEN_BY, Reason
+from q2_taxoclass.data.habitats import HABITATS
+from q2_taxoclass.evaluation.calls import StudyCalls
+from q2_taxoclass.evaluation.changes import CHANGES, CONFLICT, DEEPER, RENAMED, SAME, SHALLOWER, find_changes
+from q2_taxoclass.evaluation.origin import check_classifier, settings_of
+from q2_taxoclass.evaluation.resemblance import NO_HABITAT, Resemblance, find_resemblance
 from q2_taxoclass.reference.clades import FAMILY, GENUS, SPECIES
 from q2_taxoclass.reports import charts
+from q2_taxoclass.reports.attention import attention_summary, organelle_warnings
+from q2_taxoclass.reports.features import (
+    FEATURE_FORMATS,
+    FEATURE_SHARE,
+    READ_SHARE,
+    feature_table,
+    features_and_reads,
+    totals,
+)
+from q2_taxoclass.reports.habitats import habitat_summary
 from q2_taxoclass.reports.methods import Fit, methods
-from q2_taxoclass.reports.names import at_rank, last_names
-from q2_taxoclass.reports.page import Section, render
+from q2_taxoclass.reports.names import at_rank, first_few, in_words
+from q2_taxoclass.reports.page import Headline, Section, render
+from q2_taxoclass.reports.tables import COUNT, LINEAGE, OTHER_LINEAGE, SHARE, percent
 from q2_taxoclass.runtime.wording import counted
 
-ABUNDANT = 1e-4  # of all reads. A study has at most 10,000 such features.
-NEW_BELOW = 0.97  # identity. Nearer reads that stop as a 'new species' are as often variants of a known one.
-# A sample stands out if its share of named reads is below the median by this much, and by three robust deviations.
-STANDING_OUT = 0.2
-MANY_AT_DOMAIN = 0.01  # of the reads
-FAR_FROM_ASSUMED = 0.1  # of the features, which is about the error of the estimate
-UNCERTAINTY = 3  # the factor by which an estimate of wrong names may be off, as docs/methods/accuracy.md measures
+N_RANKS_BY_SAMPLE = 6  # the deepest ones, which is phylum to species in most references
+SURE = 0.9  # the confidence under which the top of the page counts a name as less sure
+# A sample stands out if its share of named reads is below the median by this much, and by so many standard deviations.
+MIN_SHORTFALL = 0.2
+MIN_DEVIATIONS = 3
+DEVIATION_PER_MEDIAN_DEVIATION = 1.48  # in a normal distribution
+FAR_FROM_ASSUMED = 0.1  # of the features, which is about the error of the estimate of what is new
+CHANGE_MEANINGS = {
+    SAME: "Both calls end in the same name, whatever their prefixes, placeholders and higher ranks.",
+    RENAMED: "Both end in the same clade, which the two references call otherwise: Blautia and Blautia_A, or Segatella "
+    "copri and Prevotella copri. A genus that only one side has is the genus in which the other has its species.",
+    DEEPER: "The two agree as far as the other call goes, and this one goes further.",
+    SHALLOWER: "The two agree as far as this call goes, and the other goes further.",
+    CONFLICT: "They have different clades at the last rank that both name.",
+}
 
 
-def classification_page(calls: Calls, classifier: Classifier | None, other: Any) -> str:
-    novelty = None
-    if isinstance(classifier, Neighbors) and "Identity" in calls.table:
-        novelty = classifier.novelty_of(calls.table["Identity"].dropna().to_numpy())
-    flags, warnings = _flags(calls), _organelles(calls, classifier)
-    sections = [
-        _ranks(calls),
-        _reasons(calls),
-        *([_samples(calls)] if calls.samples else []),
-        _needing_a_look(calls, flags),
-        Section("Features", ["These are all the features, the commonest first."], table=_features(calls, slice(None))),
-        _novelty(calls, novelty, classifier),
-        *([] if other is None else _comparison(calls, other["Taxon"] if isinstance(other, pd.DataFrame) else other)),
-        methods(Fit.of(classifier), {}) if classifier else Section("Methods", ["Give the classifier too."]),
+def classification_page(calls: StudyCalls, classifier: Classifier | None, other: Any, source: str = "") -> str:
+    """`other` is another classification to compare with, or None. `source` names the file of the calls, if any."""
+    if classifier:
+        check_classifier(calls, classifier)
+    resemblance = find_resemblance(calls)
+    ranks = _ranks(calls)
+    reasons = _reasons(calls)
+    features = _features(calls)
+    attention = attention_summary(calls)
+    habitat = habitat_summary(calls, resemblance)
+
+    verdict = [
+        Headline(_how_far(calls), ranks),
+        Headline(_how_decided(calls), reasons),
+        Headline(_how_sure(calls), features),
+        attention,
+        habitat,
+        *map(Headline, organelle_warnings(calls, classifier)),
     ]
-    verdict = [_how_far(calls), _how_wrong(calls, novelty), _most_urgent(calls, flags), *warnings]
-    return render("Classification summary", verdict, sections)
+    sections = [ranks, reasons, _samples(calls, resemblance), attention.section, features, habitat.section]
+    sections.append(_novelty(calls, classifier))
+    if other is not None:
+        changes = find_changes(calls, StudyCalls.of(other))
+        comparison = _comparison(calls, changes)
+        sections += [comparison, _changed_calls(calls, changes)]
+        verdict.append(Headline(_how_different(changes), comparison))
+    sections.append(_methods(calls, classifier))
+    return render(_title(calls, source), [one for one in verdict if one.text], list(filter(None, sections)))
 
 
-def _percent(share: float) -> str:
-    return f"{share:.1%}"
+def _title(calls: StudyCalls, source: str) -> str:
+    title = f"Calls of {source}" if source else "Calls"
+    if calls.samples:
+        return f"{title} for {first_few(calls.samples.ids, 'samples')}"
+    return f"{title} for {counted(len(calls.table), 'feature')}"
 
 
-def _unit(calls: Calls) -> str:
-    return "reads" if calls.samples else "features"
+def _main_ranks(calls: StudyCalls) -> list[str]:
+    titles = list(calls.is_named.columns)
+    return [title for title in ("Genus", "Species") if title in titles] or titles[-1:]
 
 
-def _how_far(calls: Calls) -> str:
+def _how_far(calls: StudyCalls) -> str:
     shares = [
-        f"{calls.reads @ calls.named[rank] / calls.reads.sum():.0%} have a name {at_rank(rank)}"
-        for rank in _judged(calls)
+        f"{percent(calls.share_of(calls.is_named[rank]))} have a name {at_rank(rank)}" for rank in _main_ranks(calls)
     ]
     total = counted(len(calls.table), "feature")
     if calls.samples:
         total = f"{counted(round(calls.reads.sum()), 'read')} of {total} in {counted(len(calls.samples.ids), 'sample')}"
-    return f"Of {total}, {' and '.join(shares)}."
+    return f"Of {total}, {in_words(shares)}."
 
 
-def _judged(calls: Calls) -> list[str]:
-    return list(calls.named.filter(["Genus", "Species"])) or [calls.named.columns[-1]]
+def _how_decided(calls: StudyCalls) -> str:
+    sentences = []
+    for source, reason in CHOSEN_BY.items():
+        is_chosen = calls.has_reason(reason)
+        if is_chosen.any():
+            sentences.append(f"The {source} chose the name of {features_and_reads(calls, is_chosen)}.")
+    is_tied = calls.has_reason(Reason.TIE)
+    if is_tied.any():
+        sentences.append(f"Known taxa tie for {features_and_reads(calls, is_tied)}.")
+    return " ".join(sentences)
 
 
-def _how_wrong(calls: Calls, novelty: Novelty | None) -> str:
+def _how_sure(calls: StudyCalls) -> str:
+    rank = _main_ranks(calls)[-1]
     if "Confidence" not in calls.table:
-        return "The calls have no confidences, so the number of wrong names cannot be estimated."
-    parts = []
-    for rank in _judged(calls):
-        n_named = int(calls.named[rank].sum())
-        n_wrong = calls.chances_of_error(rank, novelty if rank in ("Genus", "Species") else None).sum()
-        low, high = n_wrong / UNCERTAINTY, min(np.ceil(n_wrong * UNCERTAINTY), n_named)
-        parts.append(
-            f"about {n_wrong:,.0f} ({low:,.0f} to {high:,.0f}) of the {n_named:,} features named {at_rank(rank)}"
-        )
-    basis = "" if novelty else ", judging by confidences alone, and for more if many are new to the reference"
-    return f"The name is wrong for {' and for '.join(parts)}{basis}."
-
-
-def _flags(calls: Calls) -> dict[str, np.ndarray]:
-    reasons, identities = calls.table["Reason"].str, calls.table.get("Identity", np.nan)
-    is_off_target = (calls.last_ranks == UNASSIGNED) | reasons.contains(FAR)
-    flags = {
-        "off target": is_off_target & ~reasons.contains(CHIMERA),
-        "chimeric": reasons.contains(CHIMERA),
-        "probably new": ~is_off_target & (identities < NEW_BELOW) & ~reasons.contains(CHIMERA) & (reasons.len() > 0),
-        "off the checklist": reasons.contains(OFF_CHECKLIST),
-    }
-    return {name: np.asarray(marks) for name, marks in flags.items()}
-
-
-def _most_urgent(calls: Calls, flags: dict[str, np.ndarray]) -> str:
-    name = max(flags, key=lambda name: calls.reads @ flags[name])
-    if not flags[name].any():
-        return "Nothing in these calls marks a feature as needing a look."
-    share = calls.reads @ flags[name] / calls.reads.sum()
-    features = counted(int(flags[name].sum()), "feature")
-    return f"Look first at the {features} marked as {name}: {share:.1%} of the {_unit(calls)}."
-
-
-def _organelles(calls: Calls, classifier: Classifier | None) -> list[str]:
-    """Without the classifier, the calls are all that is known of the reference."""
-    taxonomy = classifier.model.taxonomy if classifier else calls.taxonomy
-    names = {name.bare for name in taxonomy.names}
-    lacking = sorted(ORGANELLES - {name.lower() for name in names})
-    share = calls.reads @ (calls.last_ranks == calls.named.columns[0]) / calls.reads.sum()
-    if names.isdisjoint(PROKARYOTES) or not lacking or share < MANY_AT_DOMAIN:
-        return []
-    return [
-        f"Warning: {share:.1%} of the {_unit(calls)} stop at the domain, and no {'taxon' if classifier else 'call'} "
-        f"is labelled {' or '.join(lacking)}. They may be a host's or a plant's organelles, which a filter by those "
-        "names will not remove. Remove the features that have no phylum, or use a reference that has organelles."
-    ]
-
-
-def _ranks(calls: Calls) -> Section:
-    shares = pd.DataFrame({"Reads": calls.reads @ calls.named / calls.reads.sum(), "Features": calls.named.mean()})
-    shares = shares.loc[calls.named.columns, slice(None) if calls.samples else ["Features"]]
-    text = "This is the share that has a real name at each rank. A placeholder, such as 'uncultured', is no name."
-    return Section(
-        "How far the names go",
-        [text],
-        charts.named_shares(shares),
-        downloads={"ranks": shares.rename_axis("Rank").reset_index()},
+        return ""
+    confidences = calls.table["Confidence"][calls.is_named[rank]]
+    if confidences.empty or not confidences.between(0, 1).all():
+        return ""
+    return (
+        f"The confidence is under {SURE} for {(confidences < SURE).sum():,} of the "
+        f"{counted(len(confidences), 'feature')} with a name {at_rank(rank)}."
     )
 
 
-def _totals(calls: Calls, table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Return the features, and the share of the reads, of each group of the table's rows."""
-    totals = table.groupby(keys)["Reads"].agg(["size", "sum"]).sort_values("sum", ascending=False, kind="stable")
-    shares = (totals["sum"] / table["Reads"].sum()).map(_percent)
-    return pd.DataFrame(
-        {"Features": totals["size"].astype(object), f"Share of the {_unit(calls)}": shares}
-    ).reset_index()
-
-
-def _reasons(calls: Calls) -> Section:
-    table = calls.table.assign(**{"Last rank with a name": calls.last_ranks})
+def _ranks(calls: StudyCalls) -> Section:
+    shares = pd.DataFrame({"Features": calls.is_named.mean()})
+    if calls.samples:
+        shares.insert(0, "Reads", calls.is_named.apply(calls.share_of))
     text = (
-        "In a tie, the amplicon fits several known taxa. A 'new' taxon is one that the reference may lack."
-        if table["Reason"].any()
-        else "These calls do not say why they stop."
+        "This is the share that has a real name at each rank. A placeholder, such as 'uncultured', is no name, and "
+        "neither is a group of tied taxa."
     )
-    return Section(
-        "Where the calls stop, and why", [text], table=_totals(calls, table, ["Last rank with a name", "Reason"])
-    )
+    downloads = {"ranks": shares.rename_axis("Rank").reset_index()}
+    return Section("How far the names go", [text], charts.named_shares(shares), downloads=downloads)
 
 
-def _samples(calls: Calls) -> Section:
-    assert calls.samples
-    reasons = calls.table["Reason"].str
-    stops = {"Tie": reasons.startswith("tie"), "New": reasons.startswith("new"), "Chimera": reasons.contains(CHIMERA)}
-    marks = calls.named.iloc[:, -6:].assign(
-        Unassigned=calls.last_ranks == UNASSIGNED, **{name: one for name, one in stops.items() if one.any()}
-    )
-    shares, reads = (
-        pd.DataFrame(calls.by_sample(marks.to_numpy()), columns=marks.columns),
-        calls.samples.counts.sum(axis=1),
-    )
-    named = shares[_judged(calls)[0]].where(reads > 0)
-    stands_out = named.median() - named > max(STANDING_OUT, 3 * 1.48 * (named - named.median()).abs().median())
-    table = pd.DataFrame(
-        {"Sample": calls.samples.ids, "Stands out": np.where(stands_out, "yes", ""), "Reads": reads.round().astype(int)}
-    )
-    table = table.astype(object).join(shares.map(_percent)).loc[named.sort_values(kind="stable").index]
-    text = (
-        f"The columns give the share of each sample's reads that is named at each rank, or stops for each reason. "
-        f"{int(stands_out.sum()):,} of the samples stand out, with far fewer names {at_rank(_judged(calls)[0])} than "
-        "most. Controls and samples that are rich in host DNA often do."
-    )
-    return Section("Samples", [text], table=table)
-
-
-def _features(calls: Calls, chosen: Any) -> pd.DataFrame:
-    table = calls.table[chosen].sort_values("Reads", ascending=False, kind="stable")
-    table = table.assign(Reads=table["Reads"].round().astype(int))
-    columns = (
-        ["Reads"] * bool(calls.samples) + ["Taxon", "Confidence", "Identity"] + ["Reason"] * bool(table["Reason"].any())
-    )
-    return table.filter([*columns, "Candidates"]).rename_axis("Feature ID").reset_index()
-
-
-def _shortened(labels: pd.Series) -> pd.Series:
-    return labels.map({label: last_names(str(label)) for label in labels.unique()})
-
-
-def _needing_a_look(calls: Calls, flags: dict[str, np.ndarray]) -> Section:
-    is_abundant = calls.reads >= ABUNDANT * calls.reads.sum() * bool(calls.samples)
-    tables = {
-        name: _features(calls, marks & is_abundant) for name, marks in flags.items() if (marks & is_abundant).any()
-    }
-    if not tables:
-        return Section(
-            "Features that need a look", ["No abundant feature is off target, chimeric or far from its references."]
+def _reasons(calls: StudyCalls) -> Section:
+    keys = ["Last rank with a name"]
+    if (calls.table["Reason"] != "").any():
+        keys.append("Reason")
+        text = (
+            "In a tie, the amplicon fits several known taxa. A 'new' taxon is one that the reference may lack. A name "
+            "that was 'chosen' is one that the read alone would not have got."
         )
-    table = pd.concat(tables, names=["Marked as"]).reset_index(level=0).fillna({"Reason": ""})
-    table = table.sort_values("Reads", ascending=False, kind="stable") if calls.samples else table
+    else:
+        text = "These calls do not say why they stop."
+    table = totals(calls, calls.table.assign(**{keys[0]: calls.last_ranks}), keys)
+    return Section("Where the calls stop, and why", [text], table=table, formats=FEATURE_FORMATS)
+
+
+def _samples(calls: StudyCalls, resemblance: Resemblance) -> Section | None:
+    if not calls.samples:
+        return None
+    stops = {
+        "Unassigned": calls.where(lambda call: not call.names),
+        "Tie": calls.has_reason(Reason.TIE),
+        "New": calls.where(lambda call: bool(call.reason and call.reason.is_new)),
+        "Chimera": calls.has_reason(Reason.CHIMERA),
+    }
+    marks = calls.is_named.iloc[:, -N_RANKS_BY_SAMPLE:]
+    marks = marks.assign(**{title: has_it for title, has_it in stops.items() if has_it.any()})
+    shares = pd.DataFrame(calls.shares_by_sample(marks.to_numpy()), columns=marks.columns)
+
+    rank = _main_ranks(calls)[0]
+    named_shares = pd.Series(calls.shares_by_sample(calls.is_named[[rank]].to_numpy())[:, 0])
+    stands_out = _stands_out(named_shares)
+    table = pd.DataFrame({"Sample": calls.samples.ids, "Stands out": np.where(stands_out, "yes", "")})
+    if (resemblance.habitats != NO_HABITAT).any():
+        table["Looks like"] = ["" if habitat == NO_HABITAT else HABITATS[habitat] for habitat in resemblance.habitats]
+    table["Reads"] = calls.sample_reads
+    text = (
+        "The columns give the share of each sample's reads that is named at each rank, or stops for each reason. "
+        f"Samples with far fewer names {at_rank(rank)} than most stand out, and come first: {stands_out.sum():,} of "
+        f"{len(table):,}. Controls and samples that are rich in host DNA often do."
+    )
+    least_named_first = table.join(shares).loc[named_shares.sort_values(kind="stable").index]
+    return Section("Samples", [text], table=least_named_first, formats={"Reads": COUNT} | dict.fromkeys(shares, SHARE))
+
+
+def _stands_out(shares: pd.Series) -> pd.Series:
+    shortfalls = shares.median() - shares
+    deviation = DEVIATION_PER_MEDIAN_DEVIATION * shortfalls.abs().median()
+    return shortfalls > max(MIN_SHORTFALL, MIN_DEVIATIONS * deviation)
+
+
+def _features(calls: StudyCalls) -> Section:
+    order = ", the commonest first" if calls.samples else ""
     text = [
-        f"A feature is probably new if it is under {NEW_BELOW:.0%} identical to every reference."
-        + f" Only features with at least {ABUNDANT:.2%} of all reads are listed." * bool(calls.samples),
-        "Each download lists IDs, and works as the metadata of 'qiime feature-table filter-features'.",
+        f"These are all the features{order}. Search for a clade of any rank to get exactly its rows. The download has "
+        "their whole lineages. To find a name among the candidates, filter that column."
     ]
-    downloads = {name.replace(" ", "-"): one[["Feature ID"]] for name, one in tables.items()}
-    return Section("Features that need a look", text, table=table, downloads=downloads)
+    rows = calls.table
+    if len(calls.without_reads):
+        rows = pd.concat([rows, calls.without_reads])
+        text.append(
+            f"The samples have no reads of {counted(len(calls.without_reads), 'feature')}. Those are listed here, and "
+            "count nowhere else on this page."
+        )
+    return Section("Features", text, table=feature_table(calls, rows), formats=FEATURE_FORMATS)
 
 
-def _novelty(calls: Calls, novelty: Novelty | None, classifier: Classifier | None) -> Section:
+def _novelty(calls: StudyCalls, classifier: Classifier | None) -> Section:
     title = "What is new to the reference"
-    if not (novelty and classifier):
-        return Section(title, ["This estimate needs the calls of neighbors, and that classifier."])
-    levels, reads = {"Family": FAMILY, "Genus": GENUS, "Species": SPECIES}, calls.reads[calls.table["Identity"].notna()]
-    estimated = novelty.estimated[:, list(levels.values())]
-    table = pd.DataFrame(
-        {
-            "Features": estimated.mean(axis=0),
-            "Reads": reads @ estimated / reads.sum(),
-            "Assumed by the classifier": novelty.assumed_shares[list(levels.values())],
-        },
-        pd.Index(levels, name="Of a missing"),
-    ).drop(columns=[] if calls.samples else "Reads")
+    missing = Section(title, ["This estimate needs the calls of neighbors, and that classifier."])
+    if not isinstance(classifier, Neighbors) or "Identity" not in calls.table:
+        return missing
+    is_outgroup = calls.where(lambda call: bool(call.reason and call.reason.is_outgroup))
+    aligned = calls.table[calls.table["Identity"].notna() & ~is_outgroup]
+    novelty = classifier.novelty_of(aligned["Identity"].to_numpy())
+    if novelty is None:
+        return missing
+
+    levels = [FAMILY, GENUS, SPECIES]
+    chances = novelty.estimated[:, levels]
+    table = pd.DataFrame({"Of a missing": ["Family", "Genus", "Species"], FEATURE_SHARE: chances.mean(axis=0)})
+    if calls.samples:
+        table[READ_SHARE] = np.average(chances, axis=0, weights=aligned["Reads"])
+    table["Share that the classifier assumed"] = novelty.assumed_shares[levels]
     text = [
-        "These shares are estimated from the identities of all features together, and may be off by 0.1. For ITS "
-        "they are too low. Sequencing errors look like new species, so the shares hold for denoised features only."
+        "These shares are estimated from the identities of all features together, and may be off by ten points. For "
+        "ITS they are too low. Sequencing errors look like new species, so the shares hold for denoised features only."
     ]
-    found, assumed = table.loc["Genus", "Features"], table.loc["Genus", "Assumed by the classifier"]
+    found = novelty.estimated[:, GENUS].mean()
+    assumed = novelty.assumed_shares[GENUS]
     if found - assumed > FAR_FROM_ASSUMED:
-        advised = (
-            max(classifier.model.settings["novelty"], 1e-4)
-            * found
-            / (1.001 - found)
-            * (1 - assumed)
-            / max(assumed, 1e-4)
-        )
+        advised = _advised_novelty(classifier.model.settings["novelty"], found, assumed)
         text.append(
             "Far more features are of missing genera than the classifier assumed, so its confidence in a genus is too "
-            f"high for features that match no reference closely. If they matter to you, "
-            f"fit again with novelty {min(advised, 1):.2g}."
+            "high for features that match no reference closely. If they matter to you, fit again with novelty "
+            f"{advised:.2g}."
         )
-    return Section(title, text, table=table.map("{:.0%}".format).reset_index())
+    return Section(title, text, table=table, formats=dict.fromkeys(table.columns[1:], SHARE))
 
 
-def _comparison(calls: Calls, other: Any) -> list[Section]:
-    changes = calls.changes_from(other)
-    totals = _totals(calls, changes, ["Change"]).sort_values("Change", key=lambda one: one.map(CHANGES.index))
-    text = (
-        f"The two have {counted(len(changes), 'feature')} in common. Two calls conflict if they have different names "
-        "at the last rank that both name. Prefixes, placeholders and renamed higher ranks make no difference."
+def _advised_novelty(setting: float, found: float, assumed: float) -> float:
+    """Raise the setting, which is odds, as much as the odds that were found exceed the assumed ones."""
+    smallest = 1e-4  # A setting of 0 assumes nothing to be new, and no factor would raise it.
+    found_odds = found / max(1 - found, smallest)
+    assumed_odds = max(assumed, smallest) / (1 - assumed)
+    return min(max(setting, smallest) * found_odds / assumed_odds, 1)
+
+
+def _how_different(changes: pd.DataFrame) -> str:
+    n_conflicts = (changes["Change"] == CONFLICT).sum()
+    return (
+        f"The other classification is in conflict for {n_conflicts:,} of the {counted(len(changes), 'feature')} that "
+        f"both have ({percent(n_conflicts / len(changes))})."
     )
-    changed = changes[changes["Change"] != SAME]
-    changed = changed.assign(
-        **{"This call": _shortened(changed["Taxon"]), "The other call": _shortened(changed["Other"])}
+
+
+def _comparison(calls: StudyCalls, changes: pd.DataFrame) -> Section:
+    table = totals(calls, changes, ["Change"]).sort_values("Change", key=lambda names: names.map(CHANGES.index))
+    in_conflict = list(changes.index[changes["Change"] == CONFLICT])
+    return Section(
+        "Beside the other classification",
+        [f"The two have {counted(len(changes), 'feature')} in common."],
+        table=table.rename(columns={"Change": "This call is"}),
+        formats=FEATURE_FORMATS,
+        terms={change.capitalize(): meaning for change, meaning in CHANGE_MEANINGS.items()},
+        id_lists={"in-conflict": in_conflict} if in_conflict else {},
     )
-    largest = _totals(
-        calls, changes.assign(**changed[["This call", "The other call"]]), ["Change", "This call", "The other call"]
-    )
-    return [
-        Section("Beside the other classification", [text], table=totals.rename(columns={"Change": "This call is"})),
-        *([Section("The largest changes", table=largest)] if len(changed) else []),
-    ]
+
+
+def _changed_calls(calls: StudyCalls, changes: pd.DataFrame) -> Section | None:
+    table = totals(calls, changes, ["Change", "Taxon", "Other"])
+    table = table[table["Change"] != SAME].rename(columns={"Taxon": "This call", "Other": "The other call"})
+    if table.empty:
+        return None
+    formats = FEATURE_FORMATS | {"This call": LINEAGE, "The other call": OTHER_LINEAGE}
+    text = "A search looks in this classification's calls. To find a name in the other's, filter that column."
+    return Section("The largest changes", [text], table=table, formats=formats)
+
+
+def _methods(calls: StudyCalls, classifier: Classifier | None) -> Section:
+    if classifier is None:
+        return Section("Methods", ["Give the classifier too, and this section will describe it and its reference."])
+    section = methods(Fit.of(classifier), settings_of(calls))
+    if "checksum" not in calls.known_settings:
+        section.text.append(
+            "Every call is a lineage of this classifier. A table cannot show more than that, so make sure that it is "
+            "the one that made them."
+        )
+    return section

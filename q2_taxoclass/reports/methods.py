@@ -44,8 +44,9 @@ class Fit(NamedTuple):
 def methods(fit: Fit, used: Mapping[str, Any], subject: str = "Features", more: Sequence[str] = ()) -> Section:
     """Describe a classifier and how it was run, and go on with the sentences of `more`.
 
-    `used` has those of the run's settings that are known: confidence, confidence_rule, ties, habitat (a name, or True
-    if one is known to have been given), and whether there were a class_weight and a checklist.
+    `used` has those of the run's settings that are known: confidence (or else the lowest_confidence of any call),
+    confidence_rule, ties, habitat (a name, or True if one is known to have been given), and whether there were a
+    class_weight and a checklist.
     """
     source = SOURCES.get(fit.method, "Ziemski et al. 2021")
     sentences = [
@@ -103,6 +104,8 @@ def _decision(used: Mapping[str, Any]) -> list[str]:
     elif confidence is not None:
         rule = ", by the bottom-up rule" if used.get("confidence_rule") == "bottom-up" else ""
         sentences.append(f"A lineage was reported down to the last rank with a confidence of {confidence:g}{rule}.")
+    elif "lowest_confidence" in used:
+        sentences.append(f"Every reported lineage has a confidence of at least {used['lowest_confidence']:g}.")
     if used.get("ties") == "join":
         sentences.append("Taxa that the reads could not tell apart were reported together.")
     return sentences

@@ -1,0 +1,91 @@
+"""Which of the shipped habitats the samples of a study look like, and which of their ties a habitat would settle."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from q2_taxoclass.core.call_text import WrittenCall
+from q2_taxoclass.core.calls import Reason
+from q2_taxoclass.core.names import Rank
+from q2_taxoclass.core.organisms import Matcher
+from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.data.habitats import HABITATS, read_habitat
+from q2_taxoclass.evaluation.calls import StudyCalls
+
+# An organism is typical of a habitat if this share of the habitat's samples have it. Rarer ones include contaminants.
+MIN_PREVALENCE = 0.1
+# A sample fits a habitat if this share of its reads is typical of it. In most human samples over 0.7 is, and in most
+# samples of horse dung or soil under 0.2.
+MIN_TYPICAL = 0.5
+# The share that an organism is taken to have where a habitat lacks it, which is about what shotgun data can detect
+UNSEEN_SHARE = 1e-4
+# A habitat settles a tie if one candidate has so much of the candidates' shares, which is the default confidence.
+SETTLING_SHARE = 0.7
+NO_HABITAT = -1
+
+
+class Resemblance(NamedTuple):
+    """A habitat is a place in HABITATS."""
+
+    habitats: np.ndarray  # that each sample looks like, or NO_HABITAT
+    typical_shares: np.ndarray  # [n_samples, n_habitats]: the share of the reads whose organism is typical
+    favourites: np.ndarray  # [n_features, n_habitats]: the candidate to which the habitat would give a tie, or ''
+
+
+def find_resemblance(calls: StudyCalls) -> Resemblance:
+    """Give each sample, of the habitats that it fits, the one in which its reads are the most likely."""
+    residents = Residents()
+    organisms = [residents.of_call(call) for call in calls.distinct]
+    shares = np.array([residents.shares[nodes].sum(axis=0) for nodes in organisms])
+    prevalences = np.array([residents.prevalences[nodes].max(axis=0, initial=0) for nodes in organisms])
+
+    typical_shares = calls.shares_by_sample(prevalences[calls.codes] >= MIN_PREVALENCE)
+    log_likelihoods = calls.shares_by_sample(np.log(shares + UNSEEN_SHARE)[calls.codes])
+    fits = typical_shares >= MIN_TYPICAL
+    likeliest = np.where(fits, log_likelihoods, -np.inf).argmax(axis=1)
+    favourites = np.array([residents.favourites(call) for call in calls.distinct], object)
+    return Resemblance(np.where(fits.any(axis=1), likeliest, NO_HABITAT), typical_shares, favourites[calls.codes])
+
+
+class Residents:
+    """The organisms of all the habitats in one tree. Each array has a row for a clade, and a column for a habitat."""
+
+    def __init__(self) -> None:
+        tables = [read_habitat(habitat) for habitat in HABITATS]
+        self.taxonomy = taxonomy = Taxonomy(sorted({one.lineage for table in tables for one in table}), "; ")
+        self.shares = np.zeros((len(taxonomy.parents), len(HABITATS)))
+        self.prevalences = np.zeros_like(self.shares)  # A genus has that of its commonest species.
+        for column, table in enumerate(tables):
+            for resident in table:
+                node = taxonomy.numbers[resident.lineage]
+                clades = taxonomy.lineages[node, : taxonomy.depths[node]]
+                self.shares[clades, column] += resident.share
+                self.prevalences[clades, column] = np.maximum(self.prevalences[clades, column], resident.prevalence)
+        self.match = cache(Matcher(taxonomy).match)
+
+    def of_call(self, call: WrittenCall) -> list[int]:
+        """Return the species or genera that a call may be. A higher clade lives in too many places to say anything."""
+        is_new_above_species = call.reason and call.reason.is_new and call.reason != Reason.NEW_SPECIES
+        if not call.names or is_new_above_species:
+            return []
+        if call.reason == Reason.TIE and (tied := {node for name in call.candidates for node in self._named(name)}):
+            return list(tied)
+        # Where no habitat has a species under the name that the reference gives it, its genus stands for it.
+        match = self.match(";".join(call.names))
+        return self._genera_and_species(match.nodes or match.clades)
+
+    def favourites(self, call: WrittenCall) -> list[str]:
+        """Return, for each habitat, the candidate of a tie that is far commoner there than the others, or ''."""
+        if call.reason != Reason.TIE or not call.candidates:
+            return [""] * len(HABITATS)
+        shares = np.array([self.shares[self._named(name)].sum(axis=0) for name in call.candidates])
+        is_settled = shares.max(axis=0) >= SETTLING_SHARE * (shares.sum(axis=0) + UNSEEN_SHARE)
+        commonest = np.array(call.candidates, object)[shares.argmax(axis=0)]
+        return list(np.where(is_settled, commonest, ""))
+
+    def _named(self, name: str) -> list[int]:
+        return self._genera_and_species(self.match(name).nodes)
+
+    def _genera_and_species(self, nodes: tuple[int, ...]) -> list[int]:
+        return [node for node in nodes if self.taxonomy.ranks[node] >= Rank.GENUS]
