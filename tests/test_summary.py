@@ -198,7 +198,7 @@ def own_calls():
 
 def test_a_classifier_that_cannot_have_made_the_calls_is_refused(own_calls):
     for calls, method, cause in [
-        (CALLS, "neighbors", "4 of 4 features have a lineage that its reference lacks"),
+        (CALLS, "neighbors", "3 of 4 features have a lineage that its reference lacks"),
         (with_settings(own_calls), "naive-bayes", "they have an Identity"),
         (with_settings(own_calls, method="consensus"), "neighbors", "made by consensus"),
         (with_settings(own_calls, checksum="0"), "neighbors", "another reference"),
