@@ -33,6 +33,8 @@ SOURCES = {
 # Bracken gives a few reads of every common species to each of its relatives. These are just the species that a habitat
 # must tell from the common one, so its rows below this share are left out: 89% of its rows, and 6% of its reads.
 MIN_BRACKEN_SHARE = 2e-4
+# Rarer species are left out. They take time to match, and are half of the foods' rows but 0.03% of their reads.
+MIN_SHARE = 1e-6
 VIRUS = re.compile(r"virus|phage", re.IGNORECASE)
 UNNAMED_BACTERIUM = "d__Bacteria; s__"
 
@@ -112,7 +114,8 @@ def main(folder: Path) -> None:
             parts.append(part.assign(share=part["share"] / part["share"].sum()))
         # Two sources count alike: the skin's larger one has no shares, and its smaller one is a single study.
         table = pd.concat(parts).groupby("lineage").sum() / len(parts)
-        table = table[table["share"] > 0].sort_values(["share", "lineage"], ascending=[False, True])
+        table = table[table["share"] >= MIN_SHARE].sort_values(["share", "lineage"], ascending=[False, True])
+        table["share"] /= table["share"].sum()
         text = table.to_csv(sep="\t", float_format="%.4g", lineterminator="\n")
         habitat_file(habitat).write_bytes(gzip.compress(text.encode(), mtime=0))
         print(f"  {len(table):,} lineages")

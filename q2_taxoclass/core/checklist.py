@@ -1,5 +1,6 @@
 """Matching a list of the names that are expected at a site, as people type them, to a taxonomy."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -20,6 +21,9 @@ CHECKLIST_HELP = (
 MAX_NAMES = 1_000_000
 MIN_SPELLING_SIMILARITY = 0.88  # by difflib. One or two wrong letters keep it, and most other epithets do not reach it.
 MAX_NAMES_IN_MESSAGE = 10
+DOUBT = re.compile(r"\bcf\.? ")  # A species that may have been seen at the site is expected there.
+SOME_SPECIES = re.compile(r"[ _]sp\.?$", re.IGNORECASE)
+ALL_SPECIES = re.compile(r"[ _]spp\.?$", re.IGNORECASE)
 
 
 class ListedNames(NamedTuple):
@@ -75,9 +79,11 @@ def _typed_names(names: Iterable[object]) -> list[str]:
 
 
 def _match_listed(name: str, matcher: Matcher) -> Match:
-    """Match a name. 'Gadus sp.' says no more of a site than 'Gadus' does."""
-    match = matcher.match(name)
-    return Match(Way.NAME, match.clades) if match.way == Way.UNNAMED else match
+    """'Gadus sp.' says no more of a site than 'Gadus' does. 'Gadus sp. A' and a hybrid are each one more organism."""
+    match = matcher.match(DOUBT.sub("", name))
+    if match.way != Way.UNNAMED:
+        return match
+    return Match(Way.NAME, match.clades) if SOME_SPECIES.search(name) else match._replace(way=Way.ABSENT)
 
 
 def _headings(matches: dict[str, Match], taxonomy: Taxonomy) -> list[str]:
@@ -96,7 +102,7 @@ def _headings(matches: dict[str, Match], taxonomy: Taxonomy) -> list[str]:
     return [
         name
         for name, match in matches.items()
-        if not higher_holders.isdisjoint(match.nodes) and not name.lower().rstrip(".").endswith((" spp", "_spp"))
+        if not higher_holders.isdisjoint(match.nodes) and not ALL_SPECIES.search(name)
     ]
 
 
@@ -105,9 +111,10 @@ def _misspelt_epithets(names: list[str], matcher: Matcher) -> dict[str, str]:
     if not names:
         return {}
     epithets_of = defaultdict(list)
-    for binomial in matcher.species_keys:
-        genus, _, epithet = binomial.rpartition(" ")
-        epithets_of[genus].append(epithet)
+    for spelling in matcher.index.all_spellings():
+        if spelling.rank == Rank.SPECIES:
+            genus, _, epithet = spelling.key.rpartition(" ")
+            epithets_of[genus].append(epithet)
     spellings = {}
     for name in names:
         for species in parse_organism(name).species[:1]:
@@ -119,10 +126,10 @@ def _misspelt_epithets(names: list[str], matcher: Matcher) -> dict[str, str]:
 
 def _misspelt_names(names: list[str], matcher: Matcher) -> dict[str, str]:
     """Look for the likely spelling among all the reference's names, which is too slow for more than a few."""
+    known = {spelling.key for spelling in matcher.index.all_spellings()} if names else set()
     spellings = {}
     for name in names:
         organism = parse_organism(name)
-        known = matcher.species_keys if organism.species else matcher.clade_keys
         for typed in organism.species[:1] or organism.clades[-1:]:
             similar = (key for key in known if key[:1] == typed.key[:1] and abs(len(key) - len(typed.key)) < 3)
             for close in get_close_matches(typed.key, similar, 1, MIN_SPELLING_SIMILARITY):

@@ -5,12 +5,11 @@ is 'blautia obeum'. core/organisms.py compares organisms by their keys.
 """
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from q2_taxoclass.core.names import PREFIX, Rank, parse_name
-from q2_taxoclass.core.taxonomy import split_ranks
+from q2_taxoclass.core.names import PREFIX, Kind, Rank, parse_name
+from q2_taxoclass.core.taxonomy import MAX_RANKS, split_ranks
 from q2_taxoclass.data.synonyms import species_synonyms
 
 # A subgenus or an author in round brackets, a qualifier, all that follows a comma, and brackets and quotes
@@ -21,6 +20,8 @@ NO_PART_OF_KEY = re.compile(
 SUFFIX_WORD = re.compile(r"[A-Z]{1,2}|\d+")
 EPITHET = re.compile(r"[^\W\d_][^\W\d_]+(?:-[^\W\d_]+)*|[a-z]-[a-z]+|sp\d{6,}")
 GENOME_EPITHET = re.compile(r"sp\d{6,}")  # GTDB names a species after a genome, and keeps that name in any genus.
+# MiDAS's numbered species and the name of a virus are compared whole, for their second word is no epithet.
+WHOLE_NAME = re.compile(r"[a-z]_[a-z]_\d|[ _][A-Za-z]*(?:virus|viroid|satellite|phage)(?![A-Za-z])")
 YEAR = re.compile(r"\b(?:1[789]|20)\d\d\b")
 # Words that stand where an epithet would, or before it, and are none
 ALL_SPECIES = "spp"
@@ -66,10 +67,11 @@ class Organism(NamedTuple):
 
     clades: tuple[Spelling, ...]  # its real names above the species, from the top down
     species: tuple[Spelling, ...] = ()  # one binomial, or several if they are joined as in 'Gadus morhua/ogac'
+    is_at_species: bool = False  # It has a name, real or not, where a species' name stands.
     is_unnamed: bool = False  # It is some member of its last clade, as 'Blautia sp.' and 'g__Blautia; s__' are.
     is_group: bool = False  # It is its species and that one's relatives, as in 'Bacillus subtilis group'.
     is_misplaced: bool = False  # Its genus is in square brackets, by which NCBI says that it belongs in another.
-    whole_key: str = ""  # of all the words of its last name, which may be a code such as 'midas_s_12'
+    whole_key: str = ""  # of its last name, if that is no plain binomial: it may be a code such as 'midas_s_12'
 
 
 def split_name(name: str) -> tuple[list[str], list[Suffix]]:
@@ -101,6 +103,8 @@ def spell_clade(name: str, rank: Rank | None) -> Spelling:
 
 def spell_species(name: str, genus: str) -> Spelling | None:
     """Return the spelling of a species' name, or None if it has no epithet. `genus` serves an epithet on its own."""
+    if WHOLE_NAME.search(name):
+        return None
     words, suffixes = split_name(name)
     is_epithet_alone = bool(genus and words) and words[0].islower() and words[0] != genus
     position = 0 if is_epithet_alone else 1
@@ -127,22 +131,27 @@ def parse_organism(label: str) -> Organism:
     >>> [clade.key for clade in organism.clades], organism.species[0].key
     (['gadidae', 'gadus'], 'gadus morhua')
     """
-    names = split_ranks(label.replace("|", ";"))
-    clades: list[Spelling] = []
-    is_unnamed = False
-    for depth, name in enumerate(names):
-        if _may_be_species(name, is_last=depth == len(names) - 1):
-            genus = clades[-1].key if clades and not is_unnamed else ""
-            if organism := _parse_species(name, genus, tuple(clades)):
-                return organism
-        clade = _real_clade(name)
-        is_unnamed = clade is None
-        if clade:
-            clades.append(clade)
-    return Organism(tuple(clades), is_unnamed=is_unnamed)
+    return _parse_lineage(split_ranks(label.replace("|", ";"))[:MAX_RANKS], is_whole=True)
 
 
 @lru_cache(1 << 14)  # The lineages of a table share their higher names.
+def _parse_lineage(names: tuple[str, ...], is_whole: bool) -> Organism:
+    """Parse the names above the last, and then add what the last one says."""
+    if not names:
+        return Organism(())
+    above = _parse_lineage(names[:-1], is_whole=False)
+    if above.is_at_species:  # What follows is a strain.
+        return above
+    name = names[-1]
+    if _may_be_species(name, is_whole):
+        genus = above.clades[-1].key if above.clades and not above.is_unnamed else ""
+        if organism := _parse_species(name, genus, above.clades):
+            return organism
+    if clade := _real_clade(name):
+        return Organism((*above.clades, clade))
+    return Organism(above.clades, is_unnamed=True)
+
+
 def _real_clade(name: str) -> Spelling | None:
     parsed = parse_name(name)
     clade = spell_clade(name, parsed.rank or None)
@@ -168,20 +177,24 @@ def _parse_species(name: str, genus: str, clades: tuple[Spelling, ...]) -> Organ
     if plain_words[1:] == [ALL_SPECIES] or _is_clade_and_author(words, name):
         return Organism((*clades, Spelling(plain_words[0])))
 
-    species = [] if parsed.is_placeholder else _joined_species(parsed.bare, genus)
+    # A hybrid, a symbiont that is named after its host and 'Gadus cf. ogac' have an epithet that is not their own.
+    has_own_name = not parsed.is_placeholder and (parsed.kind <= Kind.STRAIN or parsed.is_code)
+    species = _joined_species(parsed.bare, genus) if has_own_name else []
     if species:
         return Organism(
             clades,
             tuple(species),
+            is_at_species=True,
             is_group=plain_words[-1] in GROUP_OF_SPECIES,
             is_misplaced=parsed.bare.startswith("["),
-            whole_key=whole_key(name),
+            whole_key=whole_key(name) if len(words) > 2 else "",
         )
     # 'Blautia sp. An81' and 'uncultured Lachnospiraceae bacterium' name the clade that holds them.
     holder = next((word.lower() for word in words[:2] if word[0].isupper() and _real_clade(word)), "")
     if holder and not (genus and parsed.rank == Rank.SPECIES):
         clades = (*clades, Spelling(holder))
-    return Organism(clades, is_unnamed=True, whole_key="" if parsed.is_placeholder else whole_key(name))
+    code = "" if parsed.is_placeholder else whole_key(name)
+    return Organism(clades, is_at_species=True, is_unnamed=True, whole_key=code)
 
 
 def _is_clade_and_author(words: list[str], name: str) -> bool:
@@ -233,7 +246,8 @@ def synonyms_of(binomial: str) -> list[str]:
     return []
 
 
-def kingdom_of(keys: Iterable[str]) -> tuple[str, ...]:
+@lru_cache(1 << 14)
+def kingdom_of(keys: tuple[str, ...]) -> tuple[str, ...]:
     """Return the domain and the kingdom that the keys of a lineage show, as far as they do."""
     kingdom: tuple[str, ...] = ()
     for key in keys:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.names import Kind, Rank
+from q2_taxoclass.core.name_index import BETWEEN_GENERA, JOINED_GENERA, NameIndex
+from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.organism_names import (
     GENOME_EPITHET,
     NO_SUFFIX,
@@ -24,15 +25,11 @@ from q2_taxoclass.core.organism_names import (
     other_endings,
     parse_organism,
     spell_clade,
-    spell_species,
     synonyms_of,
-    whole_key,
 )
 from q2_taxoclass.core.taxonomy import Taxonomy, split_ranks
 from q2_taxoclass.data.synonyms import PHYLUM_NAMES
 from q2_taxoclass.runtime.wording import counted
-
-JOINED_GENERA = re.compile(r"[a-z]{4,}(?:[-/][a-z]{4,})+")  # the key of SILVA's Escherichia-Shigella
 
 
 class Way(IntEnum):
@@ -89,23 +86,17 @@ class Matcher:
         if organism.clades and not organism.is_unnamed:
             if match := self._match_clade(organism.clades[-1], organism.clades[:-1]):
                 return match
-            return self._place(Way.ABSENT, self._holders(organism.clades[:-1]))
+            return self._match_absent_clade(organism.clades[-1], organism.clades[:-1])
         return self._place(Way.UNNAMED, self._holders(organism.clades))
-
-    @property
-    def species_keys(self) -> Iterable[str]:
-        return self._index.species.keys()
-
-    @property
-    def clade_keys(self) -> Iterable[str]:
-        return self._index.clades.keys()
 
     def _match_label(self, label: str) -> Match | None:
         """Match a label of the reference, or one that goes on below the reference's last rank."""
         taxonomy = self.taxonomy
         names = split_ranks(label)
         kept = names[: taxonomy.n_ranks]
-        node = taxonomy.keys.get(";".join(kept), taxonomy.numbers.get(taxonomy.separator.join(kept)))
+        node = taxonomy.numbers.get(taxonomy.separator.join(kept))
+        if node is None and taxonomy.written:  # A repair may have merged the label into another.
+            node = taxonomy.keys.get(";".join(kept))
         if node is None:
             return None
         return Match(Way.LABEL if kept == names else Way.BROADER, (node,))
@@ -114,10 +105,22 @@ class Matcher:
         """Match a name of several words that is no binomial, such as 'midas_s_12' or 'Eubacterium hallii group'."""
         if not organism.whole_key:
             return None
-        if nodes := self._in_kingdom(self._index.codes.get(organism.whole_key, []), organism.clades):
+        coded = [] if organism.species else self.index.species_with_code(organism.whole_key)
+        if nodes := self._in_kingdom(coded, organism.clades):
             return Match(Way.NAME, tuple(nodes))
         clade = spell_clade(organism.whole_key, None)
         return self._match_clade(clade, organism.clades) if " " in clade.key else None
+
+    def _match_absent_clade(self, clade: Spelling, above: tuple[Spelling, ...]) -> Match:
+        """'Klebsiella group', as we write tied genera, is no new genus: it is Klebsiella and some of its relatives."""
+        leader = clade._replace(key=clade.key.removesuffix(" group"))
+        if leader != clade and (match := self._match_clade(leader, above)):
+            return self._with_relatives(match.nodes)
+        return self._place(Way.ABSENT, self._holders(above))
+
+    def _with_relatives(self, nodes: Iterable[int]) -> Match:
+        parents = self.taxonomy.parents
+        return Match(Way.BROADER, self._topmost([parents[node] if parents[node] >= 0 else node for node in nodes]))
 
     def _match_species(self, organism: Organism) -> Match:
         matches = [match for one in organism.species if (match := self._find_species(one, organism.clades))]
@@ -126,14 +129,13 @@ class Matcher:
             return self._place(Way.ABSENT, holders)
         nodes = [node for match in matches for node in match.nodes]
         if organism.is_group:
-            genera = [self.taxonomy.parents[node] for node in nodes if self.taxonomy.parents[node] >= 0]
-            return Match(Way.BROADER, self._topmost(genera or nodes))
+            return self._with_relatives(nodes)
         return Match(max(match.way for match in matches), self._topmost(nodes))
 
     def _find_species(self, species: Spelling, above: tuple[Spelling, ...]) -> Match | None:
         """Try a species' own name first, so that a name which the reference has is never redirected."""
         if nodes := self._species_named([species.key], species, above):
-            return Match(self._name_or_suffix(nodes, species), nodes)
+            return Match(self._way_of_namesakes(nodes, species), nodes)
         if nodes := self._species_named(other_endings(species.key), species, above):
             return Match(Way.ENDING, nodes)
         synonyms = synonyms_of(species.key)
@@ -144,37 +146,37 @@ class Matcher:
         return None
 
     def _species_named(self, keys: list[str], species: Spelling, above: tuple[Spelling, ...]) -> tuple[int, ...]:
-        nodes = [node for key in keys for node in self._index.species.get(_species_entry(key), [])]
+        nodes = [node for key in keys for node in self.index.species_named(key)]
         nodes = self._with_suffix(self._in_kingdom(nodes, above), species)
         # SILVA has 'Escherichia coli' under a dozen genera, as the submitters named their sequences.
-        return tuple([node for node in nodes if self._is_in_own_genus(node)] or nodes)
+        in_own_genus = [node for node in nodes if self._is_in_own_genus(node)] if len(nodes) > 1 else nodes
+        return tuple(in_own_genus or nodes)
 
     def _is_in_own_genus(self, node: int) -> bool:
-        genus = genus_of(self._index.spellings[node].key)
-        return any(genus in re.split(r"[-/ ]", key) for key in self._keys_above(node))
+        genus = genus_of(self._spelling(node).key)
+        return any(genus in re.split(r"[-/ ]", key) for key in self.index.keys_above(node))
 
     def _match_clade(self, clade: Spelling, above: tuple[Spelling, ...]) -> Match | None:
         """Match a name above the species. `above` has the names of its lineage, which tell namesakes apart."""
-        ranks = self.taxonomy.ranks
         namesakes = self._clades_named([clade.key], clade, above)
-        of_own_rank = [node for node in namesakes if ranks[node] == clade.rank]
+        of_own_rank = [node for node in namesakes if self._spelling(node).rank == clade.rank]
         if not of_own_rank and clade.rank in (None, Rank.PHYLUM):
             # Actinobacteria was a phylum's name before it was a class's.
             renamed = self._clades_named(PHYLUM_NAMES.get(clade.key, []), clade, above)
-            phyla = [node for node in renamed if ranks[node] == Rank.PHYLUM and node not in namesakes]
+            phyla = [node for node in renamed if self._spelling(node).rank == Rank.PHYLUM and node not in namesakes]
             if phyla and (clade.rank or not namesakes):
                 return Match(Way.SYNONYM, self._topmost(phyla))
         if nodes := self._nearest_by_lineage(of_own_rank or namesakes, above):
-            return Match(self._name_or_suffix(nodes, clade), nodes)
-        if joined := self._in_kingdom(self._index.joined.get(clade.key, []), above):
+            return Match(self._way_of_namesakes(nodes, clade), nodes)
+        if joined := self._in_kingdom(self.index.clades_joining(clade.key), above):
             return Match(Way.BROADER, self._topmost(joined))
         if JOINED_GENERA.fullmatch(clade.key):
-            parts = self._clades_named(re.split(r"[-/]", clade.key), clade, above)
+            parts = self._clades_named(BETWEEN_GENERA.split(clade.key), clade, above)
             return Match(Way.NAME, self._topmost(parts)) if parts else None
         return None
 
     def _clades_named(self, keys: list[str], clade: Spelling, above: tuple[Spelling, ...]) -> list[int]:
-        nodes = [node for key in keys for node in self._index.clades.get(key, [])]
+        nodes = [node for key in keys for node in self.index.clades_named(key)]
         return self._with_suffix(self._in_kingdom(nodes, above), clade)
 
     def _genera_of_absent(self, organism: Organism) -> tuple[int, ...]:
@@ -219,15 +221,16 @@ class Matcher:
         return Match(way, clades=clades, unnamed_taxa=tuple(unnamed_taxa))
 
     def _in_kingdom(self, nodes: list[int], above: tuple[Spelling, ...]) -> list[int]:
-        if not nodes or not (kingdom := kingdom_of(clade.key for clade in above)):
+        if not nodes:
             return nodes
-        return [node for node in nodes if may_be_one_kingdom(kingdom, kingdom_of(self._keys_above(node)))]
+        kingdom = kingdom_of(tuple(clade.key for clade in above))
+        return [node for node in nodes if may_be_one_kingdom(kingdom, self.index.kingdom(node))]
 
     def _with_suffix(self, nodes: list[int], name: Spelling) -> list[int]:
         """A name without a suffix is all that a database has split it into. One with a suffix is that part alone."""
         if name.suffix == NO_SUFFIX:
             return nodes
-        suffixes = {node: self._index.spellings[node].suffix for node in nodes}
+        suffixes = {node: self._spelling(node).suffix for node in nodes}
         agreeing = [node for node in nodes if suffixes[node].agrees_with(name.suffix)]
         same_letters = [node for node in agreeing if suffixes[node].letters == name.suffix.letters]
         same = [node for node in same_letters if suffixes[node] == name.suffix]
@@ -236,26 +239,29 @@ class Matcher:
     def _nearest_by_lineage(self, nodes: list[int], above: tuple[Spelling, ...]) -> tuple[int, ...]:
         """Keep the namesakes that lie in the deepest clade of this lineage that any of them does."""
         for clade in reversed(above if len(nodes) > 1 else ()):
-            if inside := [node for node in nodes if clade.key in self._keys_above(node)]:
+            if inside := [node for node in nodes if clade.key in self.index.keys_above(node)]:
                 return self._topmost(inside)
         return self._topmost(nodes)
 
-    def _name_or_suffix(self, nodes: tuple[int, ...], name: Spelling) -> Way:
+    def _way_of_namesakes(self, nodes: tuple[int, ...], name: Spelling) -> Way:
         for node in nodes:
-            own = self._index.spellings[node]
-            parent = self._index.spellings.get(self.taxonomy.parents[node])
+            own = self._spelling(node)
+            if own.key != name.key:  # GTDB has moved the species of a genome to another genus.
+                return Way.SYNONYM
+            parent = self.index.spelling(self.taxonomy.parents[node])
             has_split_genus = own.rank == Rank.SPECIES and parent is not None and bool(parent.suffix.letters)
             if own.suffix == name.suffix and not has_split_genus:
                 return Way.NAME
         return Way.SUFFIX
 
+    def _spelling(self, node: int) -> Spelling:
+        spelling = self.index.spelling(node)
+        assert spelling is not None, "The index finds only nodes that it can spell."
+        return spelling
+
     def _ancestors(self, node: int) -> list[int]:
         """Return the nodes above this one, from the top down."""
         return self.taxonomy.lineages[node, : self.taxonomy.depths[node] - 1].tolist()
-
-    def _keys_above(self, node: int) -> list[str]:
-        spellings = self._index.spellings
-        return [spellings[ancestor].key for ancestor in self._ancestors(node) if ancestor in spellings]
 
     def _topmost(self, nodes: list[int]) -> tuple[int, ...]:
         distinct = set(nodes)
@@ -264,12 +270,13 @@ class Matcher:
         return tuple(sorted(node for node in distinct if distinct.isdisjoint(self._ancestors(node))))
 
     @cached_property
-    def _index(self) -> "NameIndex":
-        return index_names(self.taxonomy)
+    def index(self) -> NameIndex:
+        return NameIndex(self.taxonomy)
 
     @cached_property
     def _has_children(self) -> np.ndarray:
-        return np.isin(np.arange(len(self.taxonomy.parents)), self.taxonomy.parents)
+        parents = np.array(self.taxonomy.parents)
+        return np.bincount(parents[parents >= 0], minlength=len(parents)) > 0
 
     @cached_property
     def _unnamed_taxa(self) -> dict[int, list[int]]:
@@ -285,45 +292,6 @@ class Matcher:
         return unnamed_taxa
 
 
-class NameIndex(NamedTuple):
-    """The nodes of a taxonomy that have real names, by their keys."""
-
-    spellings: dict[int, Spelling]
-    clades: dict[str, list[int]]
-    joined: dict[str, list[int]]  # a genus such as Escherichia-Shigella, under each of its parts
-    species: dict[str, list[int]]
-    codes: dict[str, list[int]]  # the species that have no epithet, by their whole keys
-
-
-def index_names(taxonomy: Taxonomy) -> NameIndex:
-    index = NameIndex({}, defaultdict(list), defaultdict(list), defaultdict(list), defaultdict(list))
-    is_real = taxonomy.kinds <= Kind.STRAIN
-    ranks = taxonomy.ranks.tolist()
-    names = [label.rpartition(taxonomy.separator)[2] for label in taxonomy.numbers]
-
-    for node in np.flatnonzero(is_real & (taxonomy.ranks < Rank.SPECIES)).tolist():
-        clade = spell_clade(names[node], ranks[node])
-        index.spellings[node] = clade
-        index.clades[clade.key].append(node)
-        if JOINED_GENERA.fullmatch(clade.key):
-            for part in re.split(r"[-/]", clade.key):
-                index.joined[part].append(node)
-
-    for node in np.flatnonzero(is_real & (taxonomy.ranks == Rank.SPECIES)).tolist():
-        genus = index.spellings.get(taxonomy.parents[node])
-        if species := spell_species(names[node], genus.key if genus else ""):
-            index.spellings[node] = species
-            index.species[_species_entry(species.key)].append(node)
-        else:
-            index.codes[whole_key(names[node])].append(node)
-    return index
-
-
-def _species_entry(binomial: str) -> str:
-    epithet = binomial.rpartition(" ")[2]
-    return epithet if GENOME_EPITHET.fullmatch(epithet) else binomial
-
-
 def compare_organisms(first: str, second: str) -> Way | None:
     """Return the way, from NAME to SYNONYM, in which two names or lineages end in the same organism, or else None.
 
@@ -332,7 +300,7 @@ def compare_organisms(first: str, second: str) -> Way | None:
     """
     one = parse_organism(first)
     other = parse_organism(second)
-    kingdoms = [kingdom_of(clade.key for clade in organism.clades) for organism in (one, other)]
+    kingdoms = [kingdom_of(tuple(clade.key for clade in organism.clades)) for organism in (one, other)]
     if one.is_unnamed or other.is_unnamed or one.is_group != other.is_group or not may_be_one_kingdom(*kingdoms):
         return None
     own_names = one.species or one.clades[-1:]
@@ -357,7 +325,8 @@ def _compare_names(one: Spelling, other: Spelling) -> Way | None:
         return Way.SYNONYM if are_phyla and other.key in PHYLUM_NAMES.get(one.key, []) else None
     if other.key in other_endings(one.key):
         return Way.ENDING
-    is_same_genome = _species_entry(one.key) == _species_entry(other.key)
+    epithet = one.key.rpartition(" ")[2]
+    is_same_genome = GENOME_EPITHET.fullmatch(epithet) and other.key.endswith(f" {epithet}")
     current = synonyms_of(one.key)[:1]
     return Way.SYNONYM if is_same_genome or (current and current == synonyms_of(other.key)[:1]) else None
 
