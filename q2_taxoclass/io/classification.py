@@ -3,33 +3,38 @@
 import pandas as pd
 
 from q2_taxoclass.io.files import FilePath, open_input
-from q2_taxoclass.io.tables import ID_COLUMNS, LABEL_COLUMNS, TOTALS, column_key, find_column, read_sheet
-from q2_taxoclass.io.taxonomy import read_taxonomy
+from q2_taxoclass.io.tables import ID_COLUMNS, TOTALS, Row, cell_at, find_column
+from q2_taxoclass.io.taxonomy import lineages_in, read_taxonomy_sheet
 from q2_taxoclass.pipeline.table import ID_COLUMN
 
-EXTRAS = {
-    "Confidence": ("confidence", "consensus"),
-    "Identity": ("identity",),
-    "Reason": ("reason",),
-    "Candidates": ("candidates",),
-}
+# The columns that are kept beside the taxon, with their titles as `column_key` spells them
+NUMBER_COLUMNS = {"Confidence": ("confidence", "consensus"), "Identity": ("identity",)}
+TEXT_COLUMNS = {"Reason": ("reason",), "Candidates": ("candidates",)}
 
 
 def read_classification(path: FilePath) -> pd.DataFrame:
     """Return `Taxon` by feature, with any `Confidence`, `Identity`, `Reason` and `Candidates` of the table."""
-    calls = pd.Series(read_taxonomy(path), name="Taxon").rename_axis(ID_COLUMN).to_frame()
-    with open_input(path, "FeatureData[Taxonomy]") as file:
-        sheet = read_sheet(
-            file, path, lambda keys: find_column(keys, (*LABEL_COLUMNS, column_key(ID_COLUMN))) is not None
-        )
-        cells = (
-            pd.DataFrame([row.cells for row in sheet.rows]).reindex(columns=range(len(sheet.header) or 1)).fillna("")
-        )
-    calls = calls[(calls["Taxon"] != "") | ~calls.index.str.lower().isin(TOTALS)].copy()
-    ids = find_column(sheet.header, ID_COLUMNS) or 0
-    cells = cells.drop_duplicates(ids).set_index(ids, drop=False).reindex(calls.index, fill_value="")
-    for title, keys in EXTRAS.items():
-        if (column := find_column(sheet.header, keys)) is not None:
-            is_number = title in ("Confidence", "Identity")
-            calls[title] = pd.to_numeric(cells[column].str.replace(",", "."), "coerce") if is_number else cells[column]
+    with open_input(path, "FeatureData[Taxonomy]") as file:  # A pipe can be read only once.
+        sheet = read_taxonomy_sheet(file, path)
+        rows = list(sheet.rows)
+    lineages = lineages_in(sheet._replace(rows=iter(rows)), path)
+    taxa = {feature: taxon for feature, taxon in lineages.items() if taxon or feature.lower() not in TOTALS}
+    calls = pd.Series(taxa, name="Taxon").rename_axis(ID_COLUMN).to_frame()
+
+    cells_of = _cells_by_feature(rows, find_column(sheet.header, ID_COLUMNS) or 0)
+    for title, keys in (NUMBER_COLUMNS | TEXT_COLUMNS).items():
+        if (column := find_column(sheet.header, keys)) is None:
+            continue
+        calls[title] = [cell_at(cells_of.get(feature, []), column) for feature in taxa]
+        if title in NUMBER_COLUMNS:
+            calls[title] = pd.to_numeric(calls[title].str.replace(",", "."), "coerce")
     return calls
+
+
+def _cells_by_feature(rows: list[Row], id_column: int) -> dict[str, list[str]]:
+    """Return the first row of each feature. As in a FASTA header, an ID ends at the first space."""
+    cells_of: dict[str, list[str]] = {}
+    for _, cells in rows:
+        for feature in cell_at(cells, id_column).removeprefix(">").split()[:1]:
+            cells_of.setdefault(feature, cells)
+    return cells_of

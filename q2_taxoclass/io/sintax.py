@@ -42,5 +42,5 @@ def _call_and_support(cells: list[str]) -> list[str]:
     if not call:
         return cells[:1]
     supports = SUPPORT.findall(cells[GUESS_COLUMN])
-    n_commas_between_ranks = len(re.findall(r",(?=[a-z]:)", call))
-    return [cells[0], call, cell_at(supports, n_commas_between_ranks)]
+    names = re.split(r",(?=[a-z]:)", call)
+    return [cells[0], ";".join(names), cell_at(supports, len(names) - 1)]

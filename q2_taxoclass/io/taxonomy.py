@@ -2,11 +2,13 @@
 
 import re
 import sys
+from typing import IO
 
 from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.taxonomy import Lineages, label_key
 from q2_taxoclass.io.files import FilePath, open_input
 from q2_taxoclass.io.lineages import NOT_A_RANK, check_tree, rank_of_column, standard_lineages
+from q2_taxoclass.io.sintax import with_sintax_header
 from q2_taxoclass.io.tables import ID_COLUMNS, LABEL_COLUMNS, Row, Sheet, find_column, read_sheet
 
 MISSING = ("", "NA")
@@ -18,7 +20,16 @@ def read_taxonomy(path: FilePath) -> Lineages:
 
     The table has IDs and then lineages, or one named column per rank. A header is otherwise optional.
     """
-    rows, has_header, ranks = _labelled_rows(path)
+    with open_input(path, "FeatureData[Taxonomy]") as file:
+        return lineages_in(read_taxonomy_sheet(file, path), path)
+
+
+def read_taxonomy_sheet(file: IO[bytes], path: FilePath) -> Sheet:
+    return with_sintax_header(read_sheet(file, path, _is_header), path)
+
+
+def lineages_in(sheet: Sheet, path: FilePath) -> Lineages:
+    rows, has_header, ranks = _labelled_rows(sheet, path)
     labels = Lineages(ranks=ranks)
     labels.path = path
     lineages = standard_lineages(dict.fromkeys(label for _, _, label in rows))
@@ -36,8 +47,10 @@ def read_taxonomy(path: FilePath) -> Lineages:
 
 def read_expected_taxonomy(path: FilePath) -> dict[str, list[str]]:
     """Like `read_taxonomy`, but an ID may have several lineages: in several rows, or in one cell with ' | ' between."""
+    with open_input(path, "FeatureData[Taxonomy]") as file:
+        rows, _, _ = _labelled_rows(read_taxonomy_sheet(file, path), path)
     pairs = []
-    for _, name, cell in _labelled_rows(path)[0]:
+    for _, name, cell in rows:
         pairs += [(name, label) for label in (cell.split(ALTERNATIVES) if ";" in cell else [cell])]
     lineages = standard_lineages(dict.fromkeys(label for _, label in pairs))
     expected: dict[str, list[str]] = {}
@@ -46,38 +59,36 @@ def read_expected_taxonomy(path: FilePath) -> dict[str, list[str]]:
     return expected
 
 
-def _labelled_rows(path: FilePath) -> tuple[list[tuple[int, str, str]], bool, list[Rank] | None]:
+def _labelled_rows(sheet: Sheet, path: FilePath) -> tuple[list[tuple[int, str, str]], bool, list[Rank] | None]:
     """Return (line, ID, label) for each row, whether the table has a header, and the ranks if that names them."""
-    with open_input(path, "FeatureData[Taxonomy]") as file:
-        sheet = read_sheet(file, path, _is_header)
-        titles, header, rows, separator = sheet
-        if not header:
-            id_column, label_columns = 0, [1]
-        elif (label_column := find_column(header, LABEL_COLUMNS)) is not None:
-            id_column, label_columns = _id_column(header, [label_column]), [label_column]
-        else:
-            if rank_of_column(header[0]) is not None and find_column(header, ID_COLUMNS) is None:
-                header.insert(0, "")  # R leaves the column of row names out of the header.
-                titles.insert(0, "")
-            rows = iter(listed := list(rows))
-            id_column, label_columns = _rank_columns(sheet, listed, path)
+    titles, header, rows, separator = sheet
+    if not header:
+        id_column, label_columns = 0, [1]
+    elif (label_column := find_column(header, LABEL_COLUMNS)) is not None:
+        id_column, label_columns = _id_column(header, [label_column]), [label_column]
+    else:
+        if rank_of_column(header[0]) is not None and find_column(header, ID_COLUMNS) is None:
+            header.insert(0, "")  # R leaves the column of row names out of the header.
+            titles.insert(0, "")
+        rows = iter(listed := list(rows))
+        id_column, label_columns = _rank_columns(sheet, listed, path)
 
-        labelled = []
-        for line, cells in rows:
-            if separator in (";", "|") and len(cells) > 2 and label_columns == [max(len(header) - 1, 1)]:
-                cells[label_columns[0] :] = [";".join(cells[label_columns[0] :])]  # The lineage was not quoted.
-            if len(cells) > (len(header) or 2) and not _has_known_extras(header, cells, separator):
-                raise ValueError(
-                    f"Line {line:,} of {path} has {len(cells)} columns, and it is not clear which hold the lineage: "
-                    f"{cells!r:.150}. Add a header that names a 'Taxon' column or the ranks, and put quotes around "
-                    "any lineage that contains the separator."
-                )
-            if len(label_columns) == 1:
-                label = _name(cells, label_columns[0])
-            else:
-                label = ";".join(_name(cells, column) for column in label_columns).rstrip(";")
-            if words := "".join(cells[id_column : id_column + 1]).removeprefix(">").split():
-                labelled.append((line, words[0], sys.intern(label)))
+    labelled = []
+    for line, cells in rows:
+        if separator in (";", "|") and len(cells) > 2 and label_columns == [max(len(header) - 1, 1)]:
+            cells[label_columns[0] :] = [";".join(cells[label_columns[0] :])]  # The lineage was not quoted.
+        if len(cells) > (len(header) or 2) and not _has_known_extras(header, cells, separator):
+            raise ValueError(
+                f"Line {line:,} of {path} has {len(cells)} columns, and it is not clear which hold the lineage: "
+                f"{cells!r:.150}. Add a header that names a 'Taxon' column or the ranks, and put quotes around "
+                "any lineage that contains the separator."
+            )
+        if len(label_columns) == 1:
+            label = _name(cells, label_columns[0])
+        else:
+            label = ";".join(_name(cells, column) for column in label_columns).rstrip(";")
+        if words := "".join(cells[id_column : id_column + 1]).removeprefix(">").split():
+            labelled.append((line, words[0], sys.intern(label)))
     if not any(label for _, _, label in labelled):
         raise ValueError(f"{path} has no taxonomy rows. Each row needs a sequence ID, a tab and a lineage.")
     numbers = [rank_of_column(header[column]) or len(Rank) for column in label_columns] if header else [len(Rank)]
