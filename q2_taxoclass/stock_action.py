@@ -6,16 +6,20 @@ Stored artifacts name `q2_taxoclass.stock_action.open_envelope`, so that import 
 import io
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.pipeline import Pipeline
 
 from q2_taxoclass.classifiers import Classifier
+from q2_taxoclass.core.calls import OUTGROUPS, Reason
 from q2_taxoclass.core.posterior import ROUNDING, Posterior
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.io.model.file import read_model, write_model
+from q2_taxoclass.pipeline.decision import decide
+from q2_taxoclass.pipeline.scoring import Batch, Scoring
+from q2_taxoclass.pipeline.settings import ClassifySettings
 
 # The stock action sums the wrong columns if one label is another's ancestor. Such a node's mass therefore goes to two
 # children with blank names, which no real name is, and neither gets more than half: too little to be reported.
@@ -31,6 +35,14 @@ def as_stock_pipeline(classifier: Classifier) -> Pipeline:
 def open_envelope(content: bytes) -> "StockAdapter":
     """Return the scikit-learn step for the bytes of a model file."""
     return StockAdapter(content)
+
+
+class Layout(NamedTuple):
+    """The columns of the probabilities. Each outcome has two, which are the same unless it is another's ancestor."""
+
+    labels: np.ndarray  # of the columns, sorted
+    of_nodes: np.ndarray  # int[n_nodes + 1, 2], with Unassigned last
+    of_reasons: np.ndarray  # int[n_reasons, 2]: those of each outgroup's reads, and else those of Unassigned
 
 
 class StockAdapter(ClassifierMixin, BaseEstimator):
@@ -59,40 +71,62 @@ class StockAdapter(ClassifierMixin, BaseEstimator):
         return read_model(io.BytesIO(self.content), "The classifier")
 
     @cached_property
-    def _layout(self) -> tuple[np.ndarray, np.ndarray]:
-        """The sorted labels of the columns, and for each node (Unassigned last) its two columns, maybe the same."""
-        taxonomy = self._classifier.model.taxonomy
+    def _scoring(self) -> Scoring:
+        return self._classifier.scoring()
+
+    @cached_property
+    def _layout(self) -> Layout:
+        taxonomy = self._scoring.taxonomy
         nodes = np.append(self._classifier.outcomes, -1)
-        parents = set(taxonomy.labels[taxonomy.lineages[:, :-1][taxonomy.lineages[:, 1:] >= 0]])
-        names = [
-            label + (blank if label in parents else "") for label in taxonomy.labels[nodes] for blank in BLANK_CHILDREN
-        ]
+        outgroups = list(OUTGROUPS) if self._scoring.outgroup_finder else []
+        outcomes = [*taxonomy.labels[nodes], *map(self._scoring.text.outgroup_label, outgroups)]
+        ancestors = set(taxonomy.labels[:-1][taxonomy.has_children])
+        names = [label + (blank if label in ancestors else "") for label in outcomes for blank in BLANK_CHILDREN]
         labels, positions = np.unique(np.array(names, object), return_inverse=True)
-        columns = np.zeros((len(taxonomy.labels), 2), int)
-        columns[nodes] = positions.reshape(-1, 2)
-        return labels, columns
+        columns = positions.reshape(-1, 2)
+
+        of_nodes = np.zeros((len(taxonomy.labels), 2), int)
+        of_nodes[nodes] = columns[: len(nodes)]
+        of_reasons = np.tile(of_nodes[-1], (len(Reason), 1))
+        of_reasons[outgroups] = columns[len(nodes) :]
+        return Layout(labels, of_nodes, of_reasons)
 
     @property
     def classes_(self) -> np.ndarray:
-        return self._layout[0]
+        return self._layout.labels
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._classifier.model.taxonomy.labels[self._classifier.scoring().best_taxa(X, n_jobs=1)]
+        return np.concatenate([np.empty(0, object), *self._scoring.map(self._best_labels, X, n_jobs=1)])
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        labels, columns = self._layout
-        taxonomy = self._classifier.model.taxonomy
-        probabilities = np.zeros((len(X), len(labels)))
-        for reads, posterior in self._classifier.scoring().posteriors(X, n_jobs=1):
-            if posterior.follows_majority:
-                posterior = posterior.merged(posterior.reads, _gathered(posterior, taxonomy), posterior.mass)
-            rows, owners, nodes = probabilities[reads], posterior.reads, posterior.nodes
-            mass = posterior.mass * (1 + ROUNDING)
-            half = np.minimum(mass, 0.5)
-            rows[:, columns[-1, 0]] = (1 - np.bincount(owners, mass, len(rows))).clip(min=0)
-            rows[owners, columns[nodes, 0]] = half
-            rows[owners, columns[nodes, 1]] += mass - half
+        probabilities = np.zeros((len(X), len(self.classes_)))
+        start = 0
+        for batch in self._scoring.map(lambda batch: batch, X, n_jobs=1):
+            end = start + len(batch.outgroups)
+            self._fill(probabilities[start:end], batch)
+            start = end
         return probabilities
+
+    def _best_labels(self, batch: Batch) -> np.ndarray:
+        calls = decide(batch, self._scoring, ClassifySettings(confidence="disable"), explain=False)
+        return self._scoring.text.labels(calls)
+
+    def _fill(self, rows: np.ndarray, batch: Batch) -> None:
+        """Write a batch's probabilities. What is on no node goes to the read's outgroup, or else to Unassigned."""
+        posterior = batch.posterior
+        if posterior.follows_majority:
+            posterior = posterior.merged(posterior.reads, _gathered(posterior, self._scoring.taxonomy), posterior.mass)
+        mass = posterior.mass * (1 + ROUNDING)
+        rest = (1 - np.bincount(posterior.reads, mass, len(rows))).clip(min=0)
+        _add_in_halves(rows, np.arange(len(rows)), self._layout.of_reasons[batch.outgroups], rest)
+        _add_in_halves(rows, posterior.reads, self._layout.of_nodes[posterior.nodes], mass)
+
+
+def _add_in_halves(rows: np.ndarray, reads: np.ndarray, columns: np.ndarray, mass: np.ndarray) -> None:
+    """Put up to a half of probability into the first of each pair of columns, and the rest into the second."""
+    first = np.minimum(mass, 0.5)
+    rows[reads, columns[:, 0]] += first
+    rows[reads, columns[:, 1]] += mass - first
 
 
 def _gathered(posterior: Posterior, taxonomy: Taxonomy) -> np.ndarray:
@@ -101,8 +135,12 @@ def _gathered(posterior: Posterior, taxonomy: Taxonomy) -> np.ndarray:
     The stock action follows the heaviest column, which is then in that clade. At any confidence above a half it thus
     reaches our call. Reads whose best taxon is the heaviest entry anyway keep their entries.
     """
-    support, reads = posterior.support(taxonomy), posterior.reads
-    clades, best = support.cut(0.5 + 10 * ROUNDING)[0][reads], support.cut(0)[0][reads]
-    leads = np.isin(reads, reads[(posterior.nodes == best) & (posterior.mass == posterior.heaviest[reads])])
-    is_within = (clades >= 0) & (taxonomy.lineages[posterior.nodes, taxonomy.depths[clades] - 1] == clades)
-    return np.where(is_within & ~leads, clades, posterior.nodes)
+    support = posterior.support(taxonomy)
+    majority, _ = support.cut(0.5 + 10 * ROUNDING)
+    best, _ = support.cut(0)
+    reads = posterior.reads
+    is_heaviest_best = (posterior.nodes == best[reads]) & (posterior.mass == posterior.heaviest[reads])
+    is_kept = np.isin(reads, reads[is_heaviest_best])
+    clades = majority[reads]
+    is_within = (clades >= 0) & (taxonomy.ancestors_at(posterior.nodes, taxonomy.depths[clades]) == clades)
+    return np.where(is_within & ~is_kept, clades, posterior.nodes)

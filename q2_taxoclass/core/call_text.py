@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.core.calls import Calls, Group, Reason
-from q2_taxoclass.core.names import Name, parse_name
+from q2_taxoclass.core.names import Name, Rank, parse_name
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, split_ranks
 
 SEPARATOR = " | "  # between the items of a list in one cell
@@ -17,6 +17,14 @@ OFF_CHECKLIST = "not on the checklist"  # It may follow a reason.
 MAX_JOINED = 3  # names are written as 'a/b/c'. More are written as the leader's name and this ending:
 GROUP_ENDING = " group"
 MAX_REMEMBERED = 1 << 16  # lists of candidates and groups whose text is kept
+# A read of a kind that the reference lacks gets one of these as its whole lineage. QIIME 2's usual filter for
+# 'mitochondria,chloroplast' finds them.
+OUTGROUP_NAMES = {
+    Reason.ARCHAEON: "Archaea",
+    Reason.BACTERIUM: "Bacteria",
+    Reason.CHLOROPLAST: "Chloroplast",
+    Reason.MITOCHONDRION: "Mitochondria",
+}
 
 REASON_TEXTS = np.array([reason.text for reason in Reason], object)
 _OFF_CHECKLIST_TEXTS = np.array(
@@ -37,7 +45,15 @@ class CallText:
         labels = self.taxonomy.labels[calls.clades]
         is_joined = calls.is_joined
         labels[is_joined] = [self.group_label(group) for group in calls.groups[is_joined]]
+        for read in np.flatnonzero(calls.is_outgroup):
+            labels[read] = self.outgroup_label(calls.reasons[read])
         return labels
+
+    def outgroup_label(self, reason: int) -> str:
+        """Return the label for a read of an outgroup, with the prefix of the reference's domains if they have one."""
+        top = self.taxonomy.lineages[0, 0]
+        prefix = self.taxonomy.name_of(top).prefix if self.taxonomy.ranks[top] <= Rank.KINGDOM else ""
+        return prefix + OUTGROUP_NAMES[Reason(reason)]
 
     def reasons(self, calls: Calls) -> np.ndarray:
         """Return the column Reason."""
@@ -52,8 +68,10 @@ class CallText:
         cells[has_any] = list(map(self.candidate_cell, calls.candidates[has_any], calls.groups[has_any]))
         return cells
 
-    def by_rank(self, clade: int, group: Group | None = None) -> list[str]:
+    def by_rank(self, clade: int, group: Group | None = None, reason: int = Reason.NONE) -> list[str]:
         """Return a call's names in the order of `Taxonomy.columns`, down to its last. A skipped rank is blank."""
+        if reason in OUTGROUP_NAMES:
+            return [self.outgroup_label(reason)]
         if group is None:
             return self.taxonomy.by_rank(clade)
         names = self.taxonomy.by_rank(group.clade)

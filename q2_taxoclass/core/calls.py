@@ -127,6 +127,10 @@ class Calls(NamedTuple):
     def is_joined(self) -> np.ndarray:
         return self.groups.astype(bool)
 
+    @property
+    def is_outgroup(self) -> np.ndarray:
+        return (self.reasons >= min(OUTGROUPS)) & (self.reasons <= max(OUTGROUPS))
+
     def take(self, reads: np.ndarray) -> "Calls":
         return Calls(*(values[reads] for values in self))
 

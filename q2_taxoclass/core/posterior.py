@@ -115,6 +115,14 @@ class Posterior(NamedTuple):
         sizes[present] = np.diff(self.offsets)
         return self._replace(offsets=offsets_of(sizes))
 
+    def emptied(self, is_emptied: np.ndarray) -> "Posterior":
+        """Return the posterior without the entries of these reads."""
+        if not is_emptied.any():
+            return self
+        is_kept = ~is_emptied[self.reads]
+        sizes = np.where(is_emptied, 0, np.diff(self.offsets))
+        return self._replace(offsets=offsets_of(sizes), nodes=self.nodes[is_kept], mass=self.mass[is_kept])
+
     def support(self, taxonomy: Taxonomy, rule: str = "top-down") -> "Support":
         from q2_taxoclass.core.kernels.posterior import ancestor_support, rank_support
 

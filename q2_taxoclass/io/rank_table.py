@@ -31,14 +31,14 @@ def split_by_rank(parts: Iterable[Table], text: CallText, details: bool) -> Iter
     has_unranked_names = (column_of_node < 0).any()
 
     @cache
-    def cells_of(clade: int, group: Group | None) -> list[str]:
-        return rank_cells(text.by_rank(clade, group), len(titles))
+    def cells_of(clade: int, group: Group | None, reason: int) -> list[str]:
+        return rank_cells(text.by_rank(clade, group, reason), len(titles))
 
     for part in parts:
         if part.calls is None:
-            rows = [cells_of(text.taxonomy.numbers[label], None) for label in part.columns["Taxon"]]
+            rows = [cells_of(text.taxonomy.numbers[label], None, 0) for label in part.columns["Taxon"]]
         else:
-            rows = list(map(cells_of, part.calls.clades.tolist(), part.calls.groups))
+            rows = list(map(cells_of, part.calls.clades.tolist(), part.calls.groups, part.calls.reasons.tolist()))
         columns = dict(zip(titles, np.array(rows, object).T, strict=True))
         if has_unranked_names:
             columns["Lineage"] = np.array(list(map(as_text, part.columns["Taxon"])), object)

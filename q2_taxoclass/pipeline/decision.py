@@ -28,6 +28,7 @@ def decide(batch: Batch, scoring: Scoring, settings: ClassifySettings, explain: 
     calls.reasons[is_unscored] = Reason.from_text(scoring.scorer.empty_reason)
     calls.reasons[~batch.located.on_target] = Reason.OFF_TARGET
     calls.reasons[~batch.located.long_enough] = Reason.TOO_SHORT
+    calls.reasons[batch.outgroups > 0] = batch.outgroups[batch.outgroups > 0]
     return calls
 
 

@@ -18,7 +18,10 @@ from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.data.well_known import place_among_well_known
 from q2_taxoclass.pipeline.reasons import ends_of
 from q2_taxoclass.reference.library import Library
+from q2_taxoclass.runtime.progress import progress
+from q2_taxoclass.runtime.threads import thread_map
 
+BATCH_SIZE = 1024  # sequences that one thread tries at a time
 MAX_TRIED = 5  # of a species' distinct sequences, the commonest first
 # The copies of a gene in one genome differ by a few bases, so a read this long is seldom an exact copy of a reference.
 # An exact copy would get a name where real reads tie, so such a sequence is tried with one inserted base.
@@ -84,10 +87,22 @@ class MarkerGroups:
         """Return the group that each species or strain is in, or None."""
         return [self._groups.get(leader) for leader in self.leaders_of(clades).tolist()]
 
-    def all(self) -> list[Group]:
+    def all(self, n_jobs: int | str = 1) -> list[Group]:
         """Return every group of the reference, in the order of their leaders' labels."""
+        if self.library is None:
+            return []
+        with self._lock, progress("Finding ties", "sequences") as advance:
+            untried = sorted(set(self._tried.sequences.tolist()) - self._ties.keys())
+            batches = [untried[start : start + BATCH_SIZE] for start in range(0, len(untried), BATCH_SIZE)]
+            for ties in thread_map(self._try, batches, n_jobs):
+                self._ties.update(ties)
+                advance(len(ties))
         self.leaders_of(np.arange(len(self.taxonomy)))
         return sorted(self._groups.values(), key=lambda group: self.taxonomy.labels[group.leader])
+
+    def own_ties(self, species: int) -> list[tuple[frozenset[int], int]]:
+        """After `all`, return the species that tie for each sequence that a species was tried with, and its copies."""
+        return [(self._ties[sequence], n) for sequence, n in self._copies_of(species).items()]
 
     def _gather(self, clades: tuple[int, ...]) -> Group:
         """Return any clades as a group, with its leader."""
@@ -116,14 +131,16 @@ class MarkerGroups:
         """Try the sequences of these species, then of those that tie with them, and so on. Return all the species."""
         reached = set(species)
         while species:
-            untried = sorted({sequence for one in species for sequence in self._copies_of(one)} - self._ties.keys())
-            found: set[int] = set()
-            for sequence, tied in zip(untried, self.ties_of(self._as_reads(untried)), strict=True):
-                self._ties[sequence] = _shared_set(tied)
-                found.update(tied)
+            sequences = {sequence for one in species for sequence in self._copies_of(one)}
+            self._ties.update(self._try(sorted(sequence for sequence in sequences if sequence not in self._ties)))
+            found: set[int] = set().union(*{self._ties[sequence] for sequence in sequences})
             species = [one for one in found - reached if not self._is_settled[one]]
             reached.update(species)
         return reached
+
+    def _try(self, sequences: list[int]) -> dict[int, frozenset[int]]:
+        """Classify some sequences of the index, and return the species that tie for each."""
+        return dict(zip(sequences, map(_shared_set, self.ties_of(self._as_reads(sequences))), strict=True))
 
     def _mostly_ties(self, species: int, other: int) -> bool:
         copies = self._copies_of(species)

@@ -17,6 +17,8 @@ from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.stretches import AnyScreen, Located, locate
 from q2_taxoclass.pipeline.alignments import Alignments
 from q2_taxoclass.pipeline.groups import MarkerGroups
+from q2_taxoclass.pipeline.origins import shipped_origins
+from q2_taxoclass.pipeline.outgroups import OutgroupFinder
 from q2_taxoclass.pipeline.reasons import StopFinder
 from q2_taxoclass.pipeline.settling import settled
 from q2_taxoclass.pipeline.stops import Explainer
@@ -86,6 +88,7 @@ class Batch(NamedTuple):
     located: Located
     alignments: Alignments | None
     posterior: Posterior
+    outgroups: np.ndarray  # the Reason of a read that is of a kind which the reference lacks, or 0. Its row is empty.
     find_unaided: Callable[[], Posterior] | None = None
 
     @property
@@ -99,8 +102,9 @@ class Batch(NamedTuple):
     @property
     def is_chimera(self) -> np.ndarray:
         is_chimera = np.zeros(len(self.located.on_target), bool)
-        is_chimera[self.located.on_target] = self.alignments is not None and self.alignments.chimeras.first >= 0
-        return is_chimera
+        if self.alignments is not None:
+            is_chimera[self.located.on_target] = self.alignments.chimeras.first >= 0
+        return is_chimera & (self.outgroups == 0)
 
 
 @dataclass
@@ -149,6 +153,14 @@ class Scoring:
             yield from self.stop_finder.tied_ends(self._unaided(evidence, located))
 
     @cached_property
+    def outgroup_finder(self) -> OutgroupFinder | None:
+        """It is None unless the classifier aligns reads to a reference of 16S genes."""
+        if not isinstance(self.scorer, Aligning):
+            return None
+        finder = OutgroupFinder(self.scorer.library, shipped_origins())
+        return finder if finder.is_16s else None
+
+    @cached_property
     def text(self) -> CallText:
         return CallText(self.taxonomy)
 
@@ -166,8 +178,12 @@ class Scoring:
         posterior = self.scorer.posterior(evidence, self.prior)
         if self.checklist:
             posterior = settled(posterior, self.checklist, len(self.taxonomy))
+        posterior = posterior.spread(located.on_target)
+        outgroups = np.zeros(len(reads), np.uint8)
+        if alignments and self.outgroup_finder:
+            outgroups = self.outgroup_finder.find(reads, located, alignments.hits, posterior, orientation)
         find_unaided = cache(partial(self._unaided, evidence, located)) if self.prior_source else None
-        return Batch(located, alignments, posterior.spread(located.on_target), find_unaided)
+        return Batch(located, alignments, posterior.emptied(outgroups > 0), outgroups, find_unaided)
 
     def _unaided(self, evidence: Any, located: Located) -> Posterior:
         return self.scorer.posterior(evidence, self.default_prior).spread(located.on_target)
