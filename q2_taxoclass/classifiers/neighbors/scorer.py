@@ -8,7 +8,7 @@ import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.expectations import odds_of_new_clades
-from q2_taxoclass.classifiers.neighbors.features import CladeScores
+from q2_taxoclass.classifiers.neighbors.scores import CladeScores
 from q2_taxoclass.classifiers.neighbors.fitting import Fitted
 from q2_taxoclass.classifiers.neighbors.prior import Prior, WeighingRule
 from q2_taxoclass.core.posterior import Posterior
@@ -58,13 +58,11 @@ class NeighborsScorer(Scorer[Evidence, Prior]):
         return self.evidence_without(reads.stretches, LeftOut.nothing())
 
     def evidence_without(self, reads: Sequences, left_out: LeftOut) -> tuple[Evidence, Alignments]:
-        from q2_taxoclass.classifiers.neighbors.kernels.features import score_clades
+        from q2_taxoclass.classifiers.neighbors.kernels.scoring import score_clades
 
         library, constants = self.library, self.constants
         hits = library.index.search(reads, int(constants.n_hits), compare=True, hidden=left_out.hidden)
-        scores, _ = score_clades(
-            hits, library.index.median_length, library.owners, self.tree, self.fitted.network, constants, left_out
-        )
+        scores = score_clades(hits, library, self.fitted.network, constants, left_out)
         chimeras = Chimeras.find(hits, library, self.chimera_rule)
         alignments = Alignments(library, hits, scores.distances, chimeras, partial(self._distances, scores, hits))
         return Evidence(scores, self._depths(scores, hits, chimeras)), alignments
@@ -88,7 +86,7 @@ class NeighborsScorer(Scorer[Evidence, Prior]):
         return depths
 
     def _distances(self, scores: CladeScores, hits: Hits) -> Distances:
-        from q2_taxoclass.classifiers.neighbors.kernels.features import list_taxa
+        from q2_taxoclass.classifiers.neighbors.kernels.scoring import list_taxa
 
         offsets, room, lengths = np.zeros_like(scores.offsets), len(scores.clades), scores.lengths
         taxa, excess = np.empty(room, np.int32), np.empty(room, np.float32)

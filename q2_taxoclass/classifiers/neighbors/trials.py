@@ -82,7 +82,7 @@ class Outcomes(NamedTuple):
 
 
 def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcomes:
-    from q2_taxoclass.classifiers.neighbors.kernels.features import score_clades
+    from q2_taxoclass.classifiers.neighbors.kernels.scoring import describe_clades
 
     owners, tree = library.owners, library.tree
     taxa, left_out, gone = owners.taxa[trials.owners], LeftOut.nothing(), np.full(len(trials.owners), -1)
@@ -94,9 +94,7 @@ def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcom
     kinds = np.where(is_new, tree.levels[gone], trials.hidden)
     hits = library.index.search(trials.reads, int(constants.n_hits), compare=True, hidden=left_out.hidden)
     blank = Network.of(np.zeros(N_VALUES))
-    evidence, features = score_clades(
-        hits, library.index.median_length, owners, tree, blank, constants, left_out, describes=True
-    )
+    evidence, features = describe_clades(hits, library, blank, constants, left_out)
 
     trial, clades = rows_of(evidence.offsets), evidence.clades["clade"]
     depths, n_depths = tree.n_ancestors[clades], lineages.shape[1]
