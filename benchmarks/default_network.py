@@ -14,20 +14,25 @@ import references
 
 from q2_taxoclass.classifiers.neighbors import fitting
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Examples, descend
+from q2_taxoclass.classifiers.neighbors.expectations import sample_shares
+from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Examples, Schedule, descend
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.reference.settings import ReferenceSettings
 from q2_taxoclass.runtime.arrays import defaults
 
 SOURCES = ["refseq-v4", "refseq-v3v4", "refseq-16s", "its2-cbs", "coi-diptera", "gg97-v4", "fish-12s"]
-N_TRIALS, EPOCHS, LEARNING_RATE, RIDGE = 15_000, 16, 0.01, 1
-SMALL_PARTS, N_SMALL_TRIALS = [10, 20, 40, 60, 100, 300] * 2, 600  # their numbers of genera, and the trials of each
+N_TRIALS = 15_000
+SCHEDULE = Schedule(epochs=16, learning_rate=0.01, ridge=1)
+SMALL_PARTS = [10, 20, 40, 60, 100, 300] * 2  # their numbers of genera
+N_SMALL_TRIALS = 600  # of each part
 
 
 def examples_of(reference: Reference, n_trials: int, rng: np.random.Generator) -> Examples:
     library = Library.build(reference.sequences, reference.ids, reference.taxa, reference.taxonomy)
-    return fitting.collect_examples(library, defaults(Constants), n_trials, rng, n_jobs=2)[0]
+    constants = defaults(Constants)
+    outcomes = fitting.try_reference(library, constants, n_trials, rng, n_jobs=2)
+    return fitting.as_sample(outcomes, sample_shares(library, constants))
 
 
 def small_part(reference: Reference, n_genera: int, rng: np.random.Generator) -> Reference:
@@ -49,10 +54,11 @@ def all_examples(data: Path, rng: np.random.Generator) -> Iterator[Examples]:
 
 
 def main() -> None:
-    options, rng = harness.parser(__doc__).parse_args(), np.random.default_rng(0)
+    options = harness.parser(__doc__).parse_args()
+    rng = np.random.default_rng(0)
     examples = Examples.join(list(all_examples(options.data, rng)))
     start = rng.normal(0, 0.2, N_VALUES)
-    values = descend(start, np.zeros(len(start)), examples, EPOCHS, LEARNING_RATE, RIDGE, rng)
+    values = descend(start, np.zeros(len(start)), examples, SCHEDULE, rng)
     header = "The values of neighbors' Network. benchmarks/default_network.py writes this."
     np.savetxt(Path(fitting.__file__).with_name(fitting.DEFAULT_NETWORK), values, "%.4f", header=header)
 

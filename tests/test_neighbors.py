@@ -25,7 +25,7 @@ from scipy.special import log_softmax
 
 from q2_taxoclass import NaiveBayesClassifier, NeighborsClassifier, classify
 from q2_taxoclass.classifiers.neighbors.features import N_FEATURES
-from q2_taxoclass.classifiers.neighbors.kernels.features import score_clades
+from q2_taxoclass.classifiers.neighbors.kernels.scoring import describe_clades
 from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Examples, Network, loss_and_gradient
 from q2_taxoclass.reference.leaving_out import LeftOut
 from q2_taxoclass.search.index import Index
@@ -62,8 +62,7 @@ def test_the_loss_is_a_softmax_with_a_new_clade_and_the_gradient_is_its_slope():
 def test_clades_have_their_nearest_hits_distance_and_the_networks_score(neighbors):
     scorer, library = neighbors.scorer, neighbors.scorer.library
     hits = library.index.search(pack([FAR_READS[1][20:-20]]), 64)
-    arguments = 253, library.owners, library.tree, scorer.fitted.network, scorer.constants, LeftOut.nothing(), True
-    scores, features = score_clades(hits, *arguments)
+    scores, features = describe_clades(hits, library, scorer.fitted.network, scorer.constants, LeftOut.nothing())
     nearest = {}
     for hit in hits.table:
         for taxon in library.owners.taxa[slice(*library.owners.starts[hit["reference"] :][:2])]:
@@ -80,8 +79,7 @@ def test_every_feature_is_finite_even_if_all_hits_have_none_of_something(neighbo
     scorer, library = neighbors.scorer, neighbors.scorer.library
     hits = library.index.search(pack(FAR_READS[:30]), 64)
     hits.table[field] = 0
-    arguments = 253, library.owners, library.tree, scorer.fitted.network, scorer.constants, LeftOut.nothing(), True
-    scores, features = score_clades(hits, *arguments)
+    scores, features = describe_clades(hits, library, scorer.fitted.network, scorer.constants, LeftOut.nothing())
     assert np.isfinite(features[scores.clades["parent"] >= 0]).all()
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.fitting import Fitted, fit_network, sample_shares
+from q2_taxoclass.classifiers.neighbors.expectations import sample_shares
+from q2_taxoclass.classifiers.neighbors.fitting import Fitted, fit_network
 from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Network
 from q2_taxoclass.classifiers.neighbors.novelty import SHAPE, Novelty, estimate_novelty
 from q2_taxoclass.classifiers.neighbors.prior import WeighingRule
@@ -48,11 +49,11 @@ class Neighbors(Classifier):
     def learn(self, library: Library) -> Arrays:
         """Return the arrays of the model that are not the library's."""
         constants = defaults(Constants)
-        network, reaches, trial_counts = fit_network(library, constants, int(self.random_state), self.n_jobs)
+        fitted = fit_network(library, constants, int(self.random_state), self.n_jobs)
         return {
-            "network": network.values,
-            "reaches": reaches,
-            "trial_counts": trial_counts,
+            "network": fitted.network.values,
+            "reaches": fitted.reaches,
+            "trial_counts": fitted.trial_counts,
             "scoring": as_record(constants),
             "chimera_rule": as_record(ChimeraRule()),
             "weighing_rule": as_record(WeighingRule()),
@@ -68,9 +69,9 @@ class Neighbors(Classifier):
         check_constants(model.arrays, "weighing_rule", WeighingRule)
 
     def _make_scorer(self, model: Model) -> NeighborsScorer:
-        library, network = Library.from_arrays(model.arrays, model.taxonomy), Network.of(model.arrays["network"])
+        network = Network.of(model.arrays["network"])
         return NeighborsScorer(
-            library,
+            Library.from_arrays(model.arrays, model.taxonomy),
             Fitted(network, model.arrays["reaches"], model.arrays["trial_counts"]),
             check_constants(model.arrays, "scoring", Constants),
             check_constants(model.arrays, "chimera_rule", ChimeraRule),
@@ -81,10 +82,12 @@ class Neighbors(Classifier):
     def novelty_of(self, identities: np.ndarray) -> Novelty | None:
         """Estimate how much of a study is new from its features' identities, if the fit had trials to compare with."""
         scorer = cast(NeighborsScorer, self.scorer)
+        if not (scorer.fitted.trial_counts.any() and len(identities)):
+            return None
         assumed = sample_shares(scorer.library, scorer.constants)
+        # A share that starts at 0 could never grow, so even a `novelty` of 0 leaves a little.
         assumed[:SPECIES] *= max(scorer.novelty / scorer.constants.fitted_novelty, 0.01)
-        counts = scorer.fitted.trial_counts
-        return estimate_novelty(counts, assumed, identities) if counts.any() and len(identities) else None
+        return estimate_novelty(scorer.fitted.trial_counts, assumed, identities)
 
     @property
     def outcomes(self) -> np.ndarray:

@@ -4,8 +4,22 @@ import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.core.names import Kind
-from q2_taxoclass.reference.clades import DOMAIN, N_LEVELS, SPECIES
+from q2_taxoclass.reference.clades import DOMAIN, N_LEVELS, PHYLUM, SPECIES, STRAIN
 from q2_taxoclass.reference.library import Library
+
+# A read's kind is the first level at which it is new to the reference. One that is new only as a strain is of a known
+# species, and a copy is of the very strain that the reference has.
+KNOWN = STRAIN
+COPY = N_LEVELS
+N_KINDS = COPY + 1
+
+# The shares of a real sample's reads that are taken to be of a new domain, phylum, class, order, family, genus and
+# species. The rest are of known species.
+NEW_SHARES = [0, 0.0015, 0.0015, 0.002, 0.004, 0.012, 0.22]
+OTHER_STRAINS = 0.1
+# A reference with fewer taxa than this lacks whole phyla more often, by a factor of up to MOST_PHYLUM_FACTOR.
+FEW_TAXA = 1000
+MOST_PHYLUM_FACTOR = 10
 
 
 def fitted_shares(library: Library, constants: Constants) -> np.ndarray:
@@ -23,3 +37,21 @@ def odds_of_new_clades(constants: Constants, novelty: float) -> np.ndarray:
     odds[:SPECIES] = novelty / constants.fitted_novelty
     odds[DOMAIN] = 0  # A read that passed the screen keeps its domain.
     return odds
+
+
+def sample_shares(library: Library, constants: Constants) -> np.ndarray:
+    """Return the share of a sample's reads that are taken to be of each kind. Trials are weighted to match."""
+    tree = library.tree
+    other_strains = OTHER_STRAINS
+    shares = np.array([*NEW_SHARES, other_strains, 1 - sum(NEW_SHARES) - other_strains])
+    shares[PHYLUM] *= np.clip(FEW_TAXA / len(library.taxonomy), 1, MOST_PHYLUM_FACTOR)
+
+    # Where the references have no name, nothing is new: such a read is one more of the unnamed.
+    taxon_shares = fitted_shares(library, constants)
+    for level in range(PHYLUM, KNOWN):
+        clades = tree.at_level(level)
+        is_named = (clades >= 0) & (tree.named_depths[tree.leaves] > tree.n_ancestors[clades])
+        skips_level = (clades < 0) & (tree.levels[tree.leaves] > level)
+        shares[KNOWN] += shares[level] * taxon_shares[~is_named & ~skips_level].sum()
+        shares[level] *= taxon_shares[is_named].sum()
+    return shares

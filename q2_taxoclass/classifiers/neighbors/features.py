@@ -5,8 +5,6 @@ The features and their scales are part of the model format: a stored network has
 
 from typing import NamedTuple
 
-import numpy as np
-
 
 class Scale(NamedTuple):
     """The network sees a value x as factor * log(added + x), or as x itself if the factor is 0."""

@@ -14,6 +14,9 @@ N_VALUES = (N_FEATURES + 1) * N_UNITS + N_LEVELS * (N_UNITS + 1)
 EXAMPLES_PER_STEP = 512
 # A value whose gradient stays below this hardly moves, as for a small reference that is already learnt.
 STEADYING = 0.1
+# Adam's running means of the gradient and of its square keep so much of their past at each step.
+MEAN_DECAY = 0.9
+SQUARE_DECAY = 0.99
 
 
 class Network(NamedTuple):
@@ -46,8 +49,13 @@ class Examples(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence["Examples"]) -> "Examples":
-        offsets, *columns = zip(*parts, strict=True)
-        return cls(offsets_of(np.concatenate(list(map(np.diff, offsets)))), *map(np.concatenate, columns))
+        return cls(
+            offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
+            np.concatenate([part.weights for part in parts]),
+            np.concatenate([part.levels for part in parts]),
+            np.concatenate([part.features for part in parts]),
+            np.concatenate([part.is_right for part in parts]),
+        )
 
     def take(self, chosen: np.ndarray) -> "Examples":
         starts, ends = self.offsets[chosen], self.offsets[chosen + 1]
@@ -57,40 +65,57 @@ class Examples(NamedTuple):
         )
 
 
+class Schedule(NamedTuple):
+    epochs: int
+    learning_rate: float
+    ridge: float  # The loss gains half of this times the squared distance of the values from their anchor.
+
+
 def loss_and_gradient(values: np.ndarray, examples: Examples) -> tuple[float, np.ndarray]:
     """Return the weighted cross-entropy of a softmax over each example's clades and a new one, whose score is 0."""
-    network, starts, example_of = Network.of(values), examples.offsets[:-1], rows_of(examples.offsets)
-    by_level = np.eye(len(network.offsets), dtype=np.float32)[examples.levels]
-    units = examples.features @ network.inputs + by_level @ network.biases
+    network = Network.of(values)
+    is_of_level = np.eye(N_LEVELS, dtype=np.float32)[examples.levels]
+    units = examples.features @ network.inputs + is_of_level @ network.biases
     np.maximum(units, 0, out=units)
-    scores = (units @ network.outputs + by_level @ network.offsets).astype(float)
-    top = np.maximum(np.maximum.reduceat(scores, starts), 0)
+    scores = (units @ network.outputs + is_of_level @ network.offsets).astype(float)
+
+    starts = examples.offsets[:-1]
+    example_of = rows_of(examples.offsets)
+    top = np.maximum(np.maximum.reduceat(scores, starts), 0)  # Subtracting it keeps exp() from overflowing.
     log_totals = top + np.log(np.add.reduceat(np.exp(scores - top[example_of]), starts) + np.exp(-top))
     weights = examples.weights[example_of]
-    loss = examples.weights @ log_totals - (weights * examples.is_right) @ scores
+    loss = examples.weights @ log_totals - weights[examples.is_right] @ scores[examples.is_right]
 
-    slopes = (weights * (np.exp(scores - log_totals[example_of]) - examples.is_right)).astype(np.float32)
-    active = (units > 0) * slopes[:, None]
-    by_unit = (examples.features.T @ active * network.outputs, slopes @ units, by_level.T @ active * network.outputs)
-    return float(loss), Network(*by_unit, slopes @ by_level).values.astype(float)
+    probabilities = np.exp(scores - log_totals[example_of])
+    slopes = (weights * (probabilities - examples.is_right)).astype(np.float32)  # of the loss, by each score
+    unit_slopes = np.where(units > 0, slopes[:, None], np.float32(0))
+    gradient = Network(
+        inputs=examples.features.T @ unit_slopes * network.outputs,
+        outputs=slopes @ units,
+        biases=is_of_level.T @ unit_slopes * network.outputs,
+        offsets=slopes @ is_of_level,
+    )
+    return float(loss), gradient.values.astype(float)
 
 
 def descend(
-    values: np.ndarray,
-    anchor: np.ndarray,
-    examples: Examples,
-    epochs: int,
-    rate: float,
-    ridge: float,
-    rng: np.random.Generator,
+    values: np.ndarray, anchor: np.ndarray, examples: Examples, schedule: Schedule, rng: np.random.Generator
 ) -> np.ndarray:
-    """Minimise by Adam the loss plus ridge / 2 times the squared distance from `anchor`, and return the values."""
+    """Minimise the loss by Adam, from these values and held near `anchor`. Return the new values."""
     order = rng.permutation(len(examples.weights))
-    batches = [examples.take(part) for part in np.array_split(order, 1 + len(order) // EXAMPLES_PER_STEP) if len(part)]
-    mean, square = np.zeros((2, len(values)))
-    for step, batch in enumerate(batches * epochs, start=1):
-        gradient = loss_and_gradient(values, batch)[1] + ridge / len(batches) * (values - anchor)
-        mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
-        size = rate * min(2 - 2 * step / (epochs * len(batches) + 1), 1)  # It falls to 0 over the second half.
-        values = values - size * mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.99**step)) + STEADYING)
+    parts = np.array_split(order, 1 + len(order) // EXAMPLES_PER_STEP)
+    batches = [examples.take(part) for part in parts if len(part)]
+    n_steps = schedule.epochs * len(batches)
+    mean = np.zeros(len(values))
+    square = np.zeros(len(values))
+    for step, batch in enumerate(batches * schedule.epochs, start=1):
+        _, gradient = loss_and_gradient(values, batch)
+        gradient += schedule.ridge / len(batches) * (values - anchor)
+        mean = MEAN_DECAY * mean + (1 - MEAN_DECAY) * gradient
+        square = SQUARE_DECAY * square + (1 - SQUARE_DECAY) * gradient**2
+        # Both means start at 0, and dividing makes up for that.
+        direction = mean / (1 - MEAN_DECAY**step) / (np.sqrt(square / (1 - SQUARE_DECAY**step)) + STEADYING)
+        # The rate falls to 0 over the second half of the steps.
+        rate = schedule.learning_rate * min(2 - 2 * step / (n_steps + 1), 1)
+        values = values - rate * direction
     return values

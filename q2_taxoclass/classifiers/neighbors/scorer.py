@@ -8,9 +8,9 @@ import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.expectations import odds_of_new_clades
-from q2_taxoclass.classifiers.neighbors.scores import CladeScores
 from q2_taxoclass.classifiers.neighbors.fitting import Fitted
 from q2_taxoclass.classifiers.neighbors.prior import Prior, WeighingRule
+from q2_taxoclass.classifiers.neighbors.scores import CladeScores
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.locate.stretches import Located
@@ -23,7 +23,7 @@ from q2_taxoclass.reference.library import Library
 from q2_taxoclass.search.hits import Hits
 
 
-class Evidence(NamedTuple):
+class CladeEvidence(NamedTuple):
     """What some reads say. It does not depend on class weights or on the odds of new clades."""
 
     scores: CladeScores
@@ -31,7 +31,7 @@ class Evidence(NamedTuple):
 
 
 @dataclass(eq=False)
-class NeighborsScorer(Scorer[Evidence, Prior]):
+class NeighborsScorer(Scorer[CladeEvidence, Prior]):
     library: Library
     fitted: Fitted
     constants: Constants
@@ -54,42 +54,59 @@ class NeighborsScorer(Scorer[Evidence, Prior]):
     def prior(self, weights: np.ndarray | None) -> Prior:
         return Prior.of(self.library, self.constants, self.weighing_rule, weights)
 
-    def evidence(self, reads: Located) -> tuple[Evidence, Alignments]:
+    def evidence(self, reads: Located) -> tuple[CladeEvidence, Alignments]:
         return self.evidence_without(reads.stretches, LeftOut.nothing())
 
-    def evidence_without(self, reads: Sequences, left_out: LeftOut) -> tuple[Evidence, Alignments]:
+    def evidence_without(self, reads: Sequences, left_out: LeftOut) -> tuple[CladeEvidence, Alignments]:
+        """Find the evidence as if the reference lacked some records, which may be others for each read."""
+        hits = self.library.index.search(reads, int(self.constants.n_hits), compare=True, hidden=left_out.hidden)
+        return self.evidence_of(hits, left_out)
+
+    def evidence_of(self, hits: Hits, left_out: LeftOut) -> tuple[CladeEvidence, Alignments]:
         from q2_taxoclass.classifiers.neighbors.kernels.scoring import score_clades
 
-        library, constants = self.library, self.constants
-        hits = library.index.search(reads, int(constants.n_hits), compare=True, hidden=left_out.hidden)
-        scores = score_clades(hits, library, self.fitted.network, constants, left_out)
-        chimeras = Chimeras.find(hits, library, self.chimera_rule)
-        alignments = Alignments(library, hits, scores.distances, chimeras, partial(self._distances, scores, hits))
-        return Evidence(scores, self._depths(scores, hits, chimeras)), alignments
+        scores = score_clades(hits, self.library, self.fitted.network, self.constants, left_out)
+        chimeras = Chimeras.find(hits, self.library, self.chimera_rule)
+        evidence = CladeEvidence(scores, self._depth_limits(scores, hits, chimeras))
+        distances = partial(self._distances, scores, hits)
+        return evidence, Alignments(self.library, hits, scores.distances, chimeras, distances)
 
-    def posterior(self, evidence: Evidence, prior: Prior) -> Posterior:
+    def posterior(self, evidence: CladeEvidence, prior: Prior) -> Posterior:
         from q2_taxoclass.classifiers.neighbors.kernels.posterior import posterior_of
 
         new_odds = odds_of_new_clades(self.constants, self.novelty)
         posterior = posterior_of(evidence.scores, self.tree, new_odds, prior, self.constants)
         return posterior.limited(evidence.depths, self.library.taxonomy)
 
-    def _depths(self, scores: CladeScores, hits: Hits, chimeras: Chimeras) -> np.ndarray:
+    def _depth_limits(self, scores: CladeScores, hits: Hits, chimeras: Chimeras) -> np.ndarray:
         """Limit a chimera to its parents' common ancestor, and a far read to the ranks within whose reach it is."""
-        tree, depths = self.tree, chimeras.depths.copy()
+        depths = chimeras.depths.copy()
         is_beyond = scores.divergences(hits.gaps)[:, None] > self.fitted.reaches
-        if len(far := np.flatnonzero(is_beyond.any(axis=1))):
-            lineages, levels = tree.lineages[scores.nearest_leaves(far)], PHYLUM + is_beyond[far].argmax(axis=1)
-            is_kept = (lineages >= 0) & (tree.levels[lineages] < levels[:, None])
-            limits = (self.library.taxonomy.depths[tree.nodes[lineages]] * is_kept).max(axis=1)
-            depths[far] = np.where(depths[far] < 0, limits, np.minimum(limits, depths[far]))
+        far = np.flatnonzero(is_beyond.any(axis=1))
+        if len(far):
+            first_unreached = PHYLUM + is_beyond[far].argmax(axis=1)
+            reached = self._depths_above(first_unreached, scores.nearest_leaves(far))
+            depths[far] = np.where(depths[far] < 0, reached, np.minimum(reached, depths[far]))
         return depths
+
+    def _depths_above(self, levels: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+        """Return how many names the label of each of these clades has above a level."""
+        lineages = self.tree.lineages[leaves]
+        is_above = (lineages >= 0) & (self.tree.levels[lineages] < levels[:, None])
+        nodes = self.tree.nodes[lineages]
+        return np.where(is_above, self.library.taxonomy.depths[nodes], 0).max(axis=1)
 
     def _distances(self, scores: CladeScores, hits: Hits) -> Distances:
         from q2_taxoclass.classifiers.neighbors.kernels.scoring import list_taxa
 
-        offsets, room, lengths = np.zeros_like(scores.offsets), len(scores.clades), scores.lengths
-        taxa, excess = np.empty(room, np.int32), np.empty(room, np.float32)
+        offsets = np.zeros_like(scores.offsets)
+        taxa = np.empty(len(scores.clades), np.int32)
+        excess = np.empty(len(scores.clades), np.float32)
         list_taxa(scores, self.tree, offsets, taxa, excess)
-        rates = scores.least_distances / lengths, hits.gaps / lengths
-        return Distances(offsets, taxa[: offsets[-1]], excess[: offsets[-1]], *rates)
+        return Distances(
+            offsets,
+            taxa[: offsets[-1]],
+            excess[: offsets[-1]],
+            divergences=scores.least_distances / scores.lengths,
+            gap_rates=hits.gaps / scores.lengths,
+        )

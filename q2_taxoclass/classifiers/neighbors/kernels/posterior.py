@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.scores import CladeScores
 from q2_taxoclass.classifiers.neighbors.kernels.shares import LEAST_SHARE, MOST_NEW, SHARE, is_named_species, pass_down
 from q2_taxoclass.classifiers.neighbors.kernels.weighing import WEIGHING, may_give_way, sharpened, weigh
 from q2_taxoclass.classifiers.neighbors.prior import Prior
+from q2_taxoclass.classifiers.neighbors.scores import CladeScores
 from q2_taxoclass.core.posterior import NEGLIGIBLE, Posterior
 from q2_taxoclass.reference.clades import SPECIES, Tree
 from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel
