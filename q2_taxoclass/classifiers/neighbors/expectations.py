@@ -50,7 +50,7 @@ def sample_shares(library: Library, constants: Constants) -> np.ndarray:
     taxon_shares = fitted_shares(library, constants)
     for level in range(PHYLUM, KNOWN):
         clades = tree.at_level(level)
-        is_named = (clades >= 0) & (tree.named_depths[tree.leaves] > tree.n_ancestors[clades])
+        is_named = (clades >= 0) & (tree.n_named[tree.leaves] > tree.n_ancestors[clades])
         skips_level = (clades < 0) & (tree.levels[tree.leaves] > level)
         shares[KNOWN] += shares[level] * taxon_shares[~is_named & ~skips_level].sum()
         shares[level] *= taxon_shares[is_named].sum()

@@ -15,10 +15,9 @@ N_STEPS = 300  # of expectation-maximisation
 
 
 class Novelty(NamedTuple):
-    """Column l is for being new at level l or higher, by the study's estimated shares and by the assumed ones."""
+    """Column l is for being new at level l or higher."""
 
-    estimated: np.ndarray  # a row for each feature: its probability
-    assumed: np.ndarray  # likewise
+    estimated: np.ndarray  # a row for each feature: its probability, by the study's estimated shares
     assumed_shares: np.ndarray
 
 
@@ -49,7 +48,7 @@ def estimate_novelty(trial_counts: np.ndarray, assumed: np.ndarray, identities: 
         n_features=np.bincount(bins, minlength=SHAPE[1])[1:],
         assumed=expected[:, 1:].sum(axis=1),
     )
-    return Novelty(_chances_by_bin(found)[bins], _chances_by_bin(expected)[bins], assumed.cumsum())
+    return Novelty(_chances_by_bin(found)[bins], assumed.cumsum())
 
 
 def _fit_mixture(likelihoods: np.ndarray, n_features: np.ndarray, assumed: np.ndarray) -> np.ndarray:

@@ -93,8 +93,7 @@ class NeighborsScorer(Scorer[CladeEvidence, Prior]):
         """Return how many names the label of each of these clades has above a level."""
         lineages = self.tree.lineages[leaves]
         is_above = (lineages >= 0) & (self.tree.levels[lineages] < levels[:, None])
-        nodes = self.tree.nodes[lineages]
-        return np.where(is_above, self.library.taxonomy.depths[nodes], 0).max(axis=1)
+        return np.where(is_above, self.library.label_depths_of(lineages), 0).max(axis=1)
 
     def _distances(self, scores: CladeScores, hits: Hits) -> Distances:
         from q2_taxoclass.classifiers.neighbors.kernels.scoring import list_taxa

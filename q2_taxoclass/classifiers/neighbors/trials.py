@@ -73,7 +73,7 @@ def _chances_of_owners(library: Library, constants: Constants) -> dict[int, np.n
 
     # A reference lacks small clades more often than large ones, and never one without a name.
     has_sibling = np.bincount(tree.parents + 1)[tree.parents + 1] > 1
-    can_be_hidden = has_sibling & (tree.named_depths > tree.n_ancestors)
+    can_be_hidden = has_sibling & (tree.n_named > tree.n_ancestors)
     for level in range(PHYLUM, KNOWN):
         clades = tree.at_level(level)[taxa]
         chances[level] = np.where((clades >= 0) & can_be_hidden[clades], copies / tree.sizes[clades], 0)
@@ -169,7 +169,7 @@ def _examples(
     n_depths = true_lineages.shape[1]
     # Where a read has no name itself, finding nothing of its label does not make it new.
     known_depths = np.where(emptied >= 0, tree.n_ancestors[emptied], n_depths)
-    judged_depths = np.maximum(known_depths, tree.named_depths[true_leaves])
+    judged_depths = np.maximum(known_depths, tree.n_named[true_leaves])
 
     trials = rows_of(scores.offsets)
     clades = scores.clades["clade"]
