@@ -17,13 +17,20 @@ FORMAT_HELP = (
 )
 SAMPLE_READS = click.option("--sample-reads", type=INPUT, help=SAMPLE_READS_HELP)
 REPORT = click.option("--report", type=OUTPUT, metavar="PAGE", help="Write the report too, as one web page.")
+NUMBER_METAVARS: dict[type, str] = {int: "INTEGER", float: "NUMBER"}
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
 class _Value(click.ParamType):
+    """The value of a declared parameter, which checks it by its own rules."""
+
     def __init__(self, declared: Parameter) -> None:
         self.declared = declared
-        number = {int: ["INTEGER"], float: ["NUMBER"]}.get(declared.kind, [])
-        self.name = "|".join([*number, *declared.words]) or "TEXT"
+        choices = list(declared.words)
+        if declared.kind in NUMBER_METAVARS:
+            choices.insert(0, NUMBER_METAVARS[declared.kind])
+        self.name = "|".join(choices) or "TEXT"
 
     def get_metavar(self, *arguments: Any, **keywords: Any) -> str:
         return self.name
@@ -35,32 +42,38 @@ class _Value(click.ParamType):
             self.fail(str(error), param, ctx)
 
 
-def options_of(settings: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def options_of(settings: type) -> Decorator:
     """Give a command one option for each parameter of a dataclass."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         for name, declared in reversed(parameters_of(settings).items()):
-            flag = name.replace("_", "-")
-            shared: dict[str, Any] = {"help": declared.help, "required": declared.default is REQUIRED}
-            if not shared["required"]:
-                shared["default"] = "auto" if name == "n_jobs" else declared.default
-            if declared.kind is bool:
-                command = click.option(f"--{flag}/--no-{flag}", show_default=True, **shared)(command)
-            elif declared.is_list:
-                shared |= {"type": _Value(declared), "multiple": True, "callback": _joined}
-                command = click.option(f"--{flag}", **shared)(command)
-            else:
-                command = click.option(f"--{flag}", type=_Value(declared), show_default=True, **shared)(command)
+            command = _option(name, declared)(command)
         return command
 
     return decorate
 
 
+def _option(name: str, declared: Parameter) -> Decorator:
+    flag = name.replace("_", "-")
+    shared: dict[str, Any] = {"help": declared.help, "required": declared.default is REQUIRED}
+    if name == "n_jobs":
+        shared["default"] = "auto"  # QIIME 2 and Python use one core unless told otherwise, and this command uses all.
+    elif declared.default is not REQUIRED:
+        shared["default"] = declared.default
+
+    if declared.kind is bool:
+        return click.option(f"--{flag}/--no-{flag}", show_default=True, **shared)
+    if declared.is_list:
+        return click.option(f"--{flag}", type=_Value(declared), multiple=True, callback=_joined, **shared)
+    return click.option(f"--{flag}", type=_Value(declared), show_default=True, **shared)
+
+
 def _joined(ctx: click.Context, param: click.Parameter, values: tuple[str | None, ...]) -> str | None:
+    """Return the values of an option that is given several times as one list, with commas."""
     return ",".join(filter(None, values)) or None
 
 
-def output_option(what: str, required: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def output_option(what: str, required: bool = False) -> Decorator:
     help = "The file to write. It is compressed if its name ends in .gz, .bz2 or .xz."
     choice: dict[str, Any] = {"required": True} if required else {"default": "-", "show_default": "standard output"}
     return click.option("-o", "--output", type=OUTPUT, metavar=what, help=help, **choice)

@@ -6,9 +6,9 @@ docs/references.md has the same list for users. Every lineage leaves this module
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from q2_taxoclass.core.names import RANK_WORDS, Rank, is_real_name
+from q2_taxoclass.core.names import RANK_WORDS, WORD, Rank, is_real_name
 from q2_taxoclass.core.ranks import PRINCIPAL
 from q2_taxoclass.core.taxonomy import split_ranks
 from q2_taxoclass.io.files import FilePath
@@ -16,11 +16,17 @@ from q2_taxoclass.io.tables import REMARKS
 
 
 class HeaderFormat(NamedTuple):
-    """A format without the group `id` numbers its sequences from 1."""
+    """A way to write a lineage in a FASTA header. A format without the group `id` numbers its sequences from 1."""
 
-    pattern: str  # has the group `lineage`
+    pattern: str  # has one of the groups that `_lineage_of` and `_names_by_rank` read
     lenient: str = ""  # for a header that does not fit, once most have shown the format
     ranks: tuple[str, ...] = ()  # the ranks of its lineages, for each length that they may have
+
+
+class SplitHeaders(NamedTuple):
+    ids: list[str]
+    labels: list[str]
+    ranks: list[Rank] | None  # if the format says
 
 
 GENUS = r"(?:Candidatus )?\[?[A-Z]\S*(?: sensu stricto \d+)?"
@@ -84,49 +90,81 @@ NOT_A_RANK = re.compile(
 )
 PREFIXES = re.compile(r"; *((?:[a-z]+|D_\d+)__|[a-z]:)")
 BOOTSTRAP = re.compile(r"\(\d+(?:\.\d+)?\)(?=\s*(?:;|$))")
-UNNAMED = "unidentified"  # for a first rank that is left blank
+# What may join the ranks in place of ';': bars, SINTAX's commas, any commas, or whatever stands before a prefix
+OTHER_SEPARATORS = [re.compile(pattern) for pattern in (r"\|", r",(?=\s*[a-z]:)", ",", r"\W(?=[a-z]__)")]
+BLANK_FIRST_RANK = "unidentified"
+MAX_WORDS_IN_NAME = 4  # as in a species with its strain
+
+
+def _is_most(n: int, total: int) -> bool:
+    return 2 * n > total
 
 
 def header_format(headers: Sequence[str]) -> HeaderFormat | None:
     """Return the format of most of these FASTA headers, if they have one."""
-    for one in HEADER_FORMATS.values():
-        if 2 * sum(bool(re.fullmatch(one.pattern, header)) for header in headers) > len(headers):
-            return one
+    for form in HEADER_FORMATS.values():
+        n_fitting = sum(bool(re.fullmatch(form.pattern, header)) for header in headers)
+        if _is_most(n_fitting, len(headers)):
+            return form
     return None
 
 
-def split_headers(headers: Iterable[str], form: HeaderFormat) -> tuple[list[str], list[str], list[Rank] | None]:
-    """Return the IDs, the lineages, and their ranks if the format says. A header that does not fit has no lineage."""
-    ids, lineages, pattern = [], list[Any](), re.compile(form.lenient or form.pattern)
+def split_headers(headers: Iterable[str], form: HeaderFormat) -> SplitHeaders:
+    """Return the ID and the lineage in each header. One that does not fit the format has no lineage."""
+    pattern = re.compile(form.lenient or form.pattern)
+    has_rank_words = not pattern.groupindex.keys().isdisjoint(["names_and_ranks", "attributes"])
+    ids = []
+    labels = []
+    names_by_rank = []
     for number, header in enumerate(headers, start=1):
-        parts = found.groupdict() if (found := pattern.fullmatch(header)) else {"id": "".join(header.split()[:1])}
+        found = pattern.fullmatch(header)
+        parts = found.groupdict() if found else {"id": first_word(header)}
         ids.append("_".join(parts.get("id", "").split()) or str(number))
-        lineages.append(_lineage_of(parts))
-    if by_rank := [one for one in lineages if isinstance(one, dict)]:
-        ranks = sorted({rank for names in by_rank for rank in names})
-        return (
-            ids,
-            [";".join(one.get(rank, "") for rank in ranks).rstrip(";") if one else "" for one in lineages],
-            ranks,
-        )
-    length = max(len(re.split(r"[;|]", lineage)) for lineage in set(lineages)) if form.ranks else 0
-    stated = [[RANK_WORDS[word] for word in words] for one in form.ranks if len(words := one.split()) == length]
-    return ids, lineages, stated[0] if stated else None
+        if has_rank_words:
+            names_by_rank.append(_names_by_rank(parts))
+        else:
+            labels.append(_lineage_of(parts))
+    if not has_rank_words:
+        return SplitHeaders(ids, labels, _ranks_of_format(form, labels))
+
+    ranks = sorted({rank for names in names_by_rank for rank in names})
+    labels = [";".join(names.get(rank, "") for rank in ranks).rstrip(";") for names in names_by_rank]
+    return SplitHeaders(ids, labels, ranks)
 
 
-def _lineage_of(parts: dict[str, str]) -> str | dict[Rank, str]:
-    """Return the lineage in the groups of a header, or its name at each rank where the header says which that is."""
+def first_word(header: str) -> str:
+    words = header.split(maxsplit=1)
+    return words[0] if words else ""
+
+
+def _lineage_of(parts: dict[str, str]) -> str:
+    """Return the lineage in the groups of a header."""
+    if "cells" in parts:
+        cells = [cell.strip() for cell in parts["cells"].split(",")]
+        return ";".join("" if cell in NO_VALUE else cell for cell in cells)
+    return ";".join(parts[group] for group in ("lineage", "species") if group in parts)
+
+
+def _names_by_rank(parts: dict[str, str]) -> dict[Rank, str]:
+    """Return the names in the groups of a header that says which rank each name has."""
     if "names_and_ranks" in parts:
         cells = [cell.strip('" ') for cell in parts["names_and_ranks"].split(";")]
-        # Its subclasses and suborders are in only some lineages, and its 'unclassified_' names have no rank.
-        names = {RANK_WORDS.get(rank, Rank.NONE): name for name, rank in zip(cells[::2], cells[1::2], strict=False)}
+        names = {RANK_WORDS.get(word, Rank.NONE): name for name, word in zip(cells[::2], cells[1::2], strict=False)}
+        # The RDP's subclasses and suborders are in only some lineages, and its 'unclassified_' names have no rank.
         return {rank: name for rank, name in names.items() if rank == Rank.DOMAIN or rank in PRINCIPAL}
-    if "attributes" in parts:
-        pairs = ((word, name.strip()) for word, name in ATTRIBUTE.findall(parts["attributes"]))
-        return {RANK_WORDS[word]: name for word, name in pairs if word in RANK_WORDS and name not in NO_VALUE}
-    if "cells" in parts:
-        return ";".join("" if cell in NO_VALUE else cell for cell in map(str.strip, parts["cells"].split(",")))
-    return ";".join(parts[name] for name in ("lineage", "species") if name in parts)
+    attributes = [(word, name.strip()) for word, name in ATTRIBUTE.findall(parts.get("attributes", ""))]
+    return {RANK_WORDS[word]: name for word, name in attributes if word in RANK_WORDS and name not in NO_VALUE}
+
+
+def _ranks_of_format(form: HeaderFormat, labels: list[str]) -> list[Rank] | None:
+    """Return the format's list of ranks that is as long as the longest lineage, if it has one."""
+    if not form.ranks:
+        return None
+    n_ranks = max(len(re.split(r"[;|]", label)) for label in set(labels))
+    for words in map(str.split, form.ranks):
+        if len(words) == n_ranks:
+            return [RANK_WORDS[word] for word in words]
+    return None
 
 
 def rank_of_column(name: str) -> int | None:
@@ -141,27 +179,49 @@ def standard_lineages(labels: Collection[str]) -> dict[str, str]:
 
     A label that needs no change keeps its spelling.
     """
-    lineages = {label: label for label in labels}
-    if 2 * sum(";" in label.strip("; ") for label in labels) <= len(labels):
-        for separator in r"\|", r",(?=\s*[a-z]:)", ",", r"\W(?=[a-z]__)":
-            if 2 * sum(bool(re.search(separator, label)) for label in labels) > len(labels):
-                lineages = {label: re.sub(separator, ";", label) for label in labels}
-                break
-    for label, lineage in lineages.items():
-        if BOOTSTRAP.search(lineage.partition(";")[0]):  # Elsewhere a number in brackets may be part of a name.
-            lineages[label] = BOOTSTRAP.sub("", lineage)
-
-    prefixes = {label: _prefixes(lineage) for label, lineage in lineages.items()}
-    counts = Counter(filter(None, prefixes.values()))
-    usual = max(counts, key=lambda found: (counts[found], len(found)), default=())
-    full = max((found for found in counts if found[: len(usual)] == usual), key=len, default=())
-    for label, found in prefixes.items():
-        if found != full[: len(found)] and found == tuple(prefix for prefix in full if prefix in found):
-            names = dict(zip(found, split_ranks(lineages[label]), strict=True))
-            lineages[label] = ";".join(names.get(prefix, prefix) for prefix in full[: full.index(found[-1]) + 1])
-        elif lineages[label].lstrip().startswith(";") and lineages[label].strip("; "):
-            lineages[label] = UNNAMED + lineages[label].lstrip()
+    separator = _other_separator(labels)
+    lineages = {label: _without_bootstraps(separator.sub(";", label) if separator else label) for label in labels}
+    prefixes_of = {label: _prefixes(lineage) for label, lineage in lineages.items()}
+    all_prefixes = _prefixes_of_whole_lineage(prefixes_of.values())
+    for label, prefixes in prefixes_of.items():
+        lineage = lineages[label]
+        if _skips_ranks(prefixes, all_prefixes):
+            names = dict(zip(prefixes, split_ranks(lineage), strict=True))
+            depth = all_prefixes.index(prefixes[-1]) + 1
+            lineages[label] = ";".join(names.get(prefix, prefix) for prefix in all_prefixes[:depth])
+        elif lineage.lstrip().startswith(";") and lineage.strip("; "):
+            lineages[label] = BLANK_FIRST_RANK + lineage.lstrip()
     return lineages
+
+
+def _other_separator(labels: Collection[str]) -> re.Pattern[str] | None:
+    """Return what joins the ranks of most labels, unless that is a semicolon."""
+    if _is_most(sum(";" in label.strip("; ") for label in labels), len(labels)):
+        return None
+    for separator in OTHER_SEPARATORS:
+        if _is_most(sum(bool(separator.search(label)) for label in labels), len(labels)):
+            return separator
+    return None
+
+
+def _without_bootstraps(lineage: str) -> str:
+    """Drop mothur's '(100)' after each name. Unless the first name has one, such a number may be part of a name."""
+    first_name = lineage.partition(";")[0]
+    return BOOTSTRAP.sub("", lineage) if BOOTSTRAP.search(first_name) else lineage
+
+
+def _prefixes_of_whole_lineage(of_labels: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    """Return the longest list of prefixes that starts with the commonest list."""
+    counts = Counter(prefixes for prefixes in of_labels if prefixes)
+    usual = max(counts, key=lambda prefixes: (counts[prefixes], len(prefixes)), default=())
+    return max((prefixes for prefixes in counts if prefixes[: len(usual)] == usual), key=len, default=())
+
+
+def _skips_ranks(prefixes: tuple[str, ...], all_prefixes: tuple[str, ...]) -> bool:
+    """Tell whether a lineage has the usual ranks in the usual order, but with gaps."""
+    if prefixes == all_prefixes[: len(prefixes)]:
+        return False
+    return prefixes == tuple(prefix for prefix in all_prefixes if prefix in prefixes)
 
 
 def _prefixes(lineage: str) -> tuple[str, ...]:
@@ -173,23 +233,39 @@ def _prefixes(lineage: str) -> tuple[str, ...]:
 
 def check_tree(lineages: Collection[str], path: FilePath) -> None:
     """Refuse distinct lineages that cannot have been read rightly, because they do not branch from the top down."""
-    split = list(map(split_ranks, lineages))
-    real = set(filter(is_real_name, {name for names in split for name in names}))
-    named = [kept for names in split if (kept := [name for name in names if name in real])]
-    n_ranks = max(map(len, named), default=0)
-    n_top, n_bottom = len({names[0] for names in named}), len({names[-1] for names in named})
-    # Genera share epithets, so a few genera with their species may have more names at the top. A last rank may be one
-    # word for all, such as 'type', and then the rank above it has more.
-    if n_top > n_bottom * (1 if n_ranks > 2 else 2) and n_top >= len({tuple(names[-2:]) for names in named}):
+    split = [split_ranks(lineage) for lineage in lineages]
+    real_names = set(filter(is_real_name, {name for names in split for name in names}))
+    named = [[name for name in names if name in real_names] for names in split]
+    named = [names for names in named if names]
+    if named:
+        _check_direction(named, path)
+        _check_ranks_are_separated(named, path)
+
+
+def _check_direction(lineages: list[list[str]], path: FilePath) -> None:
+    n_first = len({names[0] for names in lineages})
+    n_last = len({names[-1] for names in lineages})
+    # Genera share epithets, so lineages of only a genus and a species may well have more names at the top.
+    n_allowed = n_last if max(map(len, lineages)) > 2 else 2 * n_last
+    # The last rank may be one word for all, such as 'type', and then the last two ranks together have more names.
+    n_last_pairs = len({tuple(names[-2:]) for names in lineages})
+    if n_first > n_allowed and n_first >= n_last_pairs:
         raise ValueError(
-            f"The lineages of {path} have {n_top:,} different names at the first rank and only {n_bottom:,} at the "
-            f"last, as in {';'.join(named[0])!r:.150}. Write each from the domain down to the species, with no ID in "
-            "front, or give each rank a column with its name as the title."
+            f"The lineages of {path} have {n_first:,} different names at the first rank and only {n_last:,} at the "
+            f"last, as in {';'.join(lineages[0])!r:.150}. Write each from the domain down to the species, with no ID "
+            "in front, or give each rank a column with its name as the title."
         )
-    # A species with its strain has up to four words. Longer names that mostly start alike are whole lineages.
-    joined = [words for names in named if len(words := re.findall(r"[^\W_]+", names[0])) > 4]
-    if n_ranks == 1 and 2 * len(joined) > len(named) and 2 * len({words[0] for words in joined}) <= len(joined):
+
+
+def _check_ranks_are_separated(lineages: list[list[str]], path: FilePath) -> None:
+    """Names that are long, and that mostly start alike, are whole lineages with a separator that we do not know."""
+    if max(map(len, lineages)) > 1:
+        return
+    words_of_names = [WORD.findall(name) for (name,) in lineages]
+    long_names = [words for words in words_of_names if len(words) > MAX_WORDS_IN_NAME]
+    n_first_words = len({words[0] for words in long_names})
+    if _is_most(len(long_names), len(lineages)) and not _is_most(n_first_words, len(long_names)):
         raise ValueError(
-            f"The labels of {path} have only one rank, but look like whole lineages, as in {named[0][0]!r:.150}. "
+            f"The labels of {path} have only one rank, but look like whole lineages, as in {lineages[0][0]!r:.150}. "
             "Put ';' between the ranks."
         )

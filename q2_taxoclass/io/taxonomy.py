@@ -2,17 +2,38 @@
 
 import re
 import sys
-from typing import IO
+from collections.abc import Iterable
+from typing import IO, NamedTuple
 
 from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.taxonomy import Lineages, label_key
 from q2_taxoclass.io.files import FilePath, open_input
 from q2_taxoclass.io.lineages import NOT_A_RANK, check_tree, rank_of_column, standard_lineages
 from q2_taxoclass.io.sintax import with_sintax_header
-from q2_taxoclass.io.tables import ID_COLUMNS, LABEL_COLUMNS, Row, Sheet, find_column, read_sheet
+from q2_taxoclass.io.tables import ID_COLUMNS, LABEL_COLUMNS, Row, Sheet, cell_at, find_column, read_sheet
 
 MISSING = ("", "NA")
 ALTERNATIVES = " | "
+NUMBER_OR_NOTHING = re.compile(r"[\d\s.,%eE+-]*")
+RANK_SEPARATOR = re.compile(r"[;|]|,[a-z]:")
+
+
+class LabelledRow(NamedTuple):
+    line: int
+    id: str
+    label: str
+
+
+class LabelledTable(NamedTuple):
+    rows: list[LabelledRow]
+    ranks: list[Rank] | None  # if the titles of the columns name them
+
+
+class TaxonomyColumns(NamedTuple):
+    """Which columns of a table hold what."""
+
+    id: int
+    label: list[int]  # the one that has whole lineages, or those of the ranks from the top down
 
 
 def read_taxonomy(path: FilePath) -> Lineages:
@@ -29,107 +50,135 @@ def read_taxonomy_sheet(file: IO[bytes], path: FilePath) -> Sheet:
 
 
 def lineages_in(sheet: Sheet, path: FilePath) -> Lineages:
-    rows, has_header, ranks = _labelled_rows(sheet, path)
-    labels = Lineages(ranks=ranks)
-    labels.path = path
-    lineages = standard_lineages(dict.fromkeys(label for _, _, label in rows))
-    for line, name, label in rows:
-        label = lineages[label]
-        earlier = labels.setdefault(name, label)
-        if earlier != label and label_key(earlier) != label_key(label) and (has_header or (earlier and label)):
+    table = _labelled_table(sheet, path)
+    standard = standard_lineages(dict.fromkeys(row.label for row in table.rows))
+    lineages = Lineages(ranks=table.ranks)
+    lineages.path = path
+    for row in table.rows:
+        label = standard[row.label]
+        earlier = lineages.setdefault(row.id, label)
+        if earlier == label or label_key(earlier) == label_key(label):
+            continue
+        # Without a header, a row that has no lineage may be a title or a remark.
+        if sheet.header or (earlier and label):
             raise ValueError(
-                f"Duplicate ID: line {line:,} of {path} gives {name!r} the taxonomy {label!r}, and an "
+                f"Duplicate ID: line {row.line:,} of {path} gives {row.id!r} the taxonomy {label!r}, and an "
                 f"earlier line gave it {earlier!r}. Keep one row for each sequence."
             )
-    check_tree(dict.fromkeys(lineages.values()), path)
-    return labels
+    check_tree(dict.fromkeys(standard.values()), path)
+    return lineages
 
 
 def read_expected_taxonomy(path: FilePath) -> dict[str, list[str]]:
     """Like `read_taxonomy`, but an ID may have several lineages: in several rows, or in one cell with ' | ' between."""
     with open_input(path, "FeatureData[Taxonomy]") as file:
-        rows, _, _ = _labelled_rows(read_taxonomy_sheet(file, path), path)
-    pairs = []
-    for _, name, cell in rows:
-        pairs += [(name, label) for label in (cell.split(ALTERNATIVES) if ";" in cell else [cell])]
-    lineages = standard_lineages(dict.fromkeys(label for _, label in pairs))
+        rows = _labelled_table(read_taxonomy_sheet(file, path), path).rows
+    pairs = [(row.id, label) for row in rows for label in _alternatives(row.label)]
+    standard = standard_lineages(dict.fromkeys(label for _, label in pairs))
     expected: dict[str, list[str]] = {}
     for name, label in pairs:
-        expected.setdefault(name, []).append(lineages[label])
+        expected.setdefault(name, []).append(standard[label])
     return expected
 
 
-def _labelled_rows(sheet: Sheet, path: FilePath) -> tuple[list[tuple[int, str, str]], bool, list[Rank] | None]:
-    """Return (line, ID, label) for each row, whether the table has a header, and the ranks if that names them."""
-    titles, header, rows, separator = sheet
-    if not header:
-        id_column, label_columns = 0, [1]
-    elif (label_column := find_column(header, LABEL_COLUMNS)) is not None:
-        id_column, label_columns = _id_column(header, [label_column]), [label_column]
-    else:
-        if rank_of_column(header[0]) is not None and find_column(header, ID_COLUMNS) is None:
-            header.insert(0, "")  # R leaves the column of row names out of the header.
-            titles.insert(0, "")
-        rows = iter(listed := list(rows))
-        id_column, label_columns = _rank_columns(sheet, listed, path)
-
-    labelled = []
-    for line, cells in rows:
-        if separator in (";", "|") and len(cells) > 2 and label_columns == [max(len(header) - 1, 1)]:
-            cells[label_columns[0] :] = [";".join(cells[label_columns[0] :])]  # The lineage was not quoted.
-        if len(cells) > (len(header) or 2) and not _has_known_extras(header, cells, separator):
-            raise ValueError(
-                f"Line {line:,} of {path} has {len(cells)} columns, and it is not clear which hold the lineage: "
-                f"{cells!r:.150}. Add a header that names a 'Taxon' column or the ranks, and put quotes around "
-                "any lineage that contains the separator."
-            )
-        if len(label_columns) == 1:
-            label = _name(cells, label_columns[0])
-        else:
-            label = ";".join(_name(cells, column) for column in label_columns).rstrip(";")
-        if words := "".join(cells[id_column : id_column + 1]).removeprefix(">").split():
-            labelled.append((line, words[0], sys.intern(label)))
-    if not any(label for _, _, label in labelled):
-        raise ValueError(f"{path} has no taxonomy rows. Each row needs a sequence ID, a tab and a lineage.")
-    numbers = [rank_of_column(header[column]) or len(Rank) for column in label_columns] if header else [len(Rank)]
-    return labelled, bool(header), list(map(Rank, numbers)) if max(numbers) < len(Rank) else None
+def _alternatives(cell: str) -> list[str]:
+    """Split a cell into its lineages. In one that has no semicolon, the bars separate ranks."""
+    return cell.split(ALTERNATIVES) if ";" in cell else [cell]
 
 
 def _is_header(names: list[str]) -> bool:
-    has_ranks = len({rank_of_column(name) for name in names} - {None}) > 1
-    return has_ranks or (len(names) > 1 and not set(names).isdisjoint(LABEL_COLUMNS))
+    n_ranks = len({rank_of_column(name) for name in names} - {None})
+    has_label_column = not set(names).isdisjoint(LABEL_COLUMNS)
+    return n_ranks > 1 or (has_label_column and len(names) > 1)
+
+
+def _labelled_table(sheet: Sheet, path: FilePath) -> LabelledTable:
+    rows: Iterable[Row] = sheet.rows
+    if not sheet.header:
+        columns = TaxonomyColumns(id=0, label=[1])
+    elif (label_column := find_column(sheet.header, LABEL_COLUMNS)) is not None:
+        columns = TaxonomyColumns(_id_column(sheet.header, [label_column]), [label_column])
+    else:
+        if rank_of_column(sheet.header[0]) is not None and find_column(sheet.header, ID_COLUMNS) is None:
+            # R leaves the column of row names out of the header.
+            sheet = sheet._replace(header=["", *sheet.header], titles=["", *sheet.titles])
+        rows = list(rows)
+        columns = _rank_columns(sheet, rows, path)
+
+    labelled = []
+    for row in rows:
+        cells = _checked_cells(row, sheet, columns, path)
+        if len(columns.label) == 1:
+            label = _name(cells, columns.label[0])
+        else:
+            label = ";".join(_name(cells, column) for column in columns.label).rstrip(";")
+        id_words = cell_at(cells, columns.id).removeprefix(">").split()
+        if id_words:
+            labelled.append(LabelledRow(row.line, id_words[0], sys.intern(label)))
+    if not any(row.label for row in labelled):
+        raise ValueError(f"{path} has no taxonomy rows. Each row needs a sequence ID, a tab and a lineage.")
+    return LabelledTable(labelled, _titled_ranks(sheet.header, columns))
+
+
+def _checked_cells(row: Row, sheet: Sheet, columns: TaxonomyColumns, path: FilePath) -> list[str]:
+    """Return a row's cells, having made sure that no part of the lineage lies in a surplus one."""
+    cells = row.cells
+    n_columns = len(sheet.header) or 2
+    if len(cells) <= n_columns:
+        return cells
+    last = n_columns - 1
+    if sheet.separator in (";", "|") and columns.label == [last]:  # The lineage was not put in quotes.
+        return [*cells[:last], ";".join(cells[last:])]
+    if sheet.separator == "\t" and not sheet.header and RANK_SEPARATOR.search(cells[1]):
+        return cells  # The lineage is whole, and something such as a confidence follows it.
+    raise ValueError(
+        f"Line {row.line:,} of {path} has {len(cells)} columns, and it is not clear which hold the lineage: "
+        f"{cells!r:.150}. Add a header that names a 'Taxon' column or the ranks, and put quotes around "
+        "any lineage that contains the separator."
+    )
+
+
+def _titled_ranks(header: list[str], columns: TaxonomyColumns) -> list[Rank] | None:
+    """Return the rank of each column of names, unless one is titled by number or not at all."""
+    numbers = [rank_of_column(cell_at(header, column)) for column in columns.label]
+    ranks = [Rank(number) for number in numbers if number is not None and number < len(Rank)]
+    return ranks if len(ranks) == len(numbers) else None
 
 
 def _id_column(header: list[str], label_columns: list[int]) -> int:
-    named = find_column(header, ID_COLUMNS)
-    return int(0 in label_columns) if named is None else named
+    titled = find_column(header, ID_COLUMNS)
+    if titled is not None:
+        return titled
+    return 1 if 0 in label_columns else 0
 
 
-def _rank_columns(sheet: Sheet, rows: list[Row], path: FilePath) -> tuple[int, list[int]]:
-    """Return the column of the IDs, and the columns of the ranks that are in use, from the top down."""
-    ranks = {i: rank for i, name in enumerate(sheet.header) if (rank := rank_of_column(name)) is not None}
-    id_column = _id_column(sheet.header, list(ranks))
-    if len(set(ranks.values())) < len(ranks):
-        titles = [sheet.titles[i] for i in ranks if list(ranks.values()).count(ranks[i]) > 1]
-        raise ValueError(f"{path} has more than one column for a rank: {titles}. Keep one.")
+def _rank_columns(sheet: Sheet, rows: list[Row], path: FilePath) -> TaxonomyColumns:
+    """Return the columns of a table that has one for each rank. Those that are empty throughout are left out."""
+    rank_of = {column: rank for column, key in enumerate(sheet.header) if (rank := rank_of_column(key)) is not None}
+    id_column = _id_column(sheet.header, list(rank_of))
+    ranks = list(rank_of.values())
+    repeated = [sheet.titles[column] for column, rank in rank_of.items() if ranks.count(rank) > 1]
+    if repeated:
+        raise ValueError(f"{path} has more than one column for a rank: {repeated}. Keep one.")
+
     # A column of names among the ranks, or next to them, may be a rank whose title we do not know.
-    for column in range(max(min(ranks) - 1, 0), min(max(ranks) + 2, len(sheet.header))):
-        if column not in (*ranks, id_column) and not NOT_A_RANK.fullmatch(sheet.header[column]):
-            names = (_name(cells, column) for _, cells in rows)
-            if name := next((name for name in names if not re.fullmatch(r"[\d\s.,%eE+-]*", name)), None):
-                raise ValueError(
-                    f"It is not clear whether the column {sheet.titles[column]!r} of {path}, which holds {name!r:.60}, "
-                    "is a rank. If it is, give it the rank's name as its title, or call all the ranks Rank1, Rank2 "
-                    "and so on. Otherwise remove it, or call it Notes."
-                )
-    in_use = [column for column in ranks if any(_name(cells, column) for _, cells in rows)]
-    return id_column, sorted(in_use, key=ranks.__getitem__)
+    first = max(min(rank_of) - 1, 0)
+    last = min(max(rank_of) + 1, len(sheet.header) - 1)
+    for column in range(first, last + 1):
+        if column in rank_of or column == id_column or NOT_A_RANK.fullmatch(sheet.header[column]):
+            continue
+        cells = (_name(row.cells, column) for row in rows)
+        name = next((cell for cell in cells if not NUMBER_OR_NOTHING.fullmatch(cell)), None)
+        if name:
+            raise ValueError(
+                f"It is not clear whether the column {sheet.titles[column]!r} of {path}, which holds {name!r:.60}, "
+                "is a rank. If it is, give it the rank's name as its title, or call all the ranks Rank1, Rank2 "
+                "and so on. Otherwise remove it, or call it Notes."
+            )
+    in_use = [column for column in rank_of if any(_name(row.cells, column) for row in rows)]
+    return TaxonomyColumns(id_column, sorted(in_use, key=rank_of.__getitem__))
 
 
 def _name(cells: list[str], column: int) -> str:
-    return "" if column >= len(cells) or cells[column] in MISSING else cells[column]
-
-
-def _has_known_extras(header: list[str], cells: list[str], separator: str | None) -> bool:
-    """Tell whether surplus cells surely are not part of the lineage, as a confidence after a tab is not."""
-    return separator == "\t" and not header and bool(re.search(r"[;|]|,[a-z]:", cells[1]))
+    cell = cell_at(cells, column)
+    return "" if cell in MISSING else cell
