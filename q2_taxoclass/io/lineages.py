@@ -92,7 +92,7 @@ PREFIXES = re.compile(r"; *((?:[a-z]+|D_\d+)__|[a-z]:)")
 BOOTSTRAP = re.compile(r"\(\d+(?:\.\d+)?\)(?=\s*(?:;|$))")
 # What may join the ranks in place of ';': bars, SINTAX's commas, any commas, or whatever stands before a prefix
 OTHER_SEPARATORS = [re.compile(pattern) for pattern in (r"\|", r",(?=\s*[a-z]:)", ",", r"\W(?=[a-z]__)")]
-BLANK_FIRST_RANK = "unidentified"
+UNNAMED = "unidentified"  # for a first rank that is left blank
 MAX_WORDS_IN_NAME = 4  # as in a species with its strain
 
 
@@ -190,7 +190,7 @@ def standard_lineages(labels: Collection[str]) -> dict[str, str]:
             depth = all_prefixes.index(prefixes[-1]) + 1
             lineages[label] = ";".join(names.get(prefix, prefix) for prefix in all_prefixes[:depth])
         elif lineage.lstrip().startswith(";") and lineage.strip("; "):
-            lineages[label] = BLANK_FIRST_RANK + lineage.lstrip()
+            lineages[label] = UNNAMED + lineage.lstrip()
     return lineages
 
 
