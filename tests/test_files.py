@@ -135,7 +135,7 @@ def test_weight_files(saved, content):
         ("A;b\t1\t2\n", "one weight"),
         ("A;b\t1\nA;c\t\n", "Line 2 .* 'A;c' no weight"),
         ("A;b\t1\nA;b\t2\n", "second weight"),
-        (biom.Table(np.ones((1, 2)), ["A"], ["s1", "s2"]).to_json("a test"), "2 samples"),
+        (biom.Table(np.ones((1, 2)), ["ACGT" * 20], ["s1", "s2"]).to_json("a test"), "generate-class-weights"),
     ],
     ids=range(7),
 )

@@ -5,6 +5,7 @@ is 'blautia obeum'. core/organisms.py compares organisms by their keys.
 """
 
 import re
+import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ EPITHET = re.compile(r"[^\W\d_][^\W\d_]+(?:-[^\W\d_]+)*|[a-z]-[a-z]+|sp\d{6,}")
 GENOME_EPITHET = re.compile(r"sp\d{6,}")  # GTDB names a species after a genome, and keeps that name in any genus.
 # MiDAS's numbered species and the name of a virus are compared whole, for their second word is no epithet.
 WHOLE_NAME = re.compile(r"[a-z]_[a-z]_\d|[ _][A-Za-z]*(?:virus|viroid|satellite|phage)(?![A-Za-z])")
+FULL_STOP = re.compile(r"(?<=[a-z]{5})\.(?=\s*(?:;|$))")  # after a name, and not after 'sp' or an author's initial
 YEAR = re.compile(r"\b(?:1[789]|20)\d\d\b")
 # Words that stand where an epithet would, or before it, and are none
 ALL_SPECIES = "spp"
@@ -131,7 +133,10 @@ def parse_organism(label: str) -> Organism:
     >>> [clade.key for clade in organism.clades], organism.species[0].key
     (['gadidae', 'gadus'], 'gadus morhua')
     """
-    return _parse_lineage(split_ranks(label.replace("|", ";"))[:MAX_RANKS], is_whole=True)
+    lineage = unicodedata.normalize("NFKC", label).replace("|", ";")
+    if "." in lineage:
+        lineage = FULL_STOP.sub("", lineage)
+    return _parse_lineage(split_ranks(lineage)[:MAX_RANKS], is_whole=True)
 
 
 @lru_cache(1 << 14)  # The lineages of a table share their higher names.

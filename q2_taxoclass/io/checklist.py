@@ -10,6 +10,7 @@ EPITHET_COLUMNS = ("species", "speciesname", "specificepithet", "epithet")
 COLUMNS_BY_PREFERENCE = (*NAME_COLUMNS, "specificepithet", "epithet", "genus")
 # GBIF and OBIS give the accepted name under 'species', and the name of the record, which may be a synonym, before it.
 OCCURRENCE_COLUMNS = ("taxonkey", "gbifid", "aphiaid")
+BINOMIAL = re.compile(r"[A-Z][a-z]+[\s_][a-z]{3}")
 THREE_LETTERS = re.compile(r"[^\W\d_]{3}")
 
 
@@ -24,7 +25,7 @@ def read_checklist(path: FilePath) -> list[str]:
 
 
 def names_in(titles: list[str], rows: list[list[str]]) -> list[str]:
-    """Take each row's name from the columns of names, or else from its first cell that has a word."""
+    """Take each row's name from a column with a known title, or one of species, or else its first cell with a word."""
     header = [column_key(title) for title in titles]
     preferred = COLUMNS_BY_PREFERENCE
     if find_column(header, OCCURRENCE_COLUMNS) is not None:
@@ -35,9 +36,20 @@ def names_in(titles: list[str], rows: list[list[str]]) -> list[str]:
 
     if columns:
         names = (_name_in_columns(cells, columns) for cells in rows)
+    elif (column := _first_column_of_binomials(rows)) is not None:
+        names = (cell_at(cells, column) for cells in rows)
     else:
         names = (next(filter(THREE_LETTERS.search, cells), "") for cells in rows)
     return [name for name in names if name]
+
+
+def _first_column_of_binomials(rows: list[list[str]]) -> int | None:
+    """Find the species among columns without known titles, for an earlier one may have their families."""
+    for column in range(max(map(len, rows), default=0)):
+        n_binomials = sum(bool(BINOMIAL.match(cell_at(cells, column))) for cells in rows)
+        if n_binomials > len(rows) / 2:
+            return column
+    return None
 
 
 def _name_in_columns(cells: list[str], columns: dict[str, int]) -> str:

@@ -9,6 +9,7 @@ from q2_taxoclass.pipeline.table import ID_COLUMN
 
 # The columns that are kept beside the taxon, with their titles as `column_key` spells them
 NUMBER_COLUMNS = {"Confidence": ("confidence", "consensus"), "Identity": ("identity",)}
+NO_NUMBER = ("", "na", "n/a", "nan", "none", "-")
 TEXT_COLUMNS = {"Reason": ("reason",), "Candidates": ("candidates",)}
 
 
@@ -27,8 +28,19 @@ def read_classification(path: FilePath) -> pd.DataFrame:
             continue
         calls[title] = [cell_at(cells_of.get(feature, []), column) for feature in taxa]
         if title in NUMBER_COLUMNS:
-            calls[title] = pd.to_numeric(calls[title].str.replace(",", "."), "coerce")
+            calls[title] = _numbers(calls[title], path)
     return calls
+
+
+def _numbers(cells: pd.Series, path: FilePath) -> pd.Series:
+    numbers = pd.to_numeric(cells.str.replace(",", "."), "coerce")
+    unread = cells[numbers.isna() & ~cells.str.lower().isin(NO_NUMBER)]
+    if len(unread):
+        raise ValueError(
+            f"{path} gives {unread.index[0]!r:.60} the {cells.name} {unread.iloc[0]!r:.40}. Write a number such as "
+            "0.95, or leave the cell blank."
+        )
+    return numbers
 
 
 def _cells_by_feature(rows: list[Row], id_column: int) -> dict[str, list[str]]:

@@ -29,8 +29,8 @@ FIRST_CELLS = {
     ";": r'[^"\s;]*|[^";]*(?=(?:;[\d.,eE%+-]*)+\s*$)',  # A name with spaces ends at a semicolon only if numbers follow.
 }
 QUOTED_CELL = r'"(?:[^"]|"")*"'
-CONTENT = re.compile(r'[^\s,;|"\u200b\ufeff]')  # An empty row has only spaces, of any kind, and separators.
-COMMENT_STARTS = ("#", '"#')
+CONTENT = re.compile(r'[^\s,;|"`\u200b\ufeff]')  # An empty row has only spaces of any kind, separators and quotes.
+COMMENT = re.compile(r'"?#(?!N/A|[A-Z/0]+[!?])')  # A spreadsheet's errors, such as #N/A and #REF!, are cells.
 # Our own tables have IDs as they were given. A spreadsheet would not quote such a cell, and R would quote the others.
 ID_IN_QUOTES = re.compile(r'"[^\s",;]*"\t[^"]*')
 
@@ -96,17 +96,17 @@ def read_sheet(file: IO[bytes], path: FilePath, is_header: IsHeader, keep_commen
         titles = _split(texts[header_position], separator)
         has_plain_header = '"' not in texts[header_position]
         head = head[header_position + 1 :]
-    body = (line for line in chain(head, lines) if keep_comments or not line.text.startswith(COMMENT_STARTS))
+    body = (line for line in chain(head, lines) if keep_comments or not COMMENT.match(line.text))
     rows = _rows(body, separator, has_plain_header, path)
     return Sheet(titles, [column_key(title) for title in titles], rows, separator)
 
 
 def _find_layout(lines: list[str], is_header: IsHeader) -> Layout:
     """Let the header show the separator, since titles are plainer than names. Without one, the rows must show it."""
-    usual = _usual_separator([line for line in lines if not line.startswith("#")])
+    usual = _usual_separator([line for line in lines if not COMMENT.match(line)])
     separators = ["\t"] if usual == "\t" else list(FIRST_CELLS)
     for position, line in enumerate(lines):
-        below = [one for one in lines[position + 1 :] if not one.startswith("#")]
+        below = [one for one in lines[position + 1 :] if not COMMENT.match(one)]
         for separator in separators:
             # A title above the table may have a comma too, but the rows then have none.
             is_shared = separator == "\t" or _separates_rows(separator, below)
