@@ -7,12 +7,9 @@ import edlib
 import numpy as np
 
 from q2_taxoclass.core.sequences import Sequences, least_bases
-from q2_taxoclass.locate.landmarks import UNKNOWN, Landmarks
+from q2_taxoclass.locate.constants import UNKNOWN, LandmarkConstants
+from q2_taxoclass.locate.landmarks import Landmarks
 from q2_taxoclass.runtime.arrays import Arrays
-
-MIN_OVERLAP = 100  # bases. Reads of the spacer after 16S begin with some 50 bases of the gene.
-# Two noisy copies of one gene have about one substitution for each gap, and seldom MOST_NOISE for each base.
-SUBSTITUTIONS_PER_GAP, SAME_GENE, MOST_NOISE = 1.3, 0.01, 0.07
 
 
 class AnyScreen(Protocol):
@@ -49,6 +46,14 @@ class Located(NamedTuple):
     shifts: np.ndarray  # the references' first base falls on this base of the stretch, or so far before it if negative
 
 
+class Bounds(NamedTuple):
+    """Where each read's stretch starts and ends, and the `shifts` of Located."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    shifts: np.ndarray
+
+
 def locate(reads: Sequences, screen: AnyScreen, orientation: str = "auto") -> Located:
     """Screen reads, put them on the reference's strand, and cut off what lies beyond the references' ends.
 
@@ -59,61 +64,91 @@ def locate(reads: Sequences, screen: AnyScreen, orientation: str = "auto") -> Lo
     long_enough = reads.long_enough(least_bases(screen.usual_length))
     is_reverse, evidence = screen.inspect(reads, orientation)
     on_target = long_enough & (evidence > 0)
-    whole = reads.take(np.flatnonzero(on_target), is_reverse[on_target])
-    starts, ends, shifts = _stretches(whole, screen)
-    if (is_elsewhere := _barely_overlap(whole, starts, ends, screen)).any():
-        on_target[on_target], kept = ~is_elsewhere, np.flatnonzero(~is_elsewhere)
-        whole, starts, ends, shifts = whole.take(kept), starts[kept], ends[kept], shifts[kept]
-    stretches = whole.slices(starts, ends)
 
-    before, after = starts, whole.lengths - ends
-    suspects = np.flatnonzero(2 * np.maximum(before, after) > screen.usual_length)
-    if len(suspects):
-        rest = whole.slices(np.where(before > after, 0, ends), np.where(before > after, starts, whole.lengths))
-        backward, evidence = screen.inspect(rest := rest.take(suspects))
-        rest, suspects = rest.take(np.flatnonzero(evidence > 0), backward[evidence > 0]), suspects[evidence > 0]
-        is_copy = (screen.landmarks.ends(rest, _max_length(screen)) != UNKNOWN).any(axis=1)
-        starts, ends, _ = _stretches(rest, screen)
-        is_copy &= ~_barely_overlap(rest, starts, ends, screen)
-        copies, suspects = rest.slices(starts, ends).take(np.flatnonzero(is_copy)), suspects[is_copy]
-        if len(others := np.flatnonzero(list(map(_differ, stretches.take(suspects), copies)))):
-            stretches = stretches.joined(suspects[others], copies.take(others))
-    return Located(long_enough, on_target, is_reverse, stretches, shifts)
+    oriented = reads.take(np.flatnonzero(on_target), is_reverse[on_target])
+    bounds = _find_bounds(oriented, screen)
+    overlaps = ~_barely_overlap(oriented, bounds, screen)
+    if not overlaps.all():
+        on_target[on_target] = overlaps
+        oriented = oriented.take(np.flatnonzero(overlaps))
+        bounds = Bounds(*(column[overlaps] for column in bounds))
+
+    stretches = _with_second_amplicons(oriented, bounds, screen)
+    return Located(long_enough, on_target, is_reverse, stretches, bounds.shifts)
 
 
-def _differ(one: bytes, other: bytes) -> bool:
+def _find_bounds(reads: Sequences, screen: AnyScreen) -> Bounds:
+    lengths = reads.lengths
+    usual_length = screen.usual_length
+    marked_starts, marked_ends = screen.landmarks.ends(reads, _max_length(screen)).T
+    has_start = marked_starts != UNKNOWN
+    has_end = marked_ends != UNKNOWN
+    starts = marked_starts.clip(min=0)
+    ends = np.where(has_end, marked_ends.clip(max=lengths), lengths)
+
+    # Where landmarks leave far too much, the missing end is put at the usual length from the other. If both are
+    # missing, the stretch is put around the part that is most like the reference.
+    is_overlong = ends - starts > _max_length(screen)
+    unmarked = np.flatnonzero(is_overlong & ~has_start & ~has_end)
+    if len(unmarked):
+        middles = screen.middles(reads.take(unmarked))
+        starts[unmarked] = (middles - usual_length // 2).clip(0, lengths[unmarked] - usual_length)
+    starts = np.where(is_overlong & ~has_start & has_end, ends - usual_length, starts)
+    ends = np.where(is_overlong, starts + usual_length, ends)
+
+    # A read of the reference's own extent stays whole, so that naive Bayes gives the stock plugin's call.
+    tolerance = screen.landmarks.tolerance
+    is_cut = np.maximum(starts, lengths - ends) > tolerance
+    starts_late = has_start & (marked_starts < -tolerance)
+    return Bounds(np.where(is_cut, starts, 0), np.where(is_cut, ends, lengths), np.where(starts_late, marked_starts, 0))
+
+
+def _barely_overlap(reads: Sequences, bounds: Bounds, screen: AnyScreen) -> np.ndarray:
+    """Mark the reads of a neighbouring region, which share with the references little more than a conserved end."""
+    min_overlap = min(screen.constants.min_overlap, screen.usual_length / 3)
+    return bounds.ends - bounds.starts < np.minimum(reads.lengths / 2, min_overlap)
+
+
+def _with_second_amplicons(reads: Sequences, bounds: Bounds, screen: AnyScreen) -> Sequences:
+    """Return the reads' stretches. If the rest of a read holds a different copy of the marker, that is joined to it."""
+    stretches = reads.slices(bounds.starts, bounds.ends)
+    n_before = bounds.starts
+    n_after = reads.lengths - bounds.ends
+    suspects = np.flatnonzero(2 * np.maximum(n_before, n_after) > screen.usual_length)
+    if not len(suspects):
+        return stretches
+
+    has_more_before = n_before > n_after
+    rest_starts = np.where(has_more_before, 0, bounds.ends)
+    rest_ends = np.where(has_more_before, bounds.starts, reads.lengths)
+    found, copies = _copies_in(reads.slices(rest_starts, rest_ends).take(suspects), screen)
+    fused = suspects[found]
+    pairs = zip(stretches.take(fused), copies, strict=True)
+    different = np.flatnonzero([_differ(one, other, screen.landmarks.constants) for one, other in pairs])
+    return stretches.joined(fused[different], copies.take(different)) if len(different) else stretches
+
+
+def _copies_in(rests: Sequences, screen: AnyScreen) -> tuple[np.ndarray, Sequences]:
+    """Return which of these parts of reads hold the marker with one of its ends, and their stretches."""
+    is_reverse, evidence = screen.inspect(rests)
+    passing = np.flatnonzero(evidence > 0)
+    rests = rests.take(passing, is_reverse[passing])
+    has_landmarks = (screen.landmarks.ends(rests, _max_length(screen)) != UNKNOWN).any(axis=1)
+    bounds = _find_bounds(rests, screen)
+    copies = np.flatnonzero(has_landmarks & ~_barely_overlap(rests, bounds, screen))
+    return passing[copies], rests.slices(bounds.starts, bounds.ends).take(copies)
+
+
+def _differ(one: bytes, other: bytes, constants: LandmarkConstants) -> bool:
     """Tell whether two copies have more substitutions between them than sequencing errors give, by their gaps."""
     shorter, longer = sorted([one, other], key=len)
     middle = shorter[len(shorter) // 8 : -len(shorter) // 8]  # Their ends may have been cut at different places.
     steps = re.findall(r"(\d+)([XID])", edlib.align(middle, longer, "HW", "path")["cigar"])
-    n_substitutions, n_gaps = sum(int(n) for n, kind in steps if kind == "X"), sum(kind != "X" for _, kind in steps)
-    return n_substitutions > min(SUBSTITUTIONS_PER_GAP * n_gaps + SAME_GENE * len(middle), MOST_NOISE * len(middle))
-
-
-def _barely_overlap(reads: Sequences, starts: np.ndarray, ends: np.ndarray, screen: AnyScreen) -> np.ndarray:
-    """Mark the reads of a neighbouring region, which share with the references little more than a conserved end."""
-    return ends - starts < np.minimum(reads.lengths / 2, min(screen.constants.min_overlap, screen.usual_length / 3))
+    n_substitutions = sum(int(n) for n, kind in steps if kind == "X")
+    n_gaps = sum(kind != "X" for _, kind in steps)
+    expected = constants.substitutions_per_gap * n_gaps + constants.same_gene * len(middle)
+    return n_substitutions > min(expected, constants.most_noise * len(middle))
 
 
 def _max_length(screen: AnyScreen) -> int:
     return int(screen.constants.overlong * screen.usual_length)
-
-
-def _stretches(reads: Sequences, screen: AnyScreen) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return where each read's stretch starts and ends, and the `shifts` of Located."""
-    lengths, tolerance, usual = reads.lengths, screen.landmarks.tolerance, screen.usual_length
-    first, last = screen.landmarks.ends(reads, _max_length(screen)).T
-    starts, ends = first.clip(min=0), np.where(last == UNKNOWN, lengths, last.clip(max=lengths))
-
-    # Where landmarks leave far too much, the missing end is put at the usual length from the other.
-    overlong = ends - starts > _max_length(screen)
-    unmarked = np.flatnonzero(overlong & (first == UNKNOWN) & (last == UNKNOWN))
-    if len(unmarked):
-        starts[unmarked] = (screen.middles(reads.take(unmarked)) - usual // 2).clip(0, lengths[unmarked] - usual)
-    starts = np.where(overlong & (first == UNKNOWN) & (last != UNKNOWN), ends - usual, starts)
-    ends = np.where(overlong, starts + usual, ends)
-
-    # A read of the reference's own extent stays whole, so that naive Bayes gives the stock plugin's call.
-    is_cut = np.maximum(starts, lengths - ends) > tolerance
-    shifts = np.where((first != UNKNOWN) & (first < -tolerance), first, 0)
-    return starts * is_cut, np.where(is_cut, ends, lengths), shifts
