@@ -90,6 +90,15 @@ def test_hits_carry_the_reference_identity_coverage_and_coordinates():
     assert (hits.identity, hits.coverage) == (0.98, 0.8)
 
 
+def test_reads_are_aligned_to_given_references_as_a_search_would_align_them():
+    rng, (gene, other) = np.random.default_rng(0), random_reads(2, 300)
+    index, reads = index_of([other, gene]), pack([other[:99], with_edits(gene[50:], 9, rng)])
+    given = index.align(reads, np.array([0, 0, 1]), np.array([1]), np.array([47])).table
+    found = index.search(reads, 1).table[1:]
+    fields = ["reference", "edits", "read_start", "read_end", "reference_start", "reference_end"]
+    assert given[fields].tolist() == found[fields].tolist()
+
+
 def test_the_index_finds_what_all_pairs_would():
     reads, references = list(BASE_READS.values())[60::6], list(BASE_REFERENCE.values())
     hits = index_of(references).search(pack(reads), 16)

@@ -1,4 +1,8 @@
-"""What a search finds."""
+"""What a search finds.
+
+A diagonal is a position in the reference less the position in the read that meets it. A break is the gap of unknown
+length between the two reads of an unmerged pair.
+"""
 
 from typing import NamedTuple
 
@@ -28,25 +32,6 @@ HIT = np.dtype(
         ("n_unknown", np.int32),  # Ns of the reference that the alignment took for matches
     ]
 )
-
-
-class SearchConstants(NamedTuple):
-    """The numbers that decide which hits a read gets, and over which stretch. An index stores them."""
-
-    budget: float = 48  # entries of the index that a search reads, for each base of a read and each 100,000 references
-    short_read: float = 250  # bases. A shorter read gets the same budget.
-    long_read: float = 1000  # So does a longer one, and half the hits, because its many seeds rank the references well.
-    # A hit is near if its edits per base are at most `near_factor` times the best hit's, plus `near_margin`. The margin
-    # keeps the references that run on into a read's adapter among the near ones.
-    near_factor: float = 1.5
-    near_margin: float = 0.02
-    missing_cost: float = 0.15  # edits for each base that a hit lacks, so that a fragment does not decide the stretch
-    covering: float = 0.8  # the share of the near hits that must reach each end of the common stretch
-    # An end of a read is poorly matched if its edits exceed what the rest leads one to expect: by `min_excess`, and by
-    # `min_deviations` standard deviations more than the greatest that chance gives among so many blocks.
-    min_excess: float = 6
-    min_deviations: float = 0.4
-    n_end_hits: float = 12  # further hits for such an end
 
 
 class Hidden(NamedTuple):
@@ -81,10 +66,18 @@ class Hits(NamedTuple):
     def unaligned(cls, reads: Sequences, stretches: np.ndarray, offsets: np.ndarray, table: np.ndarray) -> "Hits":
         """Return hits with room for the alignments of these stretches of the reads, or of any parts of them."""
         n_breaks = np.diff(np.searchsorted(np.flatnonzero(reads.bases == 0), reads.offsets))
-        block_offsets = offsets_of(np.diff(offsets) * (np.diff(stretches).ravel() // BLOCK + 1 + n_breaks))
-        is_pair, gaps, n_blocks = (np.zeros(len(reads), dtype) for dtype in (bool, np.int32, np.int32))
-        block_edits = np.empty(block_offsets[-1], np.uint8)
-        return cls(offsets, table, stretches, is_pair, gaps, n_blocks, block_offsets, block_edits)
+        most_blocks = np.diff(stretches).ravel() // BLOCK + 1 + n_breaks
+        block_offsets = offsets_of(np.diff(offsets) * most_blocks)
+        return cls(
+            offsets=offsets,
+            table=table,
+            stretches=stretches,
+            is_pair=np.zeros(len(reads), bool),
+            gaps=np.zeros(len(reads), np.int32),
+            n_blocks=np.zeros(len(reads), np.int32),
+            block_offsets=block_offsets,
+            block_edits=np.empty(block_offsets[-1], np.uint8),
+        )
 
     def followed_by(self, others: "Hits") -> "Hits":
         """Return each read's hits and then its others, which were aligned to the same stretch."""
@@ -103,9 +96,11 @@ class Hits(NamedTuple):
     def identity(self) -> np.ndarray:
         """The share of each alignment's columns that match. An N in the reference is no match."""
         table = self.table
-        bases = table["read_end"] - table["read_start"] + table["reference_end"] - table["reference_start"]
+        read_bases = table["read_end"] - table["read_start"]
+        reference_bases = table["reference_end"] - table["reference_start"]
+        n_columns = (read_bases + reference_bases + table["gap_bases"]) / 2
         unmatched = table["edits"] + table["n_unknown"]
-        return 1 - unmatched / np.maximum((bases + table["gap_bases"]) / 2, np.maximum(unmatched, 1))
+        return 1 - unmatched / np.maximum(n_columns, np.maximum(unmatched, 1))
 
     @property
     def coverage(self) -> np.ndarray:

@@ -10,7 +10,8 @@ from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
 from q2_taxoclass.classifiers.neighbors.prior import WeighingRule
 from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES, Sequences, rows_of
 from q2_taxoclass.core.taxonomy import Taxonomy
-from q2_taxoclass.locate.landmarks import JITTER, REACH, Landmarks
+from q2_taxoclass.locate.constants import JITTER, LANDMARK_REACH
+from q2_taxoclass.locate.landmarks import Landmarks
 from q2_taxoclass.locate.screen import fit_screen
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.clades import build_clades
@@ -44,6 +45,19 @@ SCORING_OF_FORMAT_3 = {
     "most_of_a_tie": 0.5,
     "stray_widths": 2,
 }
+SCREEN_OF_FORMAT_3 = {"least_chance": 1 / 96 / 4, "min_distinct": 12}
+LANDMARKS_OF_FORMAT_3 = {"min_agreeing": 8, "substitutions_per_gap": 1.3, "same_gene": 0.01, "most_noise": 0.07}
+SEARCH_OF_FORMAT_3 = {
+    "min_shared_seeds": 16,
+    "commoner_seeds": 1.5,
+    "same_diagonal": 12,
+    "min_lead": 4,
+    "sure_matches": 24,
+    "doubtful_edits": 8,
+    "unmatched_edits": 12,
+    "reach": 96,
+    "min_matches": 22,
+}
 
 
 def from_format_1(header: Header, sections: Sections) -> None:
@@ -54,7 +68,7 @@ def from_format_1(header: Header, sections: Sections) -> None:
         landmarks = Landmarks.none()
         if "landmarks" in arrays:  # Only a network had any, and only for the start.
             kmers, places = arrays.pop("landmarks"), arrays.pop("landmark_places")
-            near = places <= REACH
+            near = places <= LANDMARK_REACH
             landmarks = Landmarks(2 * kmers[near], places[near].astype(np.uint8), near[near].view(np.uint8), JITTER + 1)
         screen |= {"sizes": screen["sizes"][:2], "constants": np.array([*SCREEN.values()], float), **landmarks.arrays}
     if "architecture" in header["settings"]:
@@ -75,7 +89,7 @@ def from_format_2(header: Header, sections: Sections) -> None:
         screen["constants"] = _record(dict(zip(SCREEN, screen["constants"], strict=True)) | LOCATING)
     if "constants" in arrays:  # of an index
         arrays["sizes"], (budget,) = np.split(arrays.pop("constants"), [3])
-        arrays["search_constants"] = _record({"budget": budget} | SEARCH)
+        arrays["search_constants"] = _record({"budget": budget} | SEARCH | SEARCH_OF_FORMAT_3)
         arrays["chimera_rule"] = _record(dict(zip(CHIMERA_RULE.split(), arrays["chimera_rule"], strict=True)))
         del arrays["named_depths"]
         arrays["id_offsets"], arrays["id_bytes"] = _ids_of_records(arrays)
@@ -93,6 +107,12 @@ def from_format_2(header: Header, sections: Sections) -> None:
 def from_format_3(header: Header, sections: Sections) -> None:
     """Store the constants that were still in the code."""
     arrays = sections["classifier"]
+    screen = sections["screen"]
+    if "kmers" in screen:
+        screen["constants"] = _record(SCREEN_OF_FORMAT_3 | _values(screen["constants"]))
+        screen["landmark_constants"] = _record(LANDMARKS_OF_FORMAT_3)
+    if "search_constants" in arrays:
+        arrays["search_constants"] = _record(SEARCH_OF_FORMAT_3 | _values(arrays["search_constants"]))
     if header["method"] == Neighbors.method:
         scoring = SCORING_OF_FORMAT_3 | _values(arrays["scoring"])
         for name in "weighted_sharpness", "weight_power":

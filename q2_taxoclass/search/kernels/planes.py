@@ -3,19 +3,28 @@
 Bit i of planes[w, b] is set if base 64 w + i of the joined references can be base b (A, C, G or T).
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy import uint64
 
 from q2_taxoclass.core.sequences import ANY_BASE
 from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel
-from q2_taxoclass.runtime.vectors import Lanes, count_bits, lane, load, where, zeros
+from q2_taxoclass.runtime.vectors import Lanes, count_bits, lane, load, prefetch, where, zeros
 
 MARGIN = 128  # unused bases before and after the references, so that a window may hang over either end
-ALL = ~uint64(0)
+ALL_BITS = ~uint64(0)
+NO_BITS = uint64(0)
+BASE_CODES = np.array([1, 2, 4, 8], uint64)  # of A, C, G and T
 
-BASE_BITS = np.array([1, 2, 4, 8], uint64)  # the codes of A, C, G and T
+Window = Lanes  # 64 bases, as a word of each of the four planes
 
-Window = Lanes  # a word of each of the four planes
+
+class References(NamedTuple):
+    """Reference r is bases offsets[r]:offsets[r + 1] of the planes."""
+
+    planes: np.ndarray
+    offsets: np.ndarray
 
 
 def n_words(n_bases: int) -> int:
@@ -23,63 +32,81 @@ def n_words(n_bases: int) -> int:
 
 
 @filling_kernel
-def write_planes(
-    bases: np.ndarray, offsets: np.ndarray, members: np.ndarray, starts: np.ndarray, planes: np.ndarray
-) -> None:
-    """Write sequence members[r] to zeroed planes at starts[r]. A run of Ns matches nothing, or every read would."""
-    for reference, member in enumerate(members):
+def write_planes(bases: np.ndarray, offsets: np.ndarray, members: np.ndarray, references: References) -> None:
+    """Write sequence members[r] to zeroed planes as reference r. A run of Ns matches nothing, or every read would."""
+    for reference in range(len(members)):
+        member = members[reference]
         sequence = bases[offsets[member] : offsets[member + 1]]
         for i in range(len(sequence)):
             code = sequence[i]
             if code == ANY_BASE and 0 < i < len(sequence) - 1 and sequence[i - 1] == sequence[i + 1] == ANY_BASE:
                 continue
-            position = uint64(MARGIN + starts[reference] + i)
+            position = uint64(MARGIN + references.offsets[reference] + i)
+            word = position >> uint64(6)
+            bit = position & uint64(63)
             for base in range(4):
-                planes[position >> uint64(6), base] |= uint64(code >> base & 1) << (position & uint64(63))
+                references.planes[word, base] |= uint64(code >> base & 1) << bit
 
 
 @filling_kernel
 def read_planes(planes: np.ndarray, starts: np.ndarray, bases: np.ndarray, offsets: np.ndarray) -> None:
     """Fill sequence i with the bases of the planes from starts[i] on."""
-    for i, start in enumerate(starts):
+    for i in range(len(starts)):
         sequence = bases[offsets[i] : offsets[i + 1]]
         for j in range(len(sequence)):
-            position, code = uint64(MARGIN + start + j), uint64(0)
+            position = uint64(MARGIN + starts[i] + j)
+            word = position >> uint64(6)
+            bit = position & uint64(63)
+            code = NO_BITS
             for base in range(4):
-                code |= (planes[position >> uint64(6), base] >> (position & uint64(63)) & uint64(1)) << uint64(base)
+                code |= (planes[word, base] >> bit & uint64(1)) << uint64(base)
             sequence[j] = code if code else uint64(ANY_BASE)
 
 
 @inner_kernel
 def low_bits(n: int) -> uint64:
     """Return a word whose first n bits are set, for any n."""
-    return ALL if n >= 64 else ~(ALL << uint64(max(n, 0)))
+    return ALL_BITS if n >= 64 else ~(ALL_BITS << uint64(max(n, 0)))
+
+
+@inlined_kernel
+def prefetch_base(planes: np.ndarray, position: int) -> None:
+    """Start to fetch the 128 bases around this position of the joined references, which are one line of the cache."""
+    prefetch(planes, 4 * ((MARGIN + position) >> 6))
 
 
 @inlined_kernel
 def window(planes: np.ndarray, start: int, length: int, position: int, overhang: uint64) -> Window:
-    """Return 64 bases from `position` of the reference at start:start + length, with `overhang` beyond its ends."""
+    """Return 64 bases from `position` of the reference at start:start + length.
+
+    Beyond the reference's ends they match every base if `overhang` is ALL_BITS, and none if it is NO_BITS.
+    """
     position = min(max(position, -64), length)
-    word, shift = (MARGIN + start + position) >> 6, (MARGIN + start + position) & 63
-    bases = load(planes, 4 * word, 4) >> shift | load(planes, 4 * word + 4, 4) << 1 << 63 - shift
+    word = (MARGIN + start + position) >> 6
+    shift = (MARGIN + start + position) & 63
+    first = load(planes, 4 * word, 4) >> shift
+    second = load(planes, 4 * word + 4, 4) << 1 << (63 - shift)  # in two steps, since a shift by 64 is undefined
+    bases = first | second
     if 0 <= position <= length - 64:
         return bases
     inside = low_bits(length - position) & ~low_bits(-position)
-    return bases & inside | overhang & ~inside
+    return (bases & inside) | (overhang & ~inside)
 
 
 @inlined_kernel
 def as_window(bases: np.ndarray) -> Window:
-    words, bits = zeros(4, uint64), load(BASE_BITS, 0, 4)
+    """Return up to 64 bases of a read in the form of the planes."""
+    words = zeros(4, uint64)
+    codes = load(BASE_CODES, 0, 4)
     for i in range(len(bases)):
-        words |= where(bits & bases[i] != 0, uint64(1) << uint64(i), zeros(4, uint64))
+        words |= where((codes & bases[i]) != 0, uint64(1) << uint64(i), zeros(4, uint64))
     return words
 
 
 @inlined_kernel
-def count_matches(read: Window, reference: Window, shift: int) -> int:
-    """Count the bases of the read that match the reference from `shift` on, without gaps."""
-    matches = read & reference >> shift
+def count_matches(read: Window, reference: Window) -> int:
+    """Count the bases of the read that match the reference, without gaps."""
+    matches = read & reference
     return count_bits(lane(matches, 0) | lane(matches, 1) | lane(matches, 2) | lane(matches, 3))
 
 
@@ -90,5 +117,6 @@ def count_ns(planes: np.ndarray, start: int, end: int) -> int:
     for word in range((MARGIN + start) >> 6, (MARGIN + end + 63) >> 6):
         ns = planes[word, 0] & planes[word, 1] & planes[word, 2] & planes[word, 3]
         if ns:
-            n_ns += count_bits(ns & low_bits(MARGIN + end - 64 * word) & ~low_bits(MARGIN + start - 64 * word))
+            first_base = 64 * word - MARGIN
+            n_ns += count_bits(ns & low_bits(end - first_base) & ~low_bits(start - first_base))
     return n_ns

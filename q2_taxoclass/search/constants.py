@@ -1,0 +1,41 @@
+"""The numbers that decide which hits a read gets, and how they are aligned. An index stores those it was built with."""
+
+from typing import NamedTuple
+
+
+class SearchConstants(NamedTuple):
+    # Which seeds vote. Seeds are the indexed k-mers, and an entry of the index is one place where a seed occurs.
+    budget: float = 48  # entries that a search reads, for each base of a read and each 100,000 references
+    short_read: float = 250  # bases. A shorter read gets the same budget.
+    long_read: float = 1000  # So does a longer one, and half the hits, because its many seeds rank the references well.
+    min_shared_seeds: float = 16  # So many seeds that several references share may vote, whatever they cost.
+    # Where no affordable seed covers the read, one that is up to so many times as common as they are may vote. Their
+    # limit is found to within an eighth, and the seeds of one species differ by less.
+    commoner_seeds: float = 1.5
+
+    # Where the read lies on a reference
+    same_diagonal: float = 12  # bases by which the diagonals of seeds may differ, and still count as one
+    min_lead: float = 4  # seeds that settle a diagonal. A chance match is seldom long enough for so many.
+    # A hit takes over the first hit's diagonal if so many of a block's 32 bases match there. Chance gives about 8.
+    sure_matches: float = 24
+
+    # How it is aligned. Unrelated blocks are about 16 edits apart.
+    doubtful_edits: float = 8  # A block with so many edits may hold the start of a long gap.
+    unmatched_edits: float = 12  # After a block with so many, the next is looked for further along the reference.
+    reach: float = 96  # bases to either side in which it is looked for. That grows with each further block that fails.
+    # It is found where so many of its bases match. Even in DNA that is 80% A and T, under one diagonal in 10,000
+    # matches so well by chance.
+    min_matches: float = 22
+
+    # Which stretch of the read is compared. A hit is near if its edits per base are at most `near_factor` times the
+    # best hit's, plus `near_margin`. The margin keeps the references that run on into a read's adapter among them.
+    near_factor: float = 1.5
+    near_margin: float = 0.02
+    missing_cost: float = 0.15  # edits for each base that a hit lacks, so that a fragment does not decide the stretch
+    covering: float = 0.8  # the share of the near hits that must reach each end of the common stretch
+
+    # An end of a read is poorly matched if its edits exceed what the rest leads one to expect: by `min_excess`, and by
+    # `min_deviations` standard deviations more than the greatest that chance gives among so many blocks.
+    min_excess: float = 6
+    min_deviations: float = 0.4
+    n_end_hits: float = 12  # further hits for such an end

@@ -1,0 +1,123 @@
+"""The first half of a search: which references are worth aligning to each read, and where it lies on them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from q2_taxoclass.core.sequences import Sequences
+from q2_taxoclass.runtime.jit import filling_kernel, signed
+from q2_taxoclass.runtime.vectors import prefetch
+from q2_taxoclass.search.constants import SearchConstants
+from q2_taxoclass.search.hits import HIT, MAX_HITS, Hidden
+from q2_taxoclass.search.kernels.diagonals import Unplaced, list_unplaced, place_by_seeds, share_diagonal
+from q2_taxoclass.search.kernels.planes import References
+from q2_taxoclass.search.kernels.ranking import VOTES_PER_VISIT, Ballot, list_leading, list_voted, take_best
+from q2_taxoclass.search.kernels.seeds import Seeds
+from q2_taxoclass.search.kernels.voting import ReadSeeds, choose_seeds, clear_hidden, look_up_seeds, vote
+
+
+class Proposals(NamedTuple):
+    """The hits of read i are table[offsets[i]:offsets[i + 1]]. Each has only its reference, votes and diagonal."""
+
+    offsets: np.ndarray  # int64
+    table: np.ndarray  # HIT
+
+    @classmethod
+    def none(cls, n_reads: int) -> "Proposals":
+        return cls(np.zeros(n_reads + 1, np.int64), np.empty(0, HIT))
+
+
+class Request(NamedTuple):
+    """What to look for, for each read."""
+
+    n_wanted: np.ndarray  # int64: references
+    most_tied: int  # All that tie for first place are taken, up to so many, since any may be identical to the read.
+    budgets: np.ndarray  # int64: entries of the index to read
+    hidden: Hidden
+    known: Proposals  # Their references are passed over too.
+    constants: SearchConstants
+
+
+class Room(NamedTuple):
+    """For the work on one read."""
+
+    listed: ReadSeeds  # all its seeds
+    voters: ReadSeeds  # those that vote
+    ballot: Ballot
+    unplaced: Unplaced
+
+
+def propose(reads: Sequences, seeds: Seeds, references: References, request: Request) -> Proposals:
+    n_references = len(references.offsets) - 1
+    longest = reads.lengths.max(initial=0)
+    room = Room(
+        listed=ReadSeeds.for_length(longest),
+        voters=ReadSeeds.for_length(longest),
+        ballot=Ballot.for_references(n_references),
+        unplaced=Unplaced.for_references(n_references),
+    )
+    offsets, table = Proposals.none(len(reads))
+    n_done = 0
+    # Ties take more room than was asked for. A table with room for all of them would need fresh pages each time.
+    while n_done < len(reads):
+        n_hits = offsets[n_done]
+        n_expected = request.n_wanted[n_done:].sum() * 9 // 8
+        table = _enlarged(table[:n_hits], 2 * n_hits + n_expected + 2 * MAX_HITS)
+        n_done = _propose(*reads.arrays, n_done, seeds, references, request, room, Proposals(offsets, table))
+    return Proposals(offsets, table[: offsets[-1]])
+
+
+def _enlarged(table: np.ndarray, size: int) -> np.ndarray:
+    larger = np.empty(size, HIT)
+    larger.view(np.uint8)[: table.nbytes] = table.view(np.uint8)  # NumPy would copy the records field by field.
+    return larger
+
+
+@filling_kernel
+def _propose(
+    bases: np.ndarray,
+    offsets: np.ndarray,
+    first: int,
+    seeds: Seeds,
+    references: References,
+    request: Request,
+    room: Room,
+    proposals: Proposals,
+) -> int:
+    """Go through the reads from `first` on, while the table has room. Return the first that is left."""
+    listed, voters, ballot, unplaced = room
+    constants = request.constants
+    known = request.known
+    for i in range(first, len(offsets) - 1):
+        hits = proposals.table[proposals.offsets[i] :]
+        if len(hits) <= MAX_HITS:
+            return i
+        read = bases[offsets[i] : offsets[i + 1]]
+
+        # The read's seeds vote.
+        n_listed = look_up_seeds(read, seeds, listed)
+        n_voters = choose_seeds(listed, n_listed, seeds.k, request.budgets[i], constants, voters)
+        n_entries = vote(seeds, voters, n_voters, ballot.tally)
+        if len(request.hidden.starts):
+            clear_hidden(seeds, voters, n_voters, request.hidden, i, ballot.tally)
+        for j in range(known.offsets[i], known.offsets[i + 1]):
+            ballot.tally[known.table[j].reference] = 0
+
+        # The references with most votes become its hits.
+        if VOTES_PER_VISIT * n_entries < len(ballot.tally):
+            n_candidates, most_votes = list_voted(seeds.references, voters, n_voters, ballot)
+        else:
+            n_candidates, most_votes = list_leading(ballot, request.n_wanted[i])
+        n_hits = take_best(ballot, n_candidates, most_votes, request.n_wanted[i], request.most_tied, hits)
+        proposals.offsets[i + 1] = proposals.offsets[i] + n_hits
+        if not n_hits:
+            continue
+
+        # The first hit gets its diagonal from the seeds, and so do the others that cannot share it.
+        for j in range(n_hits):
+            prefetch(references.offsets, hits[j].reference)
+        n_unplaced = list_unplaced(hits, signed(0), unplaced, signed(0))
+        place_by_seeds(seeds, voters, n_voters, constants, hits, unplaced, n_unplaced)
+        n_unplaced = share_diagonal(read, references, constants.sure_matches, hits[:n_hits], unplaced)
+        place_by_seeds(seeds, voters, n_voters, constants, hits, unplaced, n_unplaced)
+    return len(offsets) - 1

@@ -1,0 +1,138 @@
+"""Finding the references that have the most votes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint16, uint32, uint64
+
+from q2_taxoclass.runtime.jit import inlined_kernel, inner_kernel, signed
+from q2_taxoclass.runtime.vectors import as_bits, count_bits, first_bit, greatest, load, store, zeros
+from q2_taxoclass.search.kernels.voting import ReadSeeds
+
+N_ROWS = 16  # A tally is read as so many rows, whose columns' maxima show where the best references are.
+WIDTH = 32  # votes that are compared at once
+VOTES_PER_VISIT = 32  # Reading so many references' votes in order costs about as much as visiting one entry's again.
+
+
+class Ballot(NamedTuple):
+    """Room for the votes of one read. Candidates are the references that may be among those with most votes."""
+
+    tally: np.ndarray  # uint16: the votes of each reference; all 0 between reads
+    maxima: np.ndarray  # uint16: of the tally's columns
+    candidates: np.ndarray  # uint32
+    votes: np.ndarray  # uint16: those of the candidates
+
+    @classmethod
+    def for_references(cls, n_references: int) -> "Ballot":
+        n_columns = (n_references // N_ROWS + 1) | 1  # With an odd number, a column is spread over the cache's sets.
+        size = N_ROWS * n_columns + WIDTH
+        return cls(
+            tally=np.zeros(size, uint16),
+            maxima=np.zeros(n_columns + WIDTH, uint16),
+            candidates=np.empty(size, uint32),
+            votes=np.empty(size, uint16),
+        )
+
+
+@inner_kernel
+def list_voted(references: np.ndarray, voters: ReadSeeds, n_voters: int, ballot: Ballot) -> tuple[int, int]:
+    """Move the votes from the tally to the candidates. Return their number and the most votes.
+
+    Only the references of the voters' entries are visited, so the cost does not depend on how many others there are.
+    """
+    n_candidates = uint64(0)
+    most_votes = 0
+    for i in range(n_voters):
+        for entry in range(uint64(voters.firsts[i]), uint64(voters.firsts[i] + voters.sizes[i])):
+            reference = references[entry]
+            votes = ballot.tally[reference]
+            ballot.tally[reference] = 0
+            most_votes = max(most_votes, signed(votes))
+            ballot.candidates[n_candidates] = reference
+            ballot.votes[n_candidates] = votes
+            n_candidates += uint64(votes > 0)
+    return signed(n_candidates), most_votes
+
+
+@inner_kernel
+def list_leading(ballot: Ballot, n_wanted: int) -> tuple[int, int]:
+    """Like `list_voted`, by reading the whole tally. Only the references that may be among the best are listed."""
+    tally = ballot.tally
+    n_columns = len(ballot.maxima) - WIDTH
+    most_votes = write_maxima(tally, n_columns, ballot.maxima)
+    # If so many columns reach a number of votes, then at least so many references do.
+    least_votes = cutoff_for(ballot.maxima, n_columns, most_votes, n_wanted)
+    n_candidates = uint64(0)
+    for start in range(0, n_columns, WIDTH):
+        columns = as_bits(load(ballot.maxima, start, WIDTH) >= least_votes)
+        while columns:
+            column = start + first_bit(columns)
+            columns &= columns - uint64(1)
+            for row in range(N_ROWS):
+                reference = uint64(row * n_columns + column)
+                ballot.candidates[n_candidates] = reference
+                ballot.votes[n_candidates] = tally[reference]
+                n_candidates += uint64(tally[reference] >= least_votes)
+    for i in range(len(tally)):
+        tally[i] = 0
+    return signed(n_candidates), most_votes
+
+
+@inlined_kernel
+def write_maxima(tally: np.ndarray, n_columns: int, maxima: np.ndarray) -> int:
+    """Write the most votes in each column of the tally, and then WIDTH zeros. Return the most of all."""
+    overall = zeros(WIDTH, uint16)
+    for start in range(0, n_columns, WIDTH):
+        highest = load(tally, start, WIDTH)
+        for row in range(1, N_ROWS):
+            highest = max(highest, load(tally, row * n_columns + start, WIDTH))
+        store(maxima, start, highest)
+        overall = max(overall, highest)
+    store(maxima, n_columns, zeros(WIDTH, uint16))
+    return signed(greatest(overall))
+
+
+@inner_kernel
+def cutoff_for(votes: np.ndarray, n_values: int, most_votes: int, n_wanted: int) -> int:
+    """Return the greatest number that `n_wanted` of the votes reach, or else 1. WIDTH zeros must follow them."""
+    low = 1
+    high = most_votes + 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        if count_reaching(votes, n_values, middle) >= n_wanted:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@inner_kernel
+def count_reaching(votes: np.ndarray, n_values: int, least: int) -> int:
+    count = 0
+    for start in range(0, n_values, WIDTH):
+        count += count_bits(as_bits(load(votes, start, WIDTH) >= least))
+    return count
+
+
+@inner_kernel
+def take_best(
+    ballot: Ballot, n_candidates: int, most_votes: int, n_wanted: int, most_tied: int, hits: np.ndarray
+) -> int:
+    """Write the candidates with most votes to `hits`, with the very best first. Return their number."""
+    votes = ballot.votes
+    store(votes, n_candidates, zeros(WIDTH, uint16))
+    least = cutoff_for(votes, n_candidates, most_votes, n_wanted)
+    if least == most_votes:
+        n_wanted = max(n_wanted, most_tied)
+    n_spare = n_wanted - count_reaching(votes, n_candidates, least + 1)  # for those that tie for the last place
+    n_hits = 0
+    for i in range(n_candidates):
+        if votes[i] > least or (votes[i] == least and n_spare > 0):
+            n_spare -= int(votes[i] == least)
+            place = 0 if n_hits and votes[i] > hits[0].votes else n_hits
+            hits[n_hits].reference = hits[0].reference
+            hits[n_hits].votes = hits[0].votes
+            hits[place].reference = ballot.candidates[i]
+            hits[place].votes = votes[i]
+            n_hits += 1
+    return n_hits
