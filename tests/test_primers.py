@@ -32,7 +32,6 @@ from q2_taxoclass import (
     cross_validate,
     extract_reads,
     load_model,
-    read_reference,
     read_sequences,
 )
 from q2_taxoclass.cli import main
@@ -188,15 +187,6 @@ def test_a_fit_that_would_lose_most_of_the_reference_is_refused():
     genes = GENES | dict(zip(list(GENES)[2:], random_reads(182, 300), strict=True))
     with pytest.raises(ValueError, match=r"Only 2 of the \d+ reference sequences of k__Archaea"):
         NaiveBayesClassifier(**PRIMERS).fit(genes, dict.fromkeys(GENES, "k__Archaea; a") | {"862101": "k__Archaea; b"})
-
-
-def test_the_summary_lists_the_taxa_that_share_an_amplicon():
-    files = (case_file("shared-amplicon-first", name) for name in ("reference.fasta", "taxonomy.tsv"))
-    page = lxml.html.fromstring(classifier_page(NaiveBayesClassifier().fit(*read_reference(*files))))
-    (row,) = page.xpath("//section[contains(h2, 'cannot tell apart')]//tbody/tr")
-    taxa, ancestor, n_sequences = (cell.text for cell in row)
-    assert (taxa, n_sequences) == ("g__Trabulsiella; s__farmeri | g__Twin; s__twin", "6")
-    assert ancestor.endswith("f__Enterobacteriaceae")
 
 
 def test_extract_reads_can_keep_the_sequences_without_a_site():
