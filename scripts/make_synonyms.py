@@ -15,6 +15,24 @@ import pandas as pd
 from q2_taxoclass.data.synonyms import SYNONYMS_FILE
 
 BINOMIAL = r"[A-Z][a-z-]+ [a-z][a-z-]+"
+# GTDB puts some common species of the human body in genera under which NCBI does not know them. These are NCBI's
+# current names, each with its genera in releases of GTDB.
+GTDB_GENERA = {
+    "Alistipes inops": ["Tidjanibacter"],
+    "Clostridium innocuum": ["Absiella"],
+    "Coprococcus comes": ["Bariatricus"],
+    "Eubacterium siraeum": ["Ruminiclostridium"],
+    "Gardnerella vaginalis": ["Bifidobacterium"],
+    "Mediterraneibacter gnavus": ["Faecalicatena"],
+    "Megasphaera micronuciformis": ["Anaeroglobus"],
+    "Roseburia faecis": ["Agathobacter"],
+    "Ruminococcus lactaris": ["Faecalicatena", "Mediterraneibacter"],
+    "Ruminococcus torques": ["Faecalicatena", "Mediterraneibacter"],
+    "Schaalia odontolytica": ["Pauljensenia"],
+    "Schaalia turicensis": ["Pauljensenia"],
+    "Selenomonas flueggei": ["Centipeda"],
+    "Selenomonas noxia": ["Centipeda"],
+}
 
 
 def plain(name: str) -> str:
@@ -23,7 +41,9 @@ def plain(name: str) -> str:
 
 
 def main(folder: Path) -> None:
-    pairs = pd.read_csv(folder / "ncbi-synonyms.tsv.xz", sep="\t")[["old", "new"]].map(plain).drop_duplicates()
+    pairs = pd.read_csv(folder / "ncbi-synonyms.tsv.xz", sep="\t")[["old", "new"]].map(plain)
+    in_gtdb = [(f"{genus} {name.split()[1]}", name) for name, genera in GTDB_GENERA.items() for genus in genera]
+    pairs = pd.concat([pairs, pd.DataFrame(in_gtdb, columns=pairs.columns)]).drop_duplicates()
     pairs = pairs[pairs["old"].str.fullmatch(BINOMIAL) & pairs["new"].str.fullmatch(BINOMIAL)]
     pairs = pairs[pairs["old"] != pairs["new"]]
 

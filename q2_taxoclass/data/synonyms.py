@@ -1,7 +1,8 @@
 """Other names of the same organism. All names here are in small letters.
 
-The species are from the NCBI Taxonomy of September 2024, which is in the public domain. scripts/make_synonyms.py makes
-their file. Each of its rows has a current name and an older one, and the rows are sorted by the current name.
+The species are from the NCBI Taxonomy of September 2024, which is in the public domain, with a few of GTDB's names for
+common species. scripts/make_synonyms.py makes their file. Each of its rows has a current name and an older one, and the
+rows are sorted by the current name.
 """
 
 import gzip
