@@ -4,16 +4,25 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from helpers import BASE_READS, BASE_REFERENCE, BASE_TAXONOMY, case_file, fitted
+from helpers import BASE_READS, BASE_REFERENCE, BASE_TAXONOMY, case_file, estimator, fitted, simulated_genes
 from pages import MARKUP, downloads, rows, section, verdict_of
 
-from q2_taxoclass import classify, evaluate_classification, read_classification, save_model, summarize_classification
+from q2_taxoclass import (
+    classify,
+    evaluate_classification,
+    read_classification,
+    read_reference,
+    save_model,
+    summarize_classification,
+)
 from q2_taxoclass.classifiers.neighbors.novelty import EDGES, count_trials, estimate_novelty
 from q2_taxoclass.classifiers.neighbors.trials import COPY
 from q2_taxoclass.cli import main
 from q2_taxoclass.evaluation.calls import StudyCalls
 from q2_taxoclass.evaluation.changes import find_changes
 from q2_taxoclass.reference.clades import GENUS, SPECIES
+from q2_taxoclass.reports.classifier import classifier_page
+from q2_taxoclass.reports.reference import TIES_TITLE
 
 BLAUTIA = "d__Bacteria; p__Bacillota; c__Clostridia; o__Lachnospirales; f__Lachnospiraceae; g__Blautia"
 OLDER = "D_0__Bacteria;D_1__Firmicutes;D_2__Clostridia;D_3__Clostridiales;D_4__Lachnospiraceae;D_5__Blautia"
@@ -219,3 +228,21 @@ def test_the_methods_state_the_settings_that_can_be_known(own_calls):
     assert "a confidence of at least 0.95." in unrecorded
     assert "settled by a checklist" in unrecorded
     assert "the confidence that you asked for" in unrecorded
+
+
+def test_a_classifiers_page_has_the_ties_of_records_that_differ_in_extent():
+    genes, labels = simulated_genes()
+    genes = [gene[:300] for gene in genes]
+    genes[1] = genes[0][20:]
+    page = classifier_page(estimator("neighbors").fit(genes, labels))
+    ties = {row[0].rpartition("s__")[2]: row[3] for row in rows(page, TIES_TITLE)}
+    assert ties["S001"] == "S000"
+    assert f"{len(ties)} of the 24 species" in verdict_of(page)
+    assert "No primers were given" in verdict_of(page)
+
+
+def test_a_classifier_without_its_sequences_shows_only_identical_ones_and_says_so():
+    files = (case_file("shared-amplicon-first", name) for name in ("reference.fasta", "taxonomy.tsv"))
+    page = classifier_page(estimator("naive-bayes").fit(*read_reference(*files)))
+    assert sorted(row[1] for row in rows(page, TIES_TITLE)) == ["Trabulsiella farmeri", "Twin twin"]
+    assert "At least 2 of the" in verdict_of(page)

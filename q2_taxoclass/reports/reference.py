@@ -1,20 +1,36 @@
 """The sections that describe a prepared reference, for the page of a classifier and that of check-reference."""
 
-from collections import Counter
 from collections.abc import Mapping
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from q2_taxoclass.core.names import Kind, Rank
-from q2_taxoclass.core.taxonomy import Taxonomy, split_ranks
+from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.curation.coverage import ties
-from q2_taxoclass.reference.resolution import common_ancestor, named_apart
-from q2_taxoclass.reports.names import taxon_name
-from q2_taxoclass.reports.page import Section
+from q2_taxoclass.curation.ties import TIED_SHARE, TiedCount, TieSummary
+from q2_taxoclass.reports.names import in_words, taxon_name
+from q2_taxoclass.reports.page import Headline, Section
+from q2_taxoclass.reports.tables import OTHER_LINEAGE, OTHER_NAMES, SHARE, percent
 from q2_taxoclass.runtime.wording import counted
+
+TIES_TITLE = "Taxa that this amplicon cannot tell apart"
+TIE_TERMS = {
+    "Group": "The name under which the species is reported if ties are joined. A group's members tie both ways, for "
+    "most of their sequences.",
+    TIED_SHARE: "The share of the species' reference sequences that get no species when they are classified.",
+    "Common ancestor": "The clade at which such a call stops at the highest.",
+}
+NOUNS = {Rank.SPECIES: ("species", "species"), Rank.GENUS: ("genus", "genera"), None: ("named taxon", "named taxa")}
+KIND_TITLES = {
+    Kind.REAL: "Real names",
+    Kind.STRAIN: "Real names",
+    Kind.HYBRID: "Hybrids",
+    Kind.INTERIM: "Interim names",
+    Kind.HOST: "Hosts",
+    Kind.PLACEHOLDER: "Placeholders",
+}
 
 
 def reference_name(taxonomy: Taxonomy, summary: Mapping[str, Any]) -> str:
@@ -31,20 +47,17 @@ def reference_name(taxonomy: Taxonomy, summary: Mapping[str, Any]) -> str:
     return f"a reference of {sequences}, {mostly}of {taxon_name(taxonomy.labels[deepest])}"
 
 
-def reference_sections(taxonomy: Taxonomy, summary: dict[str, Any]) -> list[Section]:
+def reference_sections(taxonomy: Taxonomy, summary: Mapping[str, Any]) -> list[Section]:
     size = f"The reference has {counted(summary['n_sequences'], 'sequence')}."
     if "sequence_lengths" in summary:
-        size += " Their lengths run from {0:,} to {2:,} bases, with a median of {1:,}.".format(
-            *summary["sequence_lengths"]
-        )
-    sections = [
-        Section("Reference and repairs", [size, *(summary["repairs"] or ["Nothing needed repair."])]),
-        _ranks(taxonomy),
-    ]
+        shortest, median, longest = summary["sequence_lengths"]
+        size += f" Their lengths run from {shortest:,} to {longest:,} bases, with a median of {median:,}."
+    repairs = summary["repairs"] or ["Nothing needed repair."]
+    sections = [Section("Reference and repairs", [size, *repairs]), _ranks(taxonomy)]
     if summary.get("lost_taxa"):
         text = "No reference sequence of these taxa holds the amplicon, so no classifier can name them."
         sections.append(Section("Taxa that were lost", [text], table=pd.DataFrame({"Taxon": summary["lost_taxa"]})))
-    return [*sections, _shared(taxonomy, summary["shared"])] if "shared" in summary else sections
+    return sections
 
 
 def told_apart(taxonomy: Taxonomy, shared: list[list[int]]) -> list[str]:
@@ -58,15 +71,19 @@ def told_apart(taxonomy: Taxonomy, shared: list[list[int]]) -> list[str]:
 
 
 def _ranks(taxonomy: Taxonomy) -> Section:
-    (titles, columns), rows = taxonomy.columns, []
+    titles, column_of_node = taxonomy.columns
+    rows = []
     for column, title in [*enumerate(titles), (-1, "No rank")]:
-        if len(nodes := np.flatnonzero(columns == column)):
-            kinds = np.bincount(taxonomy.kinds[nodes].clip(min=Kind.STRAIN), minlength=len(Kind))[Kind.STRAIN :]
-            example = taxonomy.labels[nodes[taxonomy.kinds[nodes].argmin()]].rpartition(taxonomy.separator)[2]
-            rows.append([title, example, *kinds.tolist()])
-    table = pd.DataFrame(
-        rows, columns=["Rank", "Example", "Real names", "Hybrids", "Interim names", "Hosts", "Placeholders"]
-    )
+        nodes = np.flatnonzero(column_of_node == column)
+        if not len(nodes):
+            continue
+        kinds = taxonomy.kinds[nodes]
+        example = taxonomy.labels[nodes[kinds.argmin()]].rpartition(taxonomy.separator)[2]
+        counts = dict.fromkeys(KIND_TITLES.values(), 0)
+        for kind, heading in KIND_TITLES.items():
+            counts[heading] += np.count_nonzero(kinds == kind)
+        rows.append({"Rank": title, "Example": example, **counts})
+    table = pd.DataFrame(rows)
     text = (
         "The ranks were worked out from prefixes, column titles and the names themselves. If they are wrong, fit again "
         "with the parameter ranks. An interim name has 'sp.', 'cf.' or a code, and a placeholder is no name at all."
@@ -74,24 +91,37 @@ def _ranks(taxonomy: Taxonomy) -> Section:
     return Section("Ranks and names", [text], table=table.loc[:, table.astype(bool).any()])
 
 
-def _shared(taxonomy: Taxonomy, shared: list[list[int]]) -> Section:
-    title, sizes = "Taxa that this amplicon cannot tell apart", Counter[tuple[str, ...]]()
-    for size, *taxa in shared:
-        sizes[tuple(named_apart(taxa, taxonomy))] += size
-    if not sizes:
-        return Section(title, ["No two named taxa have an identical reference sequence."])
-    rows = []
-    for labels, size in sizes.most_common():
-        lineages = [split_ranks(label) for label in labels]
-        ancestor = common_ancestor(lineages)
-        names = " | ".join("; ".join(lineage[len(ancestor) :]) for lineage in lineages)
-        rows.append((names, "; ".join(ancestor), size))
-    text = (
-        f"{len(set(chain(*sizes))):,} named taxa have a reference sequence that is identical to another's. Unless "
-        "class weights decide, a read of it is named only to their common ancestor."
-    )
-    return Section(
-        title,
-        [*told_apart(taxonomy, shared), text],
-        table=pd.DataFrame(rows, columns=["Taxa", "Common ancestor", "Sequences"]),
-    )
+def tie_summary(ties: TieSummary, taxonomy: Taxonomy, summary: Mapping[str, Any]) -> Headline:
+    """Return the sentence for the top of the page, with its section."""
+    counts = in_words([_how_many_tie(count) for count in ties.counts])
+    n_tied = len(ties.table)
+    if ties.is_complete:
+        conclusion = f"{counts} tie with others."
+        method = (
+            "The reference's own sequences were classified as reads, without any habitat or weights. A taxon is listed "
+            "if some of its sequences then tie with another taxon, so that their call stops above it. Real reads "
+            "differ from the reference, and can tie where its own sequences do not."
+        )
+    else:
+        conclusion = f"At least {counts} tie with others."
+        method = (
+            f"{n_tied:,} named taxa have a reference sequence that is identical to another's. This classifier does not "
+            "keep its sequences, so nothing else was tried. It also ties taxa that differ by a few bases, and a taxon "
+            "that is not listed here may still get no name."
+        )
+    if not ties.has_primers and "sequence_lengths" in summary:
+        conclusion += (
+            f" No primers were given, so that holds for reads as long as the reference's sequences (a median of "
+            f"{summary['sequence_lengths'][1]:,} bases). A shorter amplicon ties more: give its primers to see which."
+        )
+    section = Section(TIES_TITLE, [conclusion, method])
+    if n_tied:
+        section.table = ties.table
+        section.formats = {TIED_SHARE: SHARE, "Ties with": OTHER_NAMES, "Common ancestor": OTHER_LINEAGE}
+        section.terms = {title: meaning for title, meaning in TIE_TERMS.items() if title in ties.table}
+    return Headline(conclusion, section)
+
+
+def _how_many_tie(count: TiedCount) -> str:
+    share = percent(count.n_tied / max(count.n_named, 1))
+    return f"{count.n_tied:,} of the {counted(count.n_named, *NOUNS[count.rank])} ({share})"
