@@ -3,7 +3,7 @@
 import json
 import sys
 import zipfile
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import Model
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.io.model.archive import read_archive, write_archive
-from q2_taxoclass.io.model.migrations import MIGRATIONS
+from q2_taxoclass.io.model.migrations import Header, Sections, migrate
 from q2_taxoclass.locate.pooled_screen import PooledScreen
 from q2_taxoclass.locate.screen import Screen
 from q2_taxoclass.runtime.arrays import Arrays, check_array, require
@@ -20,6 +20,8 @@ from q2_taxoclass.search.index import SEEDS, restore_seeds
 
 FORMAT = "q2-taxoclass model"
 FORMAT_VERSION = 4
+# What the zip reader, the JSON reader and our own checks raise for a file that is not as it was written
+DAMAGE = (zipfile.BadZipFile, AttributeError, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError)
 
 
 class LaterModel(ValueError):
@@ -50,7 +52,7 @@ def write_model(classifier: Classifier, file: IO[bytes], with_seeds: bool = True
         "prior": {} if model.weights is None else {"weights": model.weights},
         "classifier": {name: one for name, one in model.arrays.items() if with_seeds or name not in SEEDS},
     }
-    arrays = {f"{section}/{name}": array for section in sections for name, array in sections[section].items()}
+    arrays = {f"{folder}/{name}": array for folder, section in sections.items() for name, array in section.items()}
     write_archive(file, json.dumps(header, indent=0), arrays)
 
 
@@ -59,45 +61,56 @@ def read_model(file: IO[bytes], name: object) -> Classifier:
     try:
         text, arrays = read_archive(file)
         header = json.loads(text)
-        require(header["format"] == FORMAT, "format")
-        if header["format_version"] > FORMAT_VERSION or header["method"] not in CLASSIFIERS:
-            raise LaterModel(
-                f"{name} was written by a later version, q2-taxoclass {header['written_by']} (model format "
-                f"{header['format_version']}). This is {q2_taxoclass.__version__}; upgrade to use the model."
-            )
-        sections: dict[str, Arrays] = {"taxonomy": {}, "screen": {}, "prior": {}, "classifier": {}}
-        for path, array in arrays.items():
-            section, _, array_name = path.partition("/")
-            sections[section][array_name] = array
-        for version in range(header["format_version"], FORMAT_VERSION):
-            MIGRATIONS[version](header, sections)
-        if "planes" in (own := sections["classifier"]) and own.keys().isdisjoint(SEEDS):
-            sections["classifier"] = restore_seeds(own)
-        return CLASSIFIERS[header["method"]].from_model(_model(header, *sections.values()))
+        _check_version(header, name)
+        sections = _sections(arrays)
+        migrate(header, sections)
+        return CLASSIFIERS[header["method"]].from_model(_model(header, sections))
     except LaterModel:
         raise
-    except (
-        zipfile.BadZipFile,
-        AttributeError,
-        EOFError,
-        LookupError,
-        OSError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except DAMAGE as error:
         raise ValueError(
             f"{name} is truncated or damaged, or is not a q2-taxoclass model ({error}). Copy it again, or refit it."
         ) from None
 
 
-def _model(header: dict[str, Any], names: Arrays, screen: Arrays, prior: Arrays, arrays: Arrays) -> Model:
+def _check_version(header: Header, name: object) -> None:
+    require(header["format"] == FORMAT and header["format_version"] >= 1, "format")
+    if header["format_version"] > FORMAT_VERSION or header["method"] not in CLASSIFIERS:
+        raise LaterModel(
+            f"{name} was written by a later version, q2-taxoclass {header['written_by']} (model format "
+            f"{header['format_version']}). This is {q2_taxoclass.__version__}; upgrade to use the model."
+        )
+
+
+def _sections(arrays: Arrays) -> Sections:
+    """Sort the arrays by the folder of the archive that they are in."""
+    sections: Sections = {"taxonomy": {}, "screen": {}, "prior": {}, "classifier": {}}
+    for path, array in arrays.items():
+        folder, _, name = path.partition("/")
+        sections[folder][name] = array
+    return sections
+
+
+def _model(header: Header, sections: Sections) -> Model:
+    taxonomy = _taxonomy(header, sections["taxonomy"])
+    kind_of_screen = PooledScreen if "log_odds" in sections["screen"] else Screen
+    screen = kind_of_screen.from_arrays(sections["screen"])
+    weights = None
+    if sections["prior"]:
+        weights = check_array(sections["prior"], "weights", np.float64, len(taxonomy), low=sys.float_info.min)
+    arrays = sections["classifier"]
+    has_index = "planes" in arrays
+    if has_index and arrays.keys().isdisjoint(SEEDS):
+        arrays = restore_seeds(arrays)
+    return Model(header["settings"], taxonomy, screen, weights, arrays, dict(header["summary"]))
+
+
+def _taxonomy(header: Header, arrays: Arrays) -> Taxonomy:
     taxa = header["taxa"]
     require(header["separator"] in (";", "; "), "separator")
     require(isinstance(taxa, list) and all(isinstance(taxon, str) and taxon for taxon in taxa), "taxa")
-    weights = check_array(prior, "weights", np.float64, len(taxa), low=sys.float_info.min) if prior else None
-    taxonomy = Taxonomy(taxa, header["separator"]).restore(names)
-    taxonomy.ending, taxonomy.written = header["spelling"]["ending"], header["spelling"]["written"]
+    taxonomy = Taxonomy(taxa, header["separator"]).restore(arrays)
+    taxonomy.ending = header["spelling"]["ending"]
+    taxonomy.written = header["spelling"]["written"]
     require(taxonomy.written.keys() <= taxonomy.numbers.keys(), "spelling")
-    kind = PooledScreen if "log_odds" in screen else Screen
-    return Model(header["settings"], taxonomy, kind.from_arrays(screen), weights, arrays, dict(header["summary"]))
+    return taxonomy

@@ -6,7 +6,7 @@ Every name that the pickle asks for must be on a list, and even then it gets an 
 import math
 import pickle
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 
@@ -68,33 +68,45 @@ def load(file: IO[bytes], allowed: Collection[str]) -> Any:
 
 def _read_array(file: IO[bytes], wrapper: dict[str, Any]) -> Any:
     """Return a vector as a list, a matrix of counts as SparseRows, and a matrix with negative values as None."""
-    shape, (code, *_), byte_order = wrapper["shape"], wrapper["dtype"].arguments, wrapper["dtype"].state[1]
+    shape = wrapper["shape"]
+    code = wrapper["dtype"].arguments[0]
     if not 0 <= shape[0] <= MAX_TAXA or not re.fullmatch(r"[fiOU]\d{1,4}", code):
         raise ForeignPickle(f"an array of shape {shape} and type {code}")
-    if code.startswith("O"):
+    if code.startswith("O"):  # An array of objects is a pickle of its own, whose state ends in the items.
         return list(load(file, ()).state[-1])
     if wrapper.get("numpy_array_alignment_bytes") is not None:
-        file.read(file.read(1)[0])
-    if len(shape) > 1 and (shape[1:] != (N_BUCKETS,) or wrapper["order"] != "C"):
-        raise ForeignPickle(f"a model with {shape[1]:,} features, where the usual number is {N_BUCKETS:,}")
+        n_padding_bytes = file.read(1)[0]
+        file.read(n_padding_bytes)
 
+    byte_order = wrapper["dtype"].state[1]
     dtype = np.dtype(byte_order + code)
-    row_bytes = math.prod(shape[1:]) * dtype.itemsize
-    step, end = max(CHUNK_BYTES // row_bytes, 1), file.tell() + shape[0] * row_bytes
-    parts: list[Any] = []
-    for first in range(0, shape[0], step):
-        n_rows = min(step, shape[0] - first)
-        rows = np.frombuffer(file.read(n_rows * row_bytes), dtype).reshape(n_rows, *shape[1:])
-        if len(shape) == 1:
-            parts += rows.tolist()
-        elif rows[0].min() < 0:  # These are log probabilities, which follow from the counts.
+    if len(shape) == 1:
+        return [item for chunk in _chunks(file, shape, dtype) for item in chunk.tolist()]
+    if shape[1:] != (N_BUCKETS,) or wrapper["order"] != "C":
+        raise ForeignPickle(f"a model with {shape[1]:,} features, where the usual number is {N_BUCKETS:,}")
+    return _read_counts(file, shape, dtype)
+
+
+def _read_counts(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> SparseRows | None:
+    end = file.tell() + math.prod(shape) * dtype.itemsize
+    sizes = []
+    columns = []
+    values = []
+    for rows in _chunks(file, shape, dtype):
+        if rows[0].min() < 0:  # These are log probabilities, which follow from the counts.
             file.seek(end)
             return None
-        else:
-            cells = np.flatnonzero(rows != 0)
-            sizes = np.bincount(cells // N_BUCKETS, minlength=n_rows)
-            parts.append((sizes, (cells % N_BUCKETS).astype(np.uint16), rows.ravel()[cells].astype(np.float32)))
-    if len(shape) == 1:
-        return parts
-    sizes, columns, values = map(np.concatenate, zip(*parts, strict=True))
-    return SparseRows(offsets_of(sizes), columns, values)
+        cells = np.flatnonzero(rows != 0)
+        sizes.append(np.bincount(cells // N_BUCKETS, minlength=len(rows)))
+        columns.append((cells % N_BUCKETS).astype(np.uint16))
+        values.append(rows.ravel()[cells].astype(np.float32))
+    return SparseRows(offsets_of(np.concatenate(sizes)), np.concatenate(columns), np.concatenate(values))
+
+
+def _chunks(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> Iterator[np.ndarray]:
+    """Read an array some rows at a time."""
+    row_bytes = math.prod(shape[1:]) * dtype.itemsize
+    rows_per_chunk = max(CHUNK_BYTES // row_bytes, 1)
+    for first in range(0, shape[0], rows_per_chunk):
+        n_rows = min(rows_per_chunk, shape[0] - first)
+        yield np.frombuffer(file.read(n_rows * row_bytes), dtype).reshape(n_rows, *shape[1:])

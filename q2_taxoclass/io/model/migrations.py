@@ -1,7 +1,6 @@
 """Bringing the contents of a model file from each earlier format to the next. CHANGELOG.md says which calls change."""
 
 import logging
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,44 +59,45 @@ SEARCH_OF_FORMAT_3 = {
 }
 
 
+def migrate(header: Header, sections: Sections) -> None:
+    """Bring the contents of a file to the present format, in place."""
+    for step in (from_format_1, from_format_2, from_format_3)[header["format_version"] - 1 :]:
+        step(header, sections)
+    arrays = sections["classifier"]
+    if header["method"] == Neighbors.method and header["format_version"] == 2:
+        _log_refitting(header)
+        library = Library.from_arrays(arrays, Taxonomy(header["taxa"], header["separator"]))
+        library.check()
+        arrays |= Neighbors(**header["settings"]).checked().learn(library)
+
+
 def from_format_1(header: Header, sections: Sections) -> None:
-    screen, arrays = sections["screen"], sections["classifier"]
     if header["method"] == Neighbors.method:
-        sections["screen"], sections["classifier"] = _refit_neighbors(header, arrays)
-    elif "kmers" in screen:
-        landmarks = Landmarks.none()
-        if "landmarks" in arrays:  # Only a network had any, and only for the start.
-            kmers, places = arrays.pop("landmarks"), arrays.pop("landmark_places")
-            near = places <= LANDMARK_REACH
-            landmarks = Landmarks(2 * kmers[near], places[near].astype(np.uint8), near[near].view(np.uint8), JITTER + 1)
-        screen |= {"sizes": screen["sizes"][:2], "constants": np.array([*SCREEN.values()], float), **landmarks.arrays}
+        _refit_neighbors(header, sections)
+    elif "kmers" in sections["screen"]:
+        screen = sections["screen"]
+        screen["sizes"] = screen["sizes"][:2]
+        screen["constants"] = np.array([*SCREEN.values()], float)
+        screen |= _take_landmarks(sections["classifier"]).arrays
     if "architecture" in header["settings"]:
         header["settings"] = {"global_pooling": False, "normalization": "off"} | header["settings"]
 
 
 def from_format_2(header: Header, sections: Sections) -> None:
     """Work out the ranks, give every constant its name, and store those that were in the code."""
-    screen, arrays, taxonomy = sections["screen"], sections["classifier"], Taxonomy(header["taxa"], header["separator"])
-    spelling = header["summary"].pop("spelling", {"ending": "", "exceptions": {}})
-    written = {taxon: [label] for taxon, label in spelling["exceptions"].items()}
-    sections["taxonomy"], header["spelling"] = taxonomy.arrays, {"ending": spelling["ending"], "written": written}
+    taxonomy = Taxonomy(header["taxa"], header["separator"])
+    sections["taxonomy"] = taxonomy.arrays
+    _move_spelling(header)
     if header["settings"].get("rank"):  # These numbers were of the taxa before they were cut to that rank.
         header["summary"].pop("shared", None)
-    if "log_odds" in screen:
-        screen["constants"] = _record(POOLED_SCREEN | LOCATING)
-    elif not screen["constants"].dtype.names:
-        screen["constants"] = _record(dict(zip(SCREEN, screen["constants"], strict=True)) | LOCATING)
-    if "constants" in arrays:  # of an index
-        arrays["sizes"], (budget,) = np.split(arrays.pop("constants"), [3])
-        arrays["search_constants"] = _record({"budget": budget} | SEARCH | SEARCH_OF_FORMAT_3)
-        arrays["chimera_rule"] = _record(dict(zip(CHIMERA_RULE.split(), arrays["chimera_rule"], strict=True)))
-        del arrays["named_depths"]
-        arrays["id_offsets"], arrays["id_bytes"] = _ids_of_records(arrays)
-        arrays |= build_clades(taxonomy)
-        if header["method"] == Neighbors.method:
-            _log_refitting(header)
-            (library := Library.from_arrays(arrays, taxonomy)).check()
-            arrays |= Neighbors(**header["settings"]).checked().learn(library)
+    _name_constants_of_screen(sections["screen"])
+
+    arrays = sections["classifier"]
+    has_old_index = "constants" in arrays
+    if has_old_index:
+        _complete_library(arrays, taxonomy)
+        arrays.pop("network", None)  # It had other features, so `migrate` fits a new one.
+        arrays.pop("scoring", None)
     if "weighting" in header["settings"]:
         arrays["domain_rule"] = _record({"sure": 0.99, "unnamed_power": 0})
     if "digests" in arrays:
@@ -113,7 +113,7 @@ def from_format_3(header: Header, sections: Sections) -> None:
         screen["landmark_constants"] = _record(LANDMARKS_OF_FORMAT_3)
     if "search_constants" in arrays:
         arrays["search_constants"] = _record(SEARCH_OF_FORMAT_3 | _values(arrays["search_constants"]))
-    if header["method"] == Neighbors.method:
+    if "scoring" in arrays:  # of neighbors
         scoring = SCORING_OF_FORMAT_3 | _values(arrays["scoring"])
         for name in "weighted_sharpness", "weight_power":
             scoring.pop(name, None)
@@ -121,13 +121,49 @@ def from_format_3(header: Header, sections: Sections) -> None:
         arrays["weighing_rule"] = as_record(WeighingRule())
 
 
+def _take_landmarks(arrays: Arrays) -> Landmarks:
+    """Remove the landmarks from a classifier's arrays. In format 1 only a network had any, and only for the start."""
+    if "landmarks" not in arrays:
+        return Landmarks.none()
+    kmers = arrays.pop("landmarks")
+    places = arrays.pop("landmark_places")
+    is_near = places <= LANDMARK_REACH
+    keys_of_start = 2 * kmers[is_near]
+    return Landmarks(keys_of_start, places[is_near].astype(np.uint8), np.ones(is_near.sum(), np.uint8), JITTER + 1)
+
+
+def _move_spelling(header: Header) -> None:
+    spelling = header["summary"].pop("spelling", {"ending": "", "exceptions": {}})
+    written = {taxon: [label] for taxon, label in spelling["exceptions"].items()}
+    header["spelling"] = {"ending": spelling["ending"], "written": written}
+
+
+def _name_constants_of_screen(screen: Arrays) -> None:
+    if "log_odds" in screen:
+        screen["constants"] = _record(POOLED_SCREEN | LOCATING)
+    elif not screen["constants"].dtype.names:
+        screen["constants"] = _record(dict(zip(SCREEN, screen["constants"], strict=True)) | LOCATING)
+
+
+def _complete_library(arrays: Arrays, taxonomy: Taxonomy) -> None:
+    """Name the constants of an index of format 2, and add the tree and the ID of every record."""
+    arrays["sizes"], (budget,) = np.split(arrays.pop("constants"), [3])
+    arrays["search_constants"] = _record({"budget": budget} | SEARCH)
+    arrays["chimera_rule"] = _record(dict(zip(CHIMERA_RULE.split(), arrays["chimera_rule"], strict=True)))
+    del arrays["named_depths"]
+    arrays["id_offsets"], arrays["id_bytes"] = _ids_of_records(arrays)
+    arrays |= build_clades(taxonomy)
+
+
 def _ids_of_records(arrays: Arrays) -> tuple[np.ndarray, np.ndarray]:
     """Format 2 kept one ID for each distinct sequence. Every record of that sequence gets it."""
     copies = check_array(arrays, "owner_copies", np.int32, low=1)
     require(copies.sum() <= MAX_COPIES, "owner_copies")
-    text, n_sequences = check_array(arrays, "id_bytes", np.uint8), len(arrays["id_offsets"]) - 1
-    ids = Sequences(text, check_offsets(arrays, "id_offsets", n_sequences, len(text)))
-    ids = ids.take(rows_of(check_offsets(arrays, "owner_starts", n_sequences, len(copies))).repeat(copies))
+    text = check_array(arrays, "id_bytes", np.uint8)
+    n_sequences = len(arrays["id_offsets"]) - 1
+    ids_of_sequences = Sequences(text, check_offsets(arrays, "id_offsets", n_sequences, len(text)))
+    sequence_of_owner = rows_of(check_offsets(arrays, "owner_starts", n_sequences, len(copies)))
+    ids = ids_of_sequences.take(sequence_of_owner.repeat(copies))
     return ids.offsets, ids.bases
 
 
@@ -146,9 +182,10 @@ def _values(record: np.ndarray) -> dict[str, Any]:
     return dict(zip(record.dtype.names or (), record.item(), strict=True))
 
 
-def _refit_neighbors(header: Header, arrays: Arrays) -> tuple[Arrays, Arrays]:
-    """Return a new screen and new arrays. The file holds the whole reference, except for the IDs."""
+def _refit_neighbors(header: Header, sections: Sections) -> None:
+    """Replace the screen and the classifier's arrays. A file of format 1 holds the whole reference, except the IDs."""
     _log_refitting(header)
+    arrays = sections["classifier"]
     taxonomy = Taxonomy(header["taxa"], header["separator"])
     taxa = check_array(arrays, "taxa", np.int32, below=len(taxonomy))
     copies = check_array(arrays, "copies", np.int32, len(taxa), low=1)
@@ -161,7 +198,5 @@ def _refit_neighbors(header: Header, arrays: Arrays) -> tuple[Arrays, Arrays]:
     members = np.arange(len(taxa)).repeat(copies)
     sequences = distinct.take(members)
     reference = Reference([""] * len(members), sequences, taxa[members], taxonomy, fit_screen(sequences)[0], [])
-    return reference.screen.arrays, Neighbors(**header["settings"]).fit_reference(reference).model.arrays
-
-
-MIGRATIONS: dict[int, Callable[[Header, Sections], None]] = {1: from_format_1, 2: from_format_2, 3: from_format_3}
+    sections["screen"] = reference.screen.arrays
+    sections["classifier"] = Neighbors(**header["settings"]).fit_reference(reference).model.arrays

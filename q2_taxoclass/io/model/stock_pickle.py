@@ -28,6 +28,9 @@ MODELS = {"sklearn.naive_bayes.MultinomialNB", "q2_feature_classifier.custom.Low
 ALLOWED = {"sklearn.pipeline.Pipeline", ENVELOPE, *VECTORIZERS, *MODELS}
 # q2-feature-classifier's settings of the vectorizer. Any others would give k-mer counts that we do not compute.
 FEATURES = {"analyzer": "char_wb", "alternate_sign": False, "binary": False, "lowercase": True, "norm": "l2"}
+LEAST_ALPHA = 1e-10  # scikit-learn raises a smaller one to this.
+# What unpickling, or taking its result apart, raises for a file that is not as it was written
+DAMAGE = (pickle.UnpicklingError, AttributeError, EOFError, LookupError, OverflowError, TypeError, ValueError)
 
 
 def read_pickle(file: IO[bytes], name: object) -> Classifier:
@@ -46,27 +49,16 @@ def read_pickle(file: IO[bytes], name: object) -> Classifier:
             f"{name} holds {error}. q2-taxoclass opens only its own classifiers and q2-feature-classifier's usual "
             "naive Bayes, and ran none of this one. Use it with classify-sklearn if you trust it, or fit a new one."
         ) from None
-    except (
-        pickle.UnpicklingError,
-        AttributeError,
-        EOFError,
-        LookupError,
-        OverflowError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except DAMAGE as error:
         raise ValueError(f"{name} is truncated or damaged ({error}). Copy it again, or refit it.") from None
     return read_model(model, name)
 
 
 def _convert(vectorizer: dict[str, Any], fitted: dict[str, Any], version: str) -> Classifier:
-    k = vectorizer["ngram_range"][0]
-    found = vectorizer | {"ngram_range": tuple(vectorizer["ngram_range"])}
-    for setting, usual in (FEATURES | {"ngram_range": (k, k)}).items():
-        if found.get(setting) != usual:
-            raise ForeignPickle(f"a naive Bayes model with {setting}={found.get(setting)!r}")
-
-    labels, counts = fitted["classes_"].state, fitted["feature_count_"].state
+    """Return our naive Bayes for the attributes of scikit-learn's two objects."""
+    kmer_size = _kmer_size(vectorizer)
+    labels = fitted["classes_"].state
+    counts = fitted["feature_count_"].state
     taxonomy, taxa = Taxonomy.from_labels(labels)
     repairs = []
     if len(taxonomy) < len(labels):
@@ -75,26 +67,43 @@ def _convert(vectorizer: dict[str, Any], fitted: dict[str, Any], version: str) -
     if not np.array_equal(taxa, np.arange(len(labels))):
         counts = _merge_rows(counts, taxa, len(taxonomy))
 
-    prior, weights = np.exp(fitted["class_log_prior_"].state), None
-    if np.ptp(prior) > 1e-9 * prior.max():
-        weights = np.bincount(taxa[taxa >= 0], prior[taxa >= 0])
-        weights = np.maximum(weights, weights[weights > 0].min()) / weights.sum()  # A weight of 0 stays callable.
-    # scikit-learn raises a smaller alpha to 1e-10.
-    settings = NaiveBayes(alpha=max(fitted["alpha"], 1e-10), kmer_size=k).checked().values
+    weights = _weights(np.exp(fitted["class_log_prior_"].state), taxa)
+    settings = NaiveBayes(alpha=max(fitted["alpha"], LEAST_ALPHA), kmer_size=kmer_size).checked().values
     del settings["n_jobs"]
     summary = {
         "n_sequences": int(sum(fitted["class_count_"].state)),
         "origin": f"q2-feature-classifier with scikit-learn {version}",
         "repairs": repairs,
     }
-    arrays = dict(zip(("starts", "buckets", "counts"), counts, strict=True))
-    return NaiveBayes.from_model(Model(settings, taxonomy, PooledScreen.fit(k, *counts), weights, arrays, summary))
+    arrays = {"starts": counts.starts, "buckets": counts.columns, "counts": counts.values}
+    screen = PooledScreen.fit(kmer_size, *counts)
+    return NaiveBayes.from_model(Model(settings, taxonomy, screen, weights, arrays, summary))
+
+
+def _kmer_size(vectorizer: dict[str, Any]) -> int:
+    """Return the vectorizer's k, having checked that its other settings are the usual ones."""
+    kmer_size = vectorizer["ngram_range"][0]
+    found = vectorizer | {"ngram_range": tuple(vectorizer["ngram_range"])}
+    for setting, usual in (FEATURES | {"ngram_range": (kmer_size, kmer_size)}).items():
+        if found.get(setting) != usual:
+            raise ForeignPickle(f"a naive Bayes model with {setting}={found.get(setting)!r}")
+    return kmer_size
+
+
+def _weights(prior: np.ndarray, taxa: np.ndarray) -> np.ndarray | None:
+    """Return each taxon's weight from the prior of each label, or None if all labels are equally likely."""
+    if not np.ptp(prior) > 1e-9 * prior.max():
+        return None
+    weights = np.bincount(taxa[taxa >= 0], prior[taxa >= 0])
+    least = weights[weights > 0].min()
+    return np.maximum(weights, least) / weights.sum()  # A taxon whose weight is 0 stays callable.
 
 
 def _merge_rows(counts: SparseRows, taxa: np.ndarray, n_taxa: int) -> SparseRows:
+    """Add up the rows of the labels that are one taxon, and put them in the order of the taxa."""
     from scipy import sparse
 
     rows = np.flatnonzero(taxa >= 0)
     merger = sparse.csr_array((np.ones(len(rows), np.float32), (taxa[rows], rows)), (n_taxa, len(taxa)))
-    merged = merger @ sparse.csr_array(counts[::-1], (len(taxa), N_BUCKETS))
+    merged = merger @ sparse.csr_array((counts.values, counts.columns, counts.starts), (len(taxa), N_BUCKETS))
     return SparseRows(merged.indptr.astype(np.int64), merged.indices.astype(np.uint16), merged.data)
