@@ -10,7 +10,7 @@ from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.sequences import records
 from q2_taxoclass.curation import check
 from q2_taxoclass.evaluation import comparison, study
-from q2_taxoclass.evaluation.calls import Calls
+from q2_taxoclass.evaluation.calls import StudyCalls
 from q2_taxoclass.evaluation.candidates import sharing_a_fit
 from q2_taxoclass.evaluation.plan import plan_study
 from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings
@@ -34,12 +34,12 @@ def classify(
     reads : list, mapping, pandas.Series or the result of `read_sequences`
         DNA or RNA, in either case and on either strand.
     classifier : a fitted classifier
-    class_weight : mapping of labels to numbers, optional
-        Replaces the classifier's own weights for this call.
+    class_weight : mapping of names or lineages to numbers, optional
+        How common each organism is. It replaces the classifier's own weights for this call, as `habitat` does.
     checklist : list of names, optional
         The taxa that are expected at the site, which settle ties. `read_checklist` reads them from a file.
     **settings
-        `confidence`, `confidence_rule`, `ties`, `read_orientation`, `n_jobs` and `details`, as in
+        `habitat`, `confidence`, `confidence_rule`, `ties`, `read_orientation`, `n_jobs` and `details`, as in
         `taxoclass classify --help`.
 
     Returns
@@ -63,10 +63,18 @@ def classify(
             f"classify() takes the reads and then a fitted classifier, but got a {type(classifier).__name__} as the "
             "classifier. Open a model file or a .qza with load_model()."
         )
-    table = Table.join(
-        list(classify_reads(reads, classifier.scoring(class_weight, checklist), ClassifySettings(**settings)))
-    )
-    return pd.DataFrame(table.columns, pd.Index(table.ids, name=ID_COLUMN))
+    checked = ClassifySettings(**settings).checked()
+    scoring = classifier.scoring(class_weight, checklist, checked.habitat)
+    table = Table.join(list(classify_reads(reads, scoring, checked)))
+    calls = pd.DataFrame(table.columns, pd.Index(table.ids, name=ID_COLUMN))
+    # summarize_classification writes its paragraph on methods from these.
+    calls.attrs["settings"] = checked.values | {
+        "method": classifier.method,
+        "checksum": classifier.model.summary.get("checksum"),
+        "class_weight": class_weight is not None,
+        "checklist": checklist is not None,
+    }
+    return calls
 
 
 def extract_reads(sequences: Any, f_primer: str, r_primer: str, **settings: Any) -> dict[Any, str]:
@@ -240,9 +248,10 @@ def summarize_classification(
         Without it, every feature counts as one read.
     classifier : the fitted classifier that made the calls, optional
         It gives the paragraph on methods and, if it is neighbors, the estimate of what is new to the reference.
+        One that cannot have made the calls is refused.
     other_classification : like `classification`, optional
         Other calls for the same features, to compare with.
     """
     from q2_taxoclass.reports.classification import classification_page
 
-    return classification_page(Calls.of(classification, samples), classifier, other_classification)
+    return classification_page(StudyCalls.of(classification, samples), classifier, other_classification)

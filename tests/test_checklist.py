@@ -5,8 +5,9 @@ import qiime2
 from helpers import estimator, fasta, mutate, run, simulated_genes
 
 from q2_taxoclass import classify, estimate_abundance, read_checklist, save_model
-from q2_taxoclass.core.checklist import match_checklist
+from q2_taxoclass.core.prior import PriorRule
 from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.core.weights import match_checklist
 
 GENES, LABELS = simulated_genes()
 SHARED, LONE, HERRING = (mutate(GENES[0][300:550], 25, np.random.default_rng(seed)) for seed in (1, 2, 3))
@@ -28,9 +29,8 @@ def neighbors():
 
 
 def listed(names, taxonomy=TAXONOMY):
-    return [
-        label for label, mark in zip(taxonomy.taxa, match_checklist(names, taxonomy).is_listed, strict=False) if mark
-    ]
+    weights = match_checklist(names, taxonomy, PriorRule()).prior.listed
+    return [label for label, weight in zip(taxonomy.taxa, weights, strict=True) if weight]
 
 
 @pytest.mark.parametrize("method", ["neighbors", "naive-bayes", "consensus", "random-forest"])
@@ -92,10 +92,12 @@ def test_a_binomial_matches_an_epithet_under_its_genus():
 
 
 def test_unmatched_names_are_reported_and_a_foreign_list_is_refused():
-    (remark,) = match_checklist(["Gadus ogac", "Gadus morhua", "Clupea palasii", "Gaddus morhua"], TAXONOMY).remarks
+    (remark,) = match_checklist(
+        ["Gadus ogac", "Gadus morhua", "Clupea palasii", "Gaddus morhua"], TAXONOMY, PriorRule()
+    ).remarks
     assert "'Clupea palasii' (is it 'Clupea pallasii'?), 'Gaddus morhua' (is it 'Gadus morhua'?)" in remark
     with pytest.raises(ValueError, match=r"2 of 3 names .* 'Pacific cod'.* scientific names"):
-        match_checklist(["Pacific cod", "pollock", "Gadus ogac"], TAXONOMY)
+        match_checklist(["Pacific cod", "pollock", "Gadus ogac"], TAXONOMY, PriorRule())
 
 
 @pytest.mark.parametrize(

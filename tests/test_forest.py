@@ -100,7 +100,7 @@ def test_the_last_bit_of_a_sum_does_not_decide_whether_the_domain_is_sure(monkey
             np.array([0, 2]), np.array([0, len(scoring.taxonomy) - 1], np.int32), np.array([1 - share, share])
         )
         monkeypatch.setattr(scoring.scorer.scorer, "posterior", lambda *_, votes=votes: votes)
-        results.append(scoring.scorer.posterior(evidence, scoring.prior).mass)
+        results.append(scoring.scorer.posterior(evidence, scoring.prepared_prior).mass)
     assert np.ptp(results, axis=0).max() < 1e-12
 
 

@@ -16,7 +16,7 @@ def scikit_learn_probabilities(sequences, labels, reads, alpha=0.001, kmer_size=
 
 
 def assert_scores_as_scikit_learn(scoring, sequences, labels, reads):
-    posterior = scoring.scorer.posterior(pack(reads), scoring.prior)
+    posterior = scoring.scorer.posterior(pack(reads), scoring.prepared_prior)
     ours = np.zeros((len(reads), len(scoring.taxonomy)))
     ours[posterior.reads, posterior.nodes] = posterior.mass
     assert np.abs(ours - scikit_learn_probabilities(sequences, labels, reads)[1]).sum(axis=1).max() < 1e-4

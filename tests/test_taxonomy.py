@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.taxonomy import Taxonomy
-from q2_taxoclass.core.weights import match_weights
 
 
 def call(masses, confidence, rule):
@@ -55,47 +54,3 @@ def test_labels_get_one_spelling_which_is_the_usual_one():
 def test_too_many_ranks_are_refused():
     with pytest.raises(ValueError, match="65 ranks, and the limit is 64"):
         Taxonomy.from_labels(["A", ";".join("B" * 65)])
-
-
-TREE = Taxonomy(["A; x", "A; y", "B; z"], "; ")
-
-
-def test_weights_match_by_label_and_sum_to_one():
-    weights, repairs, _ = match_weights({"B;z": 1, "A; x ": 2, "A;y;": 5}, TREE)
-    assert (weights.tolist(), repairs) == ([0.25, 0.625, 0.125], [])
-
-
-def test_a_taxon_without_weight_gets_a_small_one_and_it_is_reported():
-    weights, repairs, _ = match_weights({"A;x": 6, "A;y": 0}, TREE)
-    assert 0 < weights[1] == weights[2] < 0.01
-    assert "2 of 3 taxa" in repairs[0]
-
-
-def test_weights_of_absent_taxa_change_nothing_when_every_taxon_is_listed():
-    weights, repairs, _ = match_weights({"A;x": 3, "A;y": 2, "B;z": 1, "C;w": 4}, TREE)
-    assert weights == pytest.approx([3 / 6, 2 / 6, 1 / 6])
-    assert "40.00%" in repairs[0]
-
-
-def test_a_species_keeps_its_weight_when_its_phylum_is_renamed():
-    tree = Taxonomy(["Bacillota;g;a", "Bacillota;g;b", "Other;g__;s__", "Other;h;c"], ";")
-    weights, _, _ = match_weights({"Firmicutes;g;b": 5, "Firmicutes;g;a": 3, "Other;g__;s__": 1, "Other;h;c": 1}, tree)
-    assert weights == pytest.approx([0.3, 0.5, 0.1, 0.1])
-    with pytest.raises(ValueError, match="under other names"):  # Empty names identify nothing.
-        match_weights({"Bacillota;g;a": 5, "Bacillota;g;b": 3, "Third;g__;s__": 1, "Other;h;c": 1}, tree)
-
-
-@pytest.mark.parametrize(
-    ("weights", "message"),
-    [
-        ({"A;x": -1, "A;y": 2}, "'A;x' is -1"),
-        ({"A;x": float("nan")}, "'A;x' is nan"),
-        ({"A;x": 0}, "all zero"),
-        ({"A;x": 0.49, "C": 0.51}, "Only 49.0%"),
-        ({"A;x": 6, "A;y": 2, "C;w": 2}, "20.0% .* 'C; w', while 1 of its taxa .* 'B; z'"),
-        ({"C": 1}, "No label.*'C'.*'A; x'"),
-    ],
-)
-def test_bad_weights_are_refused(weights, message):
-    with pytest.raises(ValueError, match=message):
-        match_weights(weights, TREE)

@@ -4,31 +4,30 @@ import datetime
 import logging
 import os
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 import q2_taxoclass
-from q2_taxoclass.core.checklist import match_checklist
+from q2_taxoclass.core.prior import Prior, PriorRule
 from q2_taxoclass.core.taxonomy import Taxonomy
-from q2_taxoclass.core.weights import match_weights
+from q2_taxoclass.core.weights import MatchedPrior, habitat_parameter, match_checklist, match_habitat, match_weights
 from q2_taxoclass.locate.pooled_screen import PooledScreen
 from q2_taxoclass.locate.stretches import AnyScreen
 from q2_taxoclass.pipeline.scoring import Scorer, Scoring
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.settings import ReferenceSettings
-from q2_taxoclass.runtime.arrays import Arrays
+from q2_taxoclass.runtime.arrays import Arrays, defaults
 
 logger = logging.getLogger(__name__)
 
 CLASS_WEIGHT_HELP = (
-    "How common each taxon is in your habitat. Weights are matched to the reference by label, and a taxon without one "
-    "gets a small one. Without any, neighbors and naive Bayes take all species to be equally likely, and the "
-    "other classifiers expect those with more reference sequences more often."
+    "How common each organism is in your habitat: names and numbers, a profile such as MetaPhlAn's, or the weights of "
+    "any database. Among the taxa that a read cannot tell apart, the common ones are then preferred."
 )
-SWAPPED_WEIGHT_HELP = "Class weights to use in place of the classifier's own, matched by label. No refitting is needed."
+SWAPPED_WEIGHT_HELP = f"{CLASS_WEIGHT_HELP} They replace the classifier's own, without refitting."
 
 Self = TypeVar("Self", bound="Classifier")
 
@@ -40,9 +39,14 @@ class Model:
     settings: dict[str, Any]
     taxonomy: Taxonomy
     screen: AnyScreen
-    weights: np.ndarray | None
+    prior: Prior | None
     arrays: Arrays
     summary: dict[str, Any]  # for people: the size of the reference, repairs, training curves
+    prior_rule: PriorRule = field(default_factory=lambda: defaults(PriorRule))
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        return self.prior.weights if self.prior else None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -58,6 +62,7 @@ class Classifier(ReferenceSettings, ABC):
     example_settings: ClassVar[dict[str, Any]] = {}  # for the usage example, which must be quick
 
     class_weight: Any = None
+    habitat: str | None = habitat_parameter()
 
     @abstractmethod
     def _train(self, reference: Reference, weights: np.ndarray | None, summary: dict[str, Any]) -> Arrays:
@@ -96,12 +101,17 @@ class Classifier(ReferenceSettings, ABC):
             "checksum": reference.checksum(),
             **reference.summary,
         }
-        weights = None
-        if self.class_weight is not None:
-            weights, repairs, summary["weight_coverage"] = match_weights(self.class_weight, reference.taxonomy)
-            summary["repairs"] += repairs
-        arrays = self._train(reference, weights, summary)
-        self.model_ = Model(settings, reference.taxonomy, reference.screen, weights, arrays, summary)
+        prior = None
+        if matched := _match(self.class_weight, self.habitat, reference.taxonomy, defaults(PriorRule)):
+            prior = matched.prior
+            summary["repairs"] += matched.remarks
+            summary["weight_matches"] = matched.remarks
+            summary["weight_coverage"] = {
+                "n_taxa": int(np.count_nonzero(prior.listed)),
+                "matched": matched.matched_share,
+            }
+        arrays = self._train(reference, prior.weights if prior else None, summary)
+        self.model_ = Model(settings, reference.taxonomy, reference.screen, prior, arrays, summary)
         self.__dict__.pop("scorer", None)
         return self
 
@@ -112,8 +122,8 @@ class Classifier(ReferenceSettings, ABC):
         classifier._check(model)
         if isinstance(model.screen, PooledScreen):
             model.screen.counts = {name: model.arrays[name] for name in ("starts", "buckets", "counts")}
-        if model.weights is not None:
-            classifier.class_weight = dict(zip(model.taxonomy.taxa, model.weights.tolist(), strict=True))
+        if model.prior and model.prior.source == "weights":
+            classifier.class_weight = dict(zip(model.taxonomy.taxa, model.prior.listed.tolist(), strict=True))
         classifier.model_ = model
         return classifier
 
@@ -137,15 +147,40 @@ class Classifier(ReferenceSettings, ABC):
         """The nodes of the taxonomy that a posterior can put mass on."""
         return np.arange(len(self.model.taxonomy))
 
+    @property
+    def _has_trained_weights(self) -> bool:
+        """Whether the model's weights are part of what it learnt, so that they need no applying and allow no swap."""
+        return False
+
     def scoring(self, class_weight: Any = None, checklist: Any = None, habitat: str | None = None) -> Scoring:
-        """Get ready to score reads, with these weights in place of the model's own if any are given."""
-        model, weights, repairs = self.model, self.model.weights, list[str]()
-        if class_weight is not None:
-            weights, repairs, _ = match_weights(class_weight, model.taxonomy)
-        matched = None if checklist is None else match_checklist(checklist, model.taxonomy)
-        repairs += matched.remarks if matched else []
+        """Get ready to score reads. Weights or a habitat replace the model's own, and a checklist narrows either."""
+        model = self.model
+        if self._has_trained_weights and (class_weight is not None or habitat):
+            raise ValueError(
+                "This classifier took its class weights in training, so they are part of what it learnt and cannot "
+                "be swapped. Refit it with the new weights, or with weighting set to 'afterwards'."
+            )
+        prior = None if self._has_trained_weights else model.prior
+        repairs = []
+        if matched := _match(class_weight, habitat, model.taxonomy, model.prior_rule):
+            prior = matched.prior
+            if habitat:
+                # The user can change nothing about a habitat's names, so how they were matched is no warning.
+                logger.info("\n".join(matched.remarks))
+            else:
+                repairs += matched.remarks
+        if checklist is not None:
+            listed = match_checklist(checklist, model.taxonomy, model.prior_rule)
+            prior = prior.within(listed.prior) if prior else listed.prior
+            repairs += listed.remarks
         for repair in repairs:
             logger.warning(repair)
-        source = "checklist" if matched else "" if weights is None else "weights"
-        prior = self.scorer.prior(weights)
-        return Scoring(model.taxonomy, model.screen, self.scorer, prior, repairs, matched, source, weights)
+        return Scoring(model.taxonomy, model.screen, self.scorer, prior, repairs)
+
+
+def _match(class_weight: Any, habitat: str | None, taxonomy: Taxonomy, rule: PriorRule) -> MatchedPrior | None:
+    if habitat and class_weight is not None:
+        raise ValueError("Both a habitat and class weights were given, and each takes the other's place. Give one.")
+    if habitat:
+        return match_habitat(habitat, taxonomy, rule)
+    return None if class_weight is None else match_weights(class_weight, taxonomy, rule)

@@ -8,6 +8,7 @@ import numpy as np
 from q2_taxoclass.classifiers.base import Classifier, Model
 from q2_taxoclass.core.names import Kind
 from q2_taxoclass.core.posterior import ROUNDING, Posterior
+from q2_taxoclass.core.prior import Prior
 from q2_taxoclass.core.sequences import offsets_of, ranges, rows_of
 from q2_taxoclass.locate.stretches import Located
 from q2_taxoclass.pipeline.alignments import Alignments
@@ -82,9 +83,9 @@ class ConsensusScorer(Scorer[Votes, np.ndarray]):
     def reads_per_batch(self, usual: int, n_taxa: int) -> int:
         return min(usual, self.library.reads_per_batch(2 * self.n_accepted + SPARE_HITS))
 
-    def prior(self, weights: np.ndarray | None) -> np.ndarray:
+    def prior(self, prior: Prior | None) -> np.ndarray:
         """Return what each hit's vote is multiplied by. The votes already follow the sizes of the taxa."""
-        return np.ones(len(self.library.sizes)) if weights is None else weights / self.library.sizes
+        return np.ones(len(self.library.sizes)) if prior is None else prior.weights / self.library.sizes
 
     def evidence(self, reads: Located) -> tuple[Votes, Alignments]:
         library, settings, owners = self.library, self.settings, self.library.owners

@@ -12,7 +12,7 @@ import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
 from q2_taxoclass.classifiers.domains import DomainScorer, check_domains, count_domains
-from q2_taxoclass.pipeline.scoring import Scorer, Scoring
+from q2_taxoclass.pipeline.scoring import Scorer
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.runtime.arrays import Arrays, check_array
 from q2_taxoclass.runtime.parameters import parameter
@@ -53,7 +53,7 @@ class Discriminative(Classifier):
         return arrays | count_domains(reference, self.n_jobs) | {"sizes": reference.sizes}
 
     def _make_scorer(self, model: Model) -> Scorer:
-        return DomainScorer(self._make_own_scorer(model), model, self._has_trained_weights)
+        return DomainScorer(self._make_own_scorer(model), model)
 
     def _check(self, model: Model) -> None:
         check_array(model.arrays, "sizes", np.int64, len(model.taxonomy), low=1, below=2**40)
@@ -61,12 +61,4 @@ class Discriminative(Classifier):
 
     @property
     def _has_trained_weights(self) -> bool:
-        return self.model.weights is not None and self.model.settings["weighting"] == "training"
-
-    def scoring(self, class_weight: Any = None, checklist: Any = None, habitat: str | None = None) -> Scoring:
-        if (class_weight is not None or habitat) and self._has_trained_weights:
-            raise ValueError(
-                "This classifier took its class weights in training, so they are part of what it learnt and cannot "
-                "be swapped. Refit it with the new weights, or with weighting set to 'afterwards'."
-            )
-        return super().scoring(class_weight, checklist, habitat)
+        return self.model.prior is not None and self.model.settings["weighting"] == "training"

@@ -11,10 +11,11 @@ import numpy as np
 from q2_taxoclass.classifiers.base import Model
 from q2_taxoclass.classifiers.naive_bayes.profiles import ALPHA, KMER_SIZE, Likelihoods, check_counts, count_kmers
 from q2_taxoclass.core.posterior import ROUNDING, Posterior
+from q2_taxoclass.core.prior import Prior
 from q2_taxoclass.core.sequences import Sequences, offsets_of
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.stretches import Located
-from q2_taxoclass.pipeline.scoring import Scorer
+from q2_taxoclass.pipeline.scoring import Scorer, log_weights
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.runtime.arrays import Arrays, as_record, check_constants
 
@@ -48,20 +49,20 @@ def check_domains(arrays: Arrays, taxonomy: Taxonomy) -> None:
 class DomainScorer(Scorer[tuple[Sequences, Any], np.ndarray]):
     """Multiplies a scorer's probabilities by each domain's naive Bayes likelihood, if it is sure of no domain."""
 
-    def __init__(self, scorer: Scorer, model: Model, has_trained_weights: bool) -> None:
+    def __init__(self, scorer: Scorer, model: Model) -> None:
         self.scorer, self.empty_reason, self.refusal = scorer, scorer.empty_reason, scorer.refusal
         self.domains, self.likelihoods = domains_of(model.taxonomy), Likelihoods(model.arrays, ALPHA)
         self.rule = check_constants(model.arrays, "domain_rule", DomainRule)
         self.is_unnamed = (model.taxonomy.named_depths < model.taxonomy.depths)[: len(model.taxonomy)]
         self.is_the_papers = model.settings["weighting"] == "training"
-        self.sizes, self.has_trained_weights = model.arrays["sizes"], has_trained_weights
+        self.sizes = model.arrays["sizes"]
 
-    def prior(self, weights: np.ndarray | None) -> np.ndarray:
+    def prior(self, prior: Prior | None) -> np.ndarray:
         """The scorer has learnt that a taxon with many sequences is more probable, which a weight must replace."""
-        if self.is_the_papers and (weights is None or self.has_trained_weights):
+        if self.is_the_papers and prior is None:
             return self.scorer.prior(None)
         unweighted = np.where(self.is_unnamed, self.sizes**-self.rule.unnamed_power, 1)
-        return self.scorer.prior(unweighted if weights is None else weights / self.sizes)
+        return log_weights(unweighted if prior is None else prior.weights / self.sizes)
 
     def evidence(self, reads: Located) -> tuple[tuple[Sequences, Any], None]:
         return (reads.stretches, self.scorer.evidence(reads)[0]), None

@@ -36,7 +36,8 @@ def classify(
     READS may also be DADA2's sequence table, or a feature table whose IDs are sequences.
     """
     with running(output, model, reads, class_weight, checklist) as file:
-        scoring = read_classifier(model).scoring(weights_in(class_weight), checklist and read_checklist(checklist))
+        listed = read_checklist(checklist) if checklist else None
+        scoring = read_classifier(model).scoring(weights_in(class_weight), listed, settings["habitat"])
         parts = classify_reads(read_sequences(reads), scoring, ClassifySettings(**settings))
         write_table(split_by_rank(parts, scoring.text, settings["details"]) if format == "ranks" else parts, file)
 

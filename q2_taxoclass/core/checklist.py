@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import NamedTuple
 
-import numpy as np
-
 from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.organism_names import parse_organism
 from q2_taxoclass.core.organisms import NO_MATCH, Match, Matcher, Way, describe_matches
@@ -154,16 +152,6 @@ def _first_few(texts: list[str], n_in_all: int) -> str:
     return ", ".join(shown)
 
 
-class Checklist(NamedTuple):
-    """Each array has an entry for each node of the taxonomy."""
-
-    is_listed: np.ndarray  # itself or by an ancestor
-    is_foreign: np.ndarray  # whether it is not listed, and holds nothing that is
-    lacking: np.ndarray  # for a species, the share of its genus's listed species that the reference lacks
-    genera: np.ndarray  # the node above its species
-    remarks: list[str]
-
-
 class FoundNames(NamedTuple):
     nodes: dict[str, list[int]]  # of each name as it was typed; none if the reference lacks it
     spellings: dict[str, str]  # the likely spelling of such names
@@ -173,18 +161,3 @@ def find_names(names: Iterable[object], taxonomy: Taxonomy) -> FoundNames:
     found = find_listed(names, taxonomy)
     nodes = {name: list(match.nodes) for name, match in found.matches.items() if name not in found.headings}
     return FoundNames(nodes, found.spellings)
-
-
-def match_checklist(names: Iterable[object], taxonomy: Taxonomy) -> Checklist:
-    found = find_listed(names, taxonomy)
-    listed = {node for match in found.matches.values() for node in match.nodes}
-    marks = np.isin(np.arange(len(taxonomy.lineages) + 1), list(listed))
-    is_listed = marks[taxonomy.lineages].any(axis=1)
-    is_foreign = ~is_listed & ~np.isin(np.arange(len(is_listed)), taxonomy.lineages[list(listed)])
-    genera = taxonomy.ancestors(Rank.SUBGENUS)
-    absent = [clade for match in found.matches.values() for clade in match.clades]
-    is_species = taxonomy.ranks == Rank.SPECIES
-    n_absent = np.bincount(np.array(absent, int), minlength=len(genera) + 1)[genera]
-    n_listed = np.bincount(genera[is_listed & is_species & (genera >= 0)], minlength=len(genera) + 1)[genera]
-    lacking = np.where(taxonomy.ranks >= Rank.SPECIES, n_absent / np.maximum(n_absent + n_listed, 1), 0)
-    return Checklist(is_listed, is_foreign, lacking, genera, found.remarks)

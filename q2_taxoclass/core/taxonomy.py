@@ -266,3 +266,8 @@ def lineages_of(parents: np.ndarray) -> np.ndarray:
     for steps, nodes in enumerate(upward):
         lineages[nodes >= 0, depths[nodes >= 0] - 1 - steps] = nodes[nodes >= 0]
     return lineages
+
+
+def sum_over_lineages(lineages: np.ndarray, values: np.ndarray, n_clades: int) -> np.ndarray:
+    """Add values[i] to every clade in lineages[i], and return the sums. A lineage may be padded with -1."""
+    return np.bincount(lineages.ravel() + 1, values.repeat(lineages.shape[1]), n_clades + 1)[1:]

@@ -1,114 +1,110 @@
-"""Class weights: how common each taxon is in a habitat, matched to a reference by label."""
+"""Making a prior from a table of class weights, a habitat or a checklist."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.names import is_real_name
+from q2_taxoclass.core.checklist import find_listed
+from q2_taxoclass.core.names import Rank
+from q2_taxoclass.core.organisms import Match, Way, describe_matches, match_organisms
+from q2_taxoclass.core.prior import Prior, PriorRule, sum_within
 from q2_taxoclass.core.sequences import has_ids
-from q2_taxoclass.core.taxonomy import Taxonomy, split_ranks
+from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.data.habitats import HABITATS, habitat_weights
+from q2_taxoclass.runtime.parameters import parameter
 
-MIN_MATCHED = 0.5
-MAX_DOUBTFUL = 0.01  # the share of the weight that may be on renamed taxa; no more of a habitat's reads are affected
-SMALL_WEIGHT = 0.01  # the most that a taxon without a weight gets, as a share of the mean weight
-
-
-class Matched(NamedTuple):
-    weights: np.ndarray  # positive, and summing to 1
-    repairs: list[str]
-    coverage: dict[str, float]  # the taxa that had a weight, and the share of the table's weight that matched
+MIN_MATCHED = 0.5  # of a table's weight. If less is found even at genus, the table is of other organisms.
 
 
-def match_weights(class_weight: Any, taxonomy: Taxonomy) -> Matched:
-    """Give each taxon its weight, or refuse if some taxon's weight may be in the table under another name.
+def habitat_parameter() -> Any:
+    help = (
+        "Where the samples are from. Among the taxa that a read cannot tell apart, those that live there are then "
+        "preferred, and such a name is marked in Reason. It takes the place of class weights."
+    )
+    return parameter(None, help, str, words=HABITATS)
 
-    Labels that go deeper than the whole taxonomy count toward their ancestor: species weights serve genera.
-    """
+
+class MatchedPrior(NamedTuple):
+    prior: Prior
+    remarks: list[str]  # what was matched in which way
+    matched_share: float = 1  # of the table's weight, on organisms that the reference has
+
+
+def match_weights(class_weight: Any, taxonomy: Taxonomy, rule: PriorRule) -> MatchedPrior:
+    """Find the organisms of a table in the reference, whichever database named them."""
     if not has_ids(class_weight):
         raise TypeError(f"class_weight must map taxon labels to weights, as a dict does, not be {class_weight!r:.60}.")
-    weights, listed = np.zeros(len(taxonomy)), np.zeros(len(taxonomy), bool)
-    unmatched: dict[str, float] = {}
+    weights: dict[str, float] = {}
     for label, value in class_weight.items():
-        weight = _check_weight(label, value)
-        names = split_ranks(label)[: taxonomy.n_ranks]
-        if (taxon := taxonomy.keys.get(";".join(names))) is None:
-            label = taxonomy.separator.join(names)
-            unmatched[label] = unmatched.get(label, 0) + weight
-        else:
-            weights[taxon] += weight
-            listed[taxon] = True
-
-    total = weights.sum() + sum(unmatched.values())
-    if total == 0:
+        weights[str(label)] = weights.get(str(label), 0) + _check_weight(label, value)
+    if not any(weights.values()):
         raise ValueError("The class weights are empty or all zero. Give at least one taxon a positive weight.")
-    repairs = []
-    if moved := _moved_taxa(unmatched, np.flatnonzero(~listed), taxonomy):
-        for label, taxon in moved.items():
-            weights[taxon], listed[taxon] = unmatched.pop(label), True
-        repairs.append(
-            f"Matched {len(moved):,} weight labels by their last two names, because their higher ranks differ from the "
-            f"reference's (first: {next(iter(moved))!r})."
+
+    matched = _match_table("weights", "the class weights", weights, taxonomy, rule)
+    if len(unlisted := np.flatnonzero(matched.prior.listed == 0)):
+        matched.remarks.append(
+            f"Gave a small weight to {len(unlisted):,} of {len(taxonomy):,} taxa that have no weight, or a weight of 0 "
+            f"(first: {taxonomy.taxa[unlisted[0]]!r})."
         )
-    matched = weights.sum() / total
-    if unmatched:
-        shares = {label: weight / total for label, weight in unmatched.items()}
-        repairs.append(_check_absent(shares, matched, [taxonomy.taxa[i] for i in np.flatnonzero(~listed)], taxonomy))
-
-    weights /= weights.sum()
-    if (lacking := np.flatnonzero(weights == 0)).size:
-        small = min(weights[weights > 0].min(), SMALL_WEIGHT / len(taxonomy))
-        weights[lacking] = small
-        repairs.append(
-            f"Gave the small weight {small:.2g} to {len(lacking):,} of {len(taxonomy):,} taxa that have no weight, or "
-            f"a weight of 0 (first: {taxonomy.taxa[lacking[0]]!r})."
-        )
-    return Matched(weights / weights.sum(), repairs, {"n_taxa": len(taxonomy) - len(lacking), "matched": matched})
+    return matched
 
 
-def _moved_taxa(labels: Iterable[str], unlisted: np.ndarray, taxonomy: Taxonomy) -> dict[str, int]:
-    """Pair labels with taxa that alone end in the same two names, as a species does after its phylum is renamed."""
-
-    def by_ending(lineages: Iterable[str]) -> dict[tuple[str, ...], str]:
-        endings = {lineage: split_ranks(lineage)[-2:] for lineage in lineages}
-        counts = Counter(endings.values())
-        return {
-            ending: lineage
-            for lineage, ending in endings.items()
-            if counts[ending] == 1 and len(ending) == 2 and is_real_name(ending[0])
-        }
-
-    if not labels or not len(unlisted):
-        return {}
-    taxa, number = by_ending(taxonomy.taxa), {taxonomy.taxa[i]: i for i in unlisted}
-    return {label: number[taxa[ending]] for ending, label in by_ending(labels).items() if taxa.get(ending) in number}
+def match_habitat(habitat: str, taxonomy: Taxonomy, rule: PriorRule) -> MatchedPrior:
+    return _match_table("habitat", f"the habitat {habitat}", habitat_weights(habitat), taxonomy, rule)
 
 
-def _check_absent(shares: dict[str, float], matched: float, unlisted: list[str], taxonomy: Taxonomy) -> str:
-    """Return a sentence on the labels that the reference lacks, having checked that they can be left out.
+def match_checklist(names: Iterable[object], taxonomy: Taxonomy, rule: PriorRule) -> MatchedPrior:
+    """A checklist is a habitat without numbers: every taxon that it lists is as common as every other."""
+    listed = find_listed(names, taxonomy)
+    n_taxa = sum_within(np.ones(len(taxonomy)), taxonomy)
+    weighted: dict[object, tuple[Match, float]] = {}
+    for name, match in listed.matches.items():
+        # An organism that is listed under two of its names counts once.
+        for node in match.nodes:
+            weighted[node] = Match(Way.NAME, (node,)), n_taxa[node]
+        if match.clades:
+            weighted[name] = match, 1
+    return MatchedPrior(Prior.of_matches("checklist", taxonomy, rule, weighted.values()), listed.remarks)
 
-    Only the ratios of the reference's taxa decide a call, so the weight of a taxon that it really lacks changes
-    nothing. But each taxon that the table does not list may be one of these labels under another name.
+
+def _match_table(
+    source: str, title: str, weights: dict[str, float], taxonomy: Taxonomy, rule: PriorRule
+) -> MatchedPrior:
+    """`title` is what a message calls the table."""
+    weights = {label: weight for label, weight in weights.items() if weight > 0}
+    matches = match_organisms(weights, taxonomy)
+    _check_enough_matches(title, weights, matches, taxonomy)
+    prior = Prior.of_matches(source, taxonomy, rule, ((matches[label], weights[label]) for label in weights))
+    matched_weight = sum(weights[label] for label, match in matches.items() if match.nodes)
+    remarks = describe_matches(matches, taxonomy, title, weights)
+    return MatchedPrior(prior, remarks, matched_weight / sum(weights.values()))
+
+
+def _check_enough_matches(title: str, weights: dict[str, float], matches: dict[str, Match], taxonomy: Taxonomy) -> None:
+    """Refuse a table whose organisms are mostly of genera that the reference lacks.
+
+    A row that names no genus, such as 'f__Lachnospiraceae; g__; s__', counts neither for the table nor against it.
     """
-    heaviest = sorted(shares, key=shares.__getitem__, reverse=True)
-    if matched < MIN_MATCHED:
-        problem = f"Only {matched:.1%} of the class weights' total" if matched else "No label of the class weights"
-        raise ValueError(
-            f"{problem} matches a taxon of the reference. The weights have {heaviest[0]!r}, for example, and the "
-            f"reference has {taxonomy.taxa[0]!r}. Use weights made for the same database release."
-        )
-    if sum(shares[label] for label in heaviest[: len(unlisted)]) > MAX_DOUBTFUL:
-        raise ValueError(
-            f"{1 - matched:.1%} of the class weights' total is on labels that the reference lacks, such as "
-            f"{heaviest[0]!r}, while {len(unlisted):,} of its taxa have no weight, such as {unlisted[0]!r}. They may "
-            "be the same organisms under other names. Use weights made for the same database release, or make them "
-            "with generate-class-weights. If the reference really lacks those taxa, remove their rows."
-        )
-    return (
-        f"Ignored {len(shares):,} weight labels that are not in the reference, with {1 - matched:.2%} of the "
-        f"total weight (heaviest: {heaviest[0]!r})."
+    matched_weight = 0.0
+    unmatched = {}
+    for label, match in matches.items():
+        if match.nodes or any(taxonomy.ranks[clade] >= Rank.GENUS for clade in match.clades):
+            matched_weight += weights[label]
+        elif match.way != Way.UNNAMED:
+            unmatched[label] = weights[label]
+
+    if not any(match.nodes for match in matches.values()):
+        problem = f"No label of {title}"
+    elif (share := matched_weight / (matched_weight + sum(unmatched.values()))) < MIN_MATCHED:
+        problem = f"Only {share:.1%} of the total weight of {title}"
+    else:
+        return
+    example = max(unmatched or weights, key=weights.__getitem__)
+    raise ValueError(
+        f"{problem} matches a taxon of the reference. It has {example!r}, for example, and the reference has "
+        f"{taxonomy.taxa[0]!r}. Check that both are of the same kind of organisms, under scientific names."
     )
 
 

@@ -146,6 +146,3 @@ def _read_rows(rows: list[tuple[str, str, str]]) -> list[WrittenCall]:
         is_unassigned = bool(call.names) and call.names[0] in NO_CALL
         calls.append(call._replace(names=()) if is_unassigned else call)
     return calls
-
-
-Calls = StudyCalls

@@ -14,6 +14,7 @@ from q2_taxoclass.abundance import samples
 from q2_taxoclass.abundance.class_weights import pool_counts
 from q2_taxoclass.abundance.samples import Samples
 from q2_taxoclass.classifiers.naive_bayes.estimator import NaiveBayes
+from q2_taxoclass.core.prior import PriorRule
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.core.weights import match_weights
@@ -136,8 +137,9 @@ def plan_study(
     reference = Reference.build(reference_reads, reference_taxonomy, settings)
     ready_weights = np.empty(0)
     if class_weight is not None:
-        ready_weights, repairs, _ = match_weights(class_weight, reference.taxonomy)
-        reference.repairs += repairs
+        matched = match_weights(class_weight, reference.taxonomy, PriorRule())
+        ready_weights = matched.prior.weights
+        reference.repairs += matched.remarks
     for repair in reference.repairs:
         logger.warning(repair)
 

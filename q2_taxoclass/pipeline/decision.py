@@ -52,8 +52,8 @@ def call_posteriors(
     if unaided is not None:
         _mark_chosen(calls, unaided, scoring, settings)
     calls.reasons[calls.clades < 0] = Reason.LOW_CONFIDENCE
-    if scoring.checklist:
-        calls.is_off_checklist[:] = (calls.clades >= 0) & scoring.checklist.is_foreign[calls.clades]
+    if scoring.prior and scoring.prior.source == "checklist":
+        calls.is_off_checklist[:] = (calls.clades >= 0) & scoring.prior.is_foreign[calls.clades]
     return calls
 
 

@@ -9,9 +9,9 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkabl
 import numpy as np
 
 from q2_taxoclass.core.call_text import CallText
-from q2_taxoclass.core.checklist import Checklist
 from q2_taxoclass.core.distinct import Numbering
 from q2_taxoclass.core.posterior import Posterior
+from q2_taxoclass.core.prior import Prior
 from q2_taxoclass.core.sequences import Ids, Records, Sequences, record_batches
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.stretches import AnyScreen, Located, locate
@@ -20,8 +20,8 @@ from q2_taxoclass.pipeline.groups import MarkerGroups
 from q2_taxoclass.pipeline.origins import shipped_origins
 from q2_taxoclass.pipeline.outgroups import OutgroupFinder
 from q2_taxoclass.pipeline.reasons import StopFinder
-from q2_taxoclass.pipeline.settling import settled
 from q2_taxoclass.pipeline.stops import Explainer
+from q2_taxoclass.pipeline.tempering import tempered
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.runtime.progress import progress
 from q2_taxoclass.runtime.threads import thread_map
@@ -30,11 +30,11 @@ READS_PER_BATCH = 1024
 CELLS_PER_BATCH = 1 << 24  # reads x taxa, which bounds a batch's memory even if no taxon can be ruled out
 
 Evidence = TypeVar("Evidence")
-Prior = TypeVar("Prior")
+Prepared = TypeVar("Prepared")  # a prior in the form that a scorer needs
 Result = TypeVar("Result")
 
 
-class Scorer(ABC, Generic[Evidence, Prior]):
+class Scorer(ABC, Generic[Evidence, Prepared]):
     """The steps that belong to a classifier. Threads share a scorer, so its methods change nothing.
 
     Whatever they return for a read must depend on that read alone.
@@ -42,17 +42,18 @@ class Scorer(ABC, Generic[Evidence, Prior]):
 
     empty_reason = "no match"  # why a read may get an empty row
     refusal = ""  # If set, it is an error for most reads to get one, and this is the advice.
+    limits_prior = False  # whether `posterior` itself keeps a prior to what a read leaves open
 
     @abstractmethod
-    def prior(self, weights: np.ndarray | None) -> Prior:
-        """Prepare the class weights, which sum to 1, or the lack of any."""
+    def prior(self, prior: Prior | None) -> Prepared:
+        """Prepare a habitat, class weights or a checklist, or the lack of any."""
 
     @abstractmethod
     def evidence(self, reads: Located) -> tuple[Evidence, Alignments | None]:
         """Return what the reads that are on target say, and their alignments if this classifier makes any."""
 
     @abstractmethod
-    def posterior(self, evidence: Evidence, prior: Prior) -> Posterior: ...
+    def posterior(self, evidence: Evidence, prior: Prepared) -> Posterior: ...
 
     def reads_per_batch(self, usual: int, n_taxa: int) -> int:
         return min(usual, CELLS_PER_BATCH // n_taxa)
@@ -71,8 +72,12 @@ class LogPriorScorer(Scorer[Evidence, np.ndarray]):
     def __init__(self, n_taxa: int) -> None:
         self.n_taxa = n_taxa
 
-    def prior(self, weights: np.ndarray | None) -> np.ndarray:
-        return np.zeros(self.n_taxa) if weights is None else np.log(weights / weights.max())
+    def prior(self, prior: Prior | None) -> np.ndarray:
+        return np.zeros(self.n_taxa) if prior is None else log_weights(prior.weights)
+
+
+def log_weights(weights: np.ndarray) -> np.ndarray:
+    return np.log(weights / weights.max())
 
 
 class SequenceScorer(LogPriorScorer[Sequences]):
@@ -124,11 +129,22 @@ class Scoring:
     taxonomy: Taxonomy
     screen: AnyScreen
     scorer: Scorer
-    prior: Any
-    repairs: list[str]  # to weights that replace the model's own, and remarks on the checklist
-    checklist: Checklist | None = None
-    prior_source: str = ""  # 'habitat', 'weights' or 'checklist', or blank for the classifier's default prior
-    weights: np.ndarray | None = None  # the share of a sample that each taxon is expected to have
+    prior: Prior | None
+    repairs: list[str]  # how the weights or the checklist that were given for this run were matched
+
+    @property
+    def prior_source(self) -> str:
+        """'habitat', 'weights' or 'checklist', or blank if there is none of them."""
+        return self.prior.source if self.prior else ""
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """The share of a sample that each taxon is expected to have."""
+        return self.prior.weights if self.prior else None
+
+    @cached_property
+    def prepared_prior(self) -> Any:
+        return self.scorer.prior(self.prior)
 
     @cached_property
     def default_prior(self) -> Any:
@@ -175,15 +191,17 @@ class Scoring:
     def score(self, reads: Sequences, orientation: str = "auto") -> Batch:
         located = locate(reads, self.screen, orientation)
         evidence, alignments = self.scorer.evidence(located)
-        posterior = self.scorer.posterior(evidence, self.prior)
-        if self.checklist:
-            posterior = settled(posterior, self.checklist, len(self.taxonomy))
-        posterior = posterior.spread(located.on_target)
+        find_unaided = cache(partial(self._unaided, evidence, located))
+        posterior = self.scorer.posterior(evidence, self.prepared_prior).spread(located.on_target)
+        # A complete table of weights is applied by Bayes' rule alone, as in q2-feature-classifier and the paper.
+        if self.prior and not self.prior.is_complete and not self.scorer.limits_prior:
+            posterior = tempered(posterior, find_unaided(), self.prior.rule)
         outgroups = np.zeros(len(reads), np.uint8)
         if alignments and self.outgroup_finder:
             outgroups = self.outgroup_finder.find(reads, located, alignments.hits, posterior, orientation)
-        find_unaided = cache(partial(self._unaided, evidence, located)) if self.prior_source else None
-        return Batch(located, alignments, posterior.emptied(outgroups > 0), outgroups, find_unaided)
+        return Batch(
+            located, alignments, posterior.emptied(outgroups > 0), outgroups, find_unaided if self.prior else None
+        )
 
     def _unaided(self, evidence: Any, located: Located) -> Posterior:
         return self.scorer.posterior(evidence, self.default_prior).spread(located.on_target)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from q2_taxoclass.core.posterior import RULES
+from q2_taxoclass.core.weights import habitat_parameter
 from q2_taxoclass.runtime.parameters import Settings, n_jobs_parameter, parameter, ties_parameter
 
 DEFAULT_CONFIDENCE = 0.7  # as in q2-feature-classifier
@@ -25,6 +26,7 @@ class ClassifySettings(Settings):
         "heaviest group of the deepest rank that reaches the confidence, even if that taxon is not in it.",
         words=RULES,
     )
+    habitat: str | None = habitat_parameter()
     ties: str = ties_parameter("stop")
     read_orientation: str = parameter(
         "auto",

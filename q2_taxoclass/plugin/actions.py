@@ -69,7 +69,7 @@ def classification_of(
 ) -> TSVTaxonomyFormat:
     classification = TSVTaxonomyFormat()
     with reporting(), open(str(classification), "wb") as file:
-        scoring = classifier.scoring(weights_of(class_weight), names_of(checklist))
+        scoring = classifier.scoring(weights_of(class_weight), names_of(checklist), settings.habitat)
         parts = classify_reads(reads, scoring, settings, is_whole)
         write_table((_with_repairs(part, scoring.repairs) for part in parts), file, quoted=True)
     return classification
@@ -106,7 +106,7 @@ def summarize_classification(
     other_classification: TSVTaxonomyFormat = None,
 ) -> None:
     calls = q2_taxoclass.read_classification(str(classification))
-    other = None if other_classification is None else q2_taxoclass.read_taxonomy(str(other_classification))
+    other = None if other_classification is None else q2_taxoclass.read_classification(str(other_classification))
     write_page(output_dir, q2_taxoclass.summarize_classification(calls, samples, classifier, other))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from q2_taxoclass.core.names import Kind, Rank
 from q2_taxoclass.core.ranks import PRINCIPAL
-from q2_taxoclass.core.taxonomy import MAX_RANKS, Taxonomy, lineages_of
+from q2_taxoclass.core.taxonomy import MAX_RANKS, Taxonomy, lineages_of, sum_over_lineages
 from q2_taxoclass.runtime.arrays import Arrays, check_array, require
 
 # A clade's level is its place among the principal ranks, or the place that it takes where the ranks are not known.
@@ -66,11 +66,6 @@ class Tree(NamedTuple):
         lineages = self.lineages_of_taxa()
         is_at_level = (lineages >= 0) & (self.levels[lineages] == level)
         return np.where(is_at_level, lineages, -1).max(axis=1)
-
-
-def sum_over_lineages(lineages: np.ndarray, values: np.ndarray, n_clades: int) -> np.ndarray:
-    """Add values[i] to every clade in lineages[i], and return the sums. A lineage may be padded with -1."""
-    return np.bincount(lineages.ravel() + 1, values.repeat(lineages.shape[1]), n_clades + 1)[1:]
 
 
 def check_clades(arrays: Arrays, taxonomy: Taxonomy) -> None:

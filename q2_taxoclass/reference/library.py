@@ -13,8 +13,8 @@ import numpy as np
 
 from q2_taxoclass.core.names import Name
 from q2_taxoclass.core.sequences import Sequences, offsets_of
-from q2_taxoclass.core.taxonomy import Taxonomy
-from q2_taxoclass.reference.clades import DOMAIN, GENUS, Tree, build_clades, check_clades, sum_over_lineages
+from q2_taxoclass.core.taxonomy import Taxonomy, sum_over_lineages
+from q2_taxoclass.reference.clades import DOMAIN, GENUS, Tree, build_clades, check_clades
 from q2_taxoclass.runtime.arrays import Arrays, check_array, check_offsets, require
 from q2_taxoclass.search.index import Index
 

@@ -11,7 +11,6 @@ from q2_taxoclass.classifiers.neighbors.expectations import sample_shares
 from q2_taxoclass.classifiers.neighbors.fitting import Fitted, fit_network
 from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Network
 from q2_taxoclass.classifiers.neighbors.novelty import SHAPE, Novelty, estimate_novelty
-from q2_taxoclass.classifiers.neighbors.prior import WeighingRule
 from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer
 from q2_taxoclass.pipeline.chimeras import ChimeraRule
 from q2_taxoclass.reference.build import Reference
@@ -56,7 +55,6 @@ class Neighbors(Classifier):
             "trial_counts": fitted.trial_counts,
             "scoring": as_record(constants),
             "chimera_rule": as_record(ChimeraRule()),
-            "weighing_rule": as_record(WeighingRule()),
         }
 
     def _check(self, model: Model) -> None:
@@ -66,7 +64,6 @@ class Neighbors(Classifier):
         check_array(model.arrays, "trial_counts", np.int32, SHAPE[0] * SHAPE[1], 0, 1 << 20)
         require(1 <= check_constants(model.arrays, "scoring", Constants).n_hits <= MAX_HITS, "scoring")
         check_constants(model.arrays, "chimera_rule", ChimeraRule)
-        check_constants(model.arrays, "weighing_rule", WeighingRule)
 
     def _make_scorer(self, model: Model) -> NeighborsScorer:
         network = Network.of(model.arrays["network"])
@@ -75,7 +72,6 @@ class Neighbors(Classifier):
             Fitted(network, model.arrays["reaches"], model.arrays["trial_counts"]),
             check_constants(model.arrays, "scoring", Constants),
             check_constants(model.arrays, "chimera_rule", ChimeraRule),
-            check_constants(model.arrays, "weighing_rule", WeighingRule),
             model.settings["novelty"],
         )
 

@@ -9,9 +9,10 @@ import numpy as np
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.expectations import odds_of_new_clades
 from q2_taxoclass.classifiers.neighbors.fitting import Fitted
-from q2_taxoclass.classifiers.neighbors.prior import Prior, WeighingRule
 from q2_taxoclass.classifiers.neighbors.scores import CladeScores
+from q2_taxoclass.classifiers.neighbors.weighing import Weighing
 from q2_taxoclass.core.posterior import Posterior
+from q2_taxoclass.core.prior import Prior
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.locate.stretches import Located
 from q2_taxoclass.pipeline.alignments import Alignments, Distances
@@ -31,13 +32,14 @@ class CladeEvidence(NamedTuple):
 
 
 @dataclass(eq=False)
-class NeighborsScorer(Scorer[CladeEvidence, Prior]):
+class NeighborsScorer(Scorer[CladeEvidence, Weighing]):
     library: Library
     fitted: Fitted
     constants: Constants
     chimera_rule: ChimeraRule
-    weighing_rule: WeighingRule
     novelty: float
+
+    limits_prior = True
 
     def with_library(self, library: Library) -> "NeighborsScorer":
         """Return a scorer that applies what this one has learnt to another library. This one does not change."""
@@ -51,8 +53,8 @@ class NeighborsScorer(Scorer[CladeEvidence, Prior]):
         # A batch has some hundred steps in Python, during which other threads wait.
         return min(4 * usual, self.library.reads_per_batch(int(self.constants.n_hits)))
 
-    def prior(self, weights: np.ndarray | None) -> Prior:
-        return Prior.of(self.library, self.constants, self.weighing_rule, weights)
+    def prior(self, prior: Prior | None) -> Weighing:
+        return Weighing.of(prior, self.library, self.constants)
 
     def evidence(self, reads: Located) -> tuple[CladeEvidence, Alignments]:
         return self.evidence_without(reads.stretches, LeftOut.nothing())
@@ -71,11 +73,11 @@ class NeighborsScorer(Scorer[CladeEvidence, Prior]):
         distances = partial(self._distances, scores, hits)
         return evidence, Alignments(self.library, hits, scores.distances, chimeras, distances)
 
-    def posterior(self, evidence: CladeEvidence, prior: Prior) -> Posterior:
+    def posterior(self, evidence: CladeEvidence, weighing: Weighing) -> Posterior:
         from q2_taxoclass.classifiers.neighbors.kernels.posterior import posterior_of
 
         new_odds = odds_of_new_clades(self.constants, self.novelty)
-        posterior = posterior_of(evidence.scores, self.tree, new_odds, prior, self.constants)
+        posterior = posterior_of(evidence.scores, self.tree, new_odds, weighing, self.constants)
         return posterior.limited(evidence.depths, self.library.taxonomy)
 
     def _depth_limits(self, scores: CladeScores, hits: Hits, chimeras: Chimeras) -> np.ndarray:

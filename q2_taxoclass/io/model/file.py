@@ -1,21 +1,19 @@
 """The model file: an uncompressed zip of one JSON header and plain arrays. See docs/methods/model-format.md."""
 
 import json
-import sys
 import zipfile
 from typing import IO
-
-import numpy as np
 
 import q2_taxoclass
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import Model
+from q2_taxoclass.core.prior import Prior, PriorRule
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.io.model.archive import read_archive, write_archive
 from q2_taxoclass.io.model.migrations import Header, Sections, migrate
 from q2_taxoclass.locate.pooled_screen import PooledScreen
 from q2_taxoclass.locate.screen import Screen
-from q2_taxoclass.runtime.arrays import Arrays, check_array, require
+from q2_taxoclass.runtime.arrays import Arrays, as_record, check_constants, require
 from q2_taxoclass.search.index import SEEDS, restore_seeds
 
 FORMAT = "q2-taxoclass model"
@@ -49,7 +47,7 @@ def write_model(classifier: Classifier, file: IO[bytes], with_seeds: bool = True
     sections = {
         "taxonomy": model.taxonomy.arrays,
         "screen": model.screen.arrays,
-        "prior": {} if model.weights is None else {"weights": model.weights},
+        "prior": {"rule": as_record(model.prior_rule)} | (model.prior.arrays if model.prior else {}),
         "classifier": {name: one for name, one in model.arrays.items() if with_seeds or name not in SEEDS},
     }
     arrays = {f"{folder}/{name}": array for folder, section in sections.items() for name, array in section.items()}
@@ -95,14 +93,16 @@ def _model(header: Header, sections: Sections) -> Model:
     taxonomy = _taxonomy(header, sections["taxonomy"])
     kind_of_screen = PooledScreen if "log_odds" in sections["screen"] else Screen
     screen = kind_of_screen.from_arrays(sections["screen"])
-    weights = None
-    if sections["prior"]:
-        weights = check_array(sections["prior"], "weights", np.float64, len(taxonomy), low=sys.float_info.min)
+    rule = check_constants(sections["prior"], "rule", PriorRule)
+    prior = None
+    if "weights" in sections["prior"]:
+        source = "habitat" if header["settings"].get("habitat") else "weights"
+        prior = Prior.from_arrays(source, taxonomy, rule, sections["prior"])
     arrays = sections["classifier"]
     has_index = "planes" in arrays
     if has_index and arrays.keys().isdisjoint(SEEDS):
         arrays = restore_seeds(arrays)
-    return Model(header["settings"], taxonomy, screen, weights, arrays, dict(header["summary"]))
+    return Model(header["settings"], taxonomy, screen, prior, arrays, dict(header["summary"]), rule)
 
 
 def _taxonomy(header: Header, arrays: Arrays) -> Taxonomy:

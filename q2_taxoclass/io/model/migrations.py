@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
-from q2_taxoclass.classifiers.neighbors.prior import WeighingRule
+from q2_taxoclass.core.prior import PriorRule
 from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES, Sequences, rows_of
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.constants import JITTER, LANDMARK_REACH
@@ -118,7 +118,10 @@ def from_format_3(header: Header, sections: Sections) -> None:
         for name in "weighted_sharpness", "weight_power":
             scoring.pop(name, None)
         arrays["scoring"] = _record(scoring)
-        arrays["weighing_rule"] = as_record(WeighingRule())
+    prior = sections["prior"]
+    prior["rule"] = as_record(PriorRule())
+    if "weights" in prior:
+        prior["lacking"] = np.zeros(len(sections["taxonomy"]["ranks"]))
 
 
 def _take_landmarks(arrays: Arrays) -> Landmarks:

@@ -10,12 +10,14 @@ import numpy as np
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.classifiers.base import Model
 from q2_taxoclass.classifiers.naive_bayes.estimator import NaiveBayes
+from q2_taxoclass.core.prior import Prior, PriorRule
 from q2_taxoclass.core.sequences import N_BUCKETS
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.io.model import inert_pickle
 from q2_taxoclass.io.model.file import read_model
 from q2_taxoclass.io.model.inert_pickle import ForeignPickle, SparseRows
 from q2_taxoclass.locate.pooled_screen import PooledScreen
+from q2_taxoclass.runtime.arrays import defaults
 
 logger = logging.getLogger(__name__)
 
@@ -68,6 +70,7 @@ def _convert(vectorizer: dict[str, Any], fitted: dict[str, Any], version: str) -
         counts = _merge_rows(counts, taxa, len(taxonomy))
 
     weights = _weights(np.exp(fitted["class_log_prior_"].state), taxa)
+    prior = None if weights is None else Prior.of_taxa(taxonomy, defaults(PriorRule), weights)
     settings = NaiveBayes(alpha=max(fitted["alpha"], LEAST_ALPHA), kmer_size=kmer_size).checked().values
     del settings["n_jobs"]
     summary = {
@@ -77,7 +80,7 @@ def _convert(vectorizer: dict[str, Any], fitted: dict[str, Any], version: str) -
     }
     arrays = {"starts": counts.starts, "buckets": counts.columns, "counts": counts.values}
     screen = PooledScreen.fit(kmer_size, *counts)
-    return NaiveBayes.from_model(Model(settings, taxonomy, screen, weights, arrays, summary))
+    return NaiveBayes.from_model(Model(settings, taxonomy, screen, prior, arrays, summary))
 
 
 def _kmer_size(vectorizer: dict[str, Any]) -> int:

@@ -6,9 +6,9 @@ import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
 from q2_taxoclass.classifiers.neighbors.kernels.shares import LEAST_SHARE, MOST_NEW, SHARE, is_named_species, pass_down
-from q2_taxoclass.classifiers.neighbors.kernels.weighing import WEIGHING, may_give_way, sharpened, weigh
-from q2_taxoclass.classifiers.neighbors.prior import Prior
+from q2_taxoclass.classifiers.neighbors.kernels.weighing import WEIGHING, may_give_way, weigh
 from q2_taxoclass.classifiers.neighbors.scores import CladeScores
+from q2_taxoclass.classifiers.neighbors.weighing import Weighing
 from q2_taxoclass.core.posterior import NEGLIGIBLE, Posterior
 from q2_taxoclass.reference.clades import SPECIES, Tree
 from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel
@@ -33,11 +33,11 @@ class Workspace(NamedTuple):
 
     shares: np.ndarray  # SHARE
     children: np.ndarray  # CHILDREN
-    weighing: np.ndarray  # WEIGHING
+    notes: np.ndarray  # WEIGHING
 
 
 def posterior_of(
-    scores: CladeScores, tree: Tree, new_odds: np.ndarray, prior: Prior, constants: Constants
+    scores: CladeScores, tree: Tree, new_odds: np.ndarray, weighing: Weighing, constants: Constants
 ) -> Posterior:
     """`new_odds` has, for each level, the odds of a new clade as a multiple of those that the scores assume."""
     most_clades = np.diff(scores.offsets).max(initial=0)
@@ -45,7 +45,7 @@ def posterior_of(
     offsets = np.zeros(len(scores.offsets), np.int64)
     nodes = np.empty(len(scores.clades), np.int32)
     mass = np.empty(len(scores.clades))
-    _fill_posteriors(scores, tree, new_odds, prior, constants, workspace, offsets, nodes, mass)
+    _fill_posteriors(scores, tree, new_odds, weighing, constants, workspace, offsets, nodes, mass)
     return Posterior(offsets, nodes[: offsets[-1]], mass[: offsets[-1]], follows_majority=True)
 
 
@@ -54,20 +54,20 @@ def _fill_posteriors(
     scores: CladeScores,
     tree: Tree,
     new_odds: np.ndarray,
-    prior: Prior,
+    weighing: Weighing,
     constants: Constants,
     workspace: Workspace,
     offsets: np.ndarray,
     nodes: np.ndarray,
     mass: np.ndarray,
 ) -> None:
-    shares, children, weighing = workspace
+    shares, children, notes = workspace
     end = 0
     for read in range(len(offsets) - 1):
         clades = scores.clades[scores.offsets[read] : scores.offsets[read + 1]]
         length = scores.lengths[read]
         if len(clades):
-            share_by_scores(clades, tree, new_odds, prior, shares, children)
+            share_by_scores(clades, tree, new_odds, shares, children)
             mark_ties(clades, tree, length, constants, shares, children)
             # The next two stages move `mass` between species, and `sum_up` turns it into shares again.
             pass_down(clades, shares)
@@ -75,8 +75,8 @@ def _fill_posteriors(
             doubt_labels(clades, tree, constants, shares, children)
             sum_up(clades, tree, shares, children)
             pass_down(clades, shares)
-            weigh(clades, tree, length, prior, shares, weighing)
-            prefer_names(clades, tree, prior, constants, shares)
+            weigh(clades, tree, length, weighing, constants, shares, notes)
+            prefer_names(clades, tree, weighing, constants, shares)
             pass_down(clades, shares)
             end += write_entries(clades, tree, shares, nodes[end:], mass[end:])
         offsets[read + 1] = end
@@ -84,14 +84,14 @@ def _fill_posteriors(
 
 @inner_kernel
 def share_by_scores(
-    clades: np.ndarray, tree: Tree, new_odds: np.ndarray, prior: Prior, shares: np.ndarray, children: np.ndarray
+    clades: np.ndarray, tree: Tree, new_odds: np.ndarray, shares: np.ndarray, children: np.ndarray
 ) -> None:
     """Apply the softmax among the children of each clade and a new child, whose score is 0."""
     for place, clade in enumerate(clades):
         clear(shares[place], children[place])
         if place:
             odds = np.exp(min(max(float(clade.score), -GREATEST_SCORE), GREATEST_SCORE))
-            shares[place].share = sharpened(odds, prior)
+            shares[place].share = odds
             shares[clade.parent].has_children = True
             children[clade.parent].odds += shares[place].share
             children[clade.parent].odds_against_new += odds / new_odds[tree.levels[clade.clade]]
@@ -196,7 +196,7 @@ def sum_up(clades: np.ndarray, tree: Tree, shares: np.ndarray, children: np.ndar
 
 
 @inner_kernel
-def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, constants: Constants, shares: np.ndarray) -> None:
+def prefer_names(clades: np.ndarray, tree: Tree, weighing: Weighing, constants: Constants, shares: np.ndarray) -> None:
     """Give the share of a clade whose nearest reference lacks a name to the named siblings that are as near."""
     for place in range(1, len(clades)):
         unnamed = clades[place]
@@ -204,12 +204,12 @@ def prefer_names(clades: np.ndarray, tree: Tree, prior: Prior, constants: Consta
             continue
         named_share = 0.0
         for other in range(unnamed.parent + 1, len(clades)):
-            if gives_way(unnamed, clades[other], tree, prior, constants):
+            if gives_way(unnamed, clades[other], tree, weighing, constants):
                 named_share += shares[other].share
         if named_share == 0:
             continue
         for other in range(unnamed.parent + 1, len(clades)):
-            if gives_way(unnamed, clades[other], tree, prior, constants):
+            if gives_way(unnamed, clades[other], tree, weighing, constants):
                 shares[other].share *= 1 + shares[place].share / named_share
         shares[place].share = 0
 
@@ -223,16 +223,16 @@ def lacks_a_name(clade: Any, parent: Any, constants: Constants) -> bool:
 
 
 @inner_kernel
-def gives_way(unnamed: Any, other: Any, tree: Tree, prior: Prior, constants: Constants) -> bool:
+def gives_way(unnamed: Any, other: Any, tree: Tree, weighing: Weighing, constants: Constants) -> bool:
     """Return whether a clade that `lacks_a_name` gives its share to this other one."""
-    if other.parent != unnamed.parent or not may_give_way(unnamed.clade, other.clade, prior):
+    if other.parent != unnamed.parent or not may_give_way(unnamed.clade, other.clade, weighing):
         return False
     limit = unnamed.distance + constants.equal_within
     if unnamed.named_distance == unnamed.distance:
         # This is a named family or order that only lacks a genus. It gives way to one with more near references.
         return other.genus_distance == other.distance <= limit and other.support > unnamed.support
     if tree.levels[unnamed.clade] < SPECIES:
-        limit += prior.name_margin
+        limit += constants.name_margin
     return other.named_distance == other.distance <= limit
 
 
