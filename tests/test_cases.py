@@ -23,7 +23,7 @@ REPORTED = {
     "duplicate-records": "Left out 3 exact repeats of an earlier record",
     "short-reference": "fewer than 30 unambiguous bases (first: 'stub')",
     "reversed-references": "on the other strand",
-    "weights-renamed": "Matched 1 weight labels by their last two names",
+    "weights-renamed": "Matched 1 name of the class weights",
     "weights-subset": "45 of 61 taxa that have no weight",
     "weights-zero": "1 of 61 taxa that have no weight",
     "wrong-region": "Most reads (35 of 35) are unlike the reference",

@@ -56,11 +56,11 @@ def test_two_listed_members_stay_tied(neighbors):
     assert counts.idxmax() == f"{POLLOCK}/macrocephalus"
 
 
-def test_a_listed_species_without_a_reference_makes_its_genus_less_certain(neighbors):
-    alone, doubted = (
-        classify([HERRING], neighbors, checklist=["Clupea pallasii", *more]) for more in ([], ["Clupea harengus"])
-    )
-    assert doubted["Confidence"][0] < alone["Confidence"][0] - 0.1
+def test_a_checklist_adds_no_confidence_where_it_lists_a_relative_that_has_no_reference(neighbors):
+    checklists = None, ["Clupea pallasii"], ["Clupea pallasii", "Clupea harengus"]
+    unaided, alone, doubted = (classify([HERRING], neighbors, checklist=one)["Confidence"][0] for one in checklists)
+    assert alone > unaided + 0.02
+    assert doubted == pytest.approx(unaided, abs=0.005)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_the_weight_of_an_organism_that_the_reference_lacks_goes_to_no_relative(
         "f__F; g__Alpha": 1
     }
     assert matched_share == 0.5
-    assert "'Alpha other'" in remarks[0]
+    assert "'Alpha other'" in remarks[1]
 
 
 def test_the_weight_of_a_genus_is_shared_by_its_species_and_by_new_ones():

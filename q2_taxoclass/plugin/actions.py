@@ -22,6 +22,7 @@ from q2_taxoclass.io.weights import read_class_weights
 from q2_taxoclass.pipeline.classification import classify_reads
 from q2_taxoclass.pipeline.settings import ClassifySettings
 from q2_taxoclass.pipeline.table import Table
+from q2_taxoclass.plugin.provenance import recorded_settings
 from q2_taxoclass.runtime.progress import reporting
 from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 from q2_taxoclass.stock_action import as_stock_pipeline
@@ -77,7 +78,7 @@ def classification_of(
 
 def _with_repairs(part: Table, repairs: list[str]) -> Table:
     """`qiime` hides our messages, and a taxonomy has no other place for them than a column."""
-    text = " ".join(re.sub(r" \((first|heaviest): .*", ".", repair) for repair in repairs)
+    text = " ".join(re.sub(r" \(first: .*|, such as .*", ".", repair) for repair in repairs)
     return Table(part.ids, part.columns | {"Remarks": np.full(len(part.ids), text, object)}) if text else part
 
 
@@ -106,6 +107,7 @@ def summarize_classification(
     other_classification: TSVTaxonomyFormat = None,
 ) -> None:
     calls = q2_taxoclass.read_classification(str(classification))
+    calls.attrs["settings"] = recorded_settings(classification.path)
     other = None if other_classification is None else q2_taxoclass.read_classification(str(other_classification))
     write_page(output_dir, q2_taxoclass.summarize_classification(calls, samples, classifier, other))
 
