@@ -56,6 +56,7 @@ plugin = Plugin(
 
 plugin.register_formats(
     formats.TaxoclassModelFormat,
+    formats.TaxoclassWeightsFormat,
     formats.TaxoclassScoresFormat,
     formats.TaxoclassScoresDirectoryFormat,
     formats.TaxoclassProblemsFormat,

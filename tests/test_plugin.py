@@ -88,6 +88,14 @@ def test_artifacts_open_without_qiime(reference, tmp_path):
         load_model(paths[1])
 
 
+def test_a_profile_is_imported_as_class_weights(tmp_path):
+    (tmp_path / "profile").write_text("clade_name\ta\ng__Blautia\t40\ng__Blautia|s__Blautia_luti\t10\n")
+    weights = qiime2.Artifact.import_data(
+        "FeatureTable[RelativeFrequency]", tmp_path / "profile", "TaxoclassWeightsFormat"
+    )
+    assert weights.view(pd.DataFrame).to_dict("list") == {"g__Blautia": [0.75], "g__Blautia;s__Blautia_luti": [0.25]}
+
+
 def test_the_model_file_goes_through_the_qiime_command_and_back(tmp_path):
     save_model(fitted("naive-bayes"), tmp_path / "m")
     artifacts.sequences(BASE_READS).save(str(tmp_path / "reads.qza"))

@@ -21,6 +21,7 @@ from q2_taxoclass.io.model.file import write_model
 from q2_taxoclass.io.model.opening import read_classifier
 from q2_taxoclass.io.result_table import from_text
 from q2_taxoclass.io.sequences import SequenceFile
+from q2_taxoclass.io.weights import read_class_weights
 from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, ClassifierDirectory, LinkedFormat
 from q2_taxoclass.stock_action import as_stock_pipeline
 
@@ -33,6 +34,16 @@ class TaxoclassModelFormat(model.BinaryFileFormat):
     def _validate_(self, level: str) -> None:
         if not (zipfile.is_zipfile(str(self)) and zipfile.Path(str(self), HEADER).exists()):
             raise ValidationError("The file is truncated, or is not a q2-taxoclass model. Copy it again, or refit it.")
+
+
+class TaxoclassWeightsFormat(model.BinaryFileFormat):
+    """Class weights in any file that `taxoclass` takes: names and numbers, or a profile such as MetaPhlAn's."""
+
+    def _validate_(self, level: str) -> None:
+        try:
+            read_class_weights(str(self))
+        except ValueError as error:
+            raise ValidationError(str(error)) from None
 
 
 class TaxoclassScoresFormat(model.TextFileFormat):
@@ -119,6 +130,14 @@ def model_file_to_artifact(model_file: TaxoclassModelFormat) -> ClassifierDirect
     return util.transform(as_stock_pipeline(read_classifier(str(model_file))), to_type=ClassifierDirectory)
 
 
+def weights_file_to_table(weights_file: TaxoclassWeightsFormat) -> BIOMV210Format:
+    weights = pd.Series(read_class_weights(str(weights_file)))
+    if not weights.any():
+        raise ValueError("The class weights are all zero. Give at least one taxon a positive weight.")
+    shares = (weights / weights.sum()).to_frame("Weight")
+    return util.transform(shares.T, to_type=BIOMV210Format)
+
+
 class Demultiplexed(NamedTuple):
     """A view of single or paired reads. The stock one for either would drop the second mates."""
 
@@ -140,6 +159,7 @@ def to_sequence_file(file_format: Any) -> Callable[[Any], SequenceFile]:
 
 
 TRANSFORMERS: list[Callable[..., Any]] = [scores_to_frame, scores_to_metadata, problems_to_frame, problems_to_metadata]
+TRANSFORMERS.append(weights_file_to_table)
 TRANSFORMERS += map(to_sequence_file, {DNAFASTAFormat, LinkedFormat, BIOMV210Format})
 TRANSFORMERS += map(
     to_demultiplexed, (SingleLanePerSampleSingleEndFastqDirFmt, SingleLanePerSamplePairedEndFastqDirFmt)
