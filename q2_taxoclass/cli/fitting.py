@@ -7,10 +7,10 @@ import click
 
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP
-from q2_taxoclass.cli.options import INPUT, ONE_FILE, options_of, output_option, weights_in
+from q2_taxoclass.cli.options import INPUT, INPUT_OR_NAME, ONE_FILE, options_of, output_option, weights_in
 from q2_taxoclass.cli.running import running
 from q2_taxoclass.io.model.file import write_model
-from q2_taxoclass.io.model.opening import read_classifier
+from q2_taxoclass.io.named_models import open_classifier
 from q2_taxoclass.io.references import read_reference
 
 
@@ -21,7 +21,7 @@ def fit() -> None:
 
 def _add_fit_command(classifier: type[Classifier]) -> None:
     @fit.command(classifier.method, help=inspect.getdoc(classifier), epilog=ONE_FILE)
-    @click.argument("reference", type=INPUT)
+    @click.argument("reference", type=INPUT_OR_NAME)
     @click.argument("taxonomy", type=INPUT, required=False)
     @click.option("--class-weight", type=INPUT, help=CLASS_WEIGHT_HELP)
     @options_of(classifier)
@@ -37,9 +37,12 @@ for _classifier in CLASSIFIERS.values():
 
 
 @click.command()
-@click.argument("classifier", type=INPUT)
+@click.argument("classifier", type=INPUT_OR_NAME)
 @output_option("MODEL", required=True)
 def convert(classifier: str, output: str) -> None:
-    """Save a TaxonomicClassifier .qza, ours or q2-feature-classifier's naive Bayes, as a small model file."""
+    """Save a TaxonomicClassifier .qza, ours or q2-feature-classifier's naive Bayes, as a small model file.
+
+    CLASSIFIER may also be the name of a reference, such as refseq-16s, whose cached classifier is then saved.
+    """
     with running(output, classifier) as file:
-        write_model(read_classifier(classifier), file)
+        write_model(open_classifier(classifier, n_jobs="auto"), file)

@@ -1,17 +1,39 @@
 """Turning our declared parameters into the options of a command."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 from q2_taxoclass.abundance.settings import SAMPLE_READS_HELP
+from q2_taxoclass.data.catalogue import advice_on, entry_meant_by
 from q2_taxoclass.io.weights import read_class_weights
 from q2_taxoclass.runtime.parameters import REQUIRED, Parameter, parameters_of
 
+
+class _FileOrName(click.Path):
+    """A file, or else the name of a reference in the catalogue."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if entry_meant_by(value):
+            return value
+        if value != "-" and not os.path.exists(value):
+            self.fail(f"File {value!r} does not exist, nor is that a reference's name. {advice_on(value)}", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+INPUT_OR_NAME = _FileOrName(exists=True, dir_okay=False, allow_dash=True)  # for every REFERENCE and MODEL
 INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 OUTPUT = click.Path(dir_okay=False, writable=True, allow_dash=True)
-ONE_FILE = "Without TAXONOMY, the lineages are read from the headers of REFERENCE."
+ONE_FILE = (
+    "REFERENCE is a file, or the name of a reference, such as refseq-16s. Without TAXONOMY, a file's lineages are read "
+    "from its headers."
+)
+NAMED_MODEL = (
+    "MODEL is a model file, a TaxonomicClassifier .qza, or the name of a reference, such as refseq-16s. A classifier "
+    "is fitted to a named reference at its first use. `taxoclass get-reference` lists the names."
+)
 FORMAT_HELP = (
     "'qiime' gives the lineage in one column. 'ranks' gives a column for each rank, for phyloseq and spreadsheets."
 )

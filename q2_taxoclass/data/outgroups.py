@@ -6,10 +6,11 @@ The bacteria are one member of each family, and of each genus among the organell
 import lzma
 from enum import IntEnum
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
-PATH = Path(__file__).parent / "refseq-16s" / "outgroups.tsv.xz"
+from q2_taxoclass.data.catalogue import SHIPPED_FOLDER
+
+PATH = SHIPPED_FOLDER / "outgroups.tsv.xz"
 
 
 class Origin(IntEnum):

@@ -7,13 +7,15 @@ from typing import IO, NamedTuple
 
 from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.taxonomy import Lineages, label_key
+from q2_taxoclass.data.catalogue import CATALOGUE
 from q2_taxoclass.io.files import FilePath, open_input
 from q2_taxoclass.io.lineages import NOT_A_RANK, check_tree, rank_of_column, standard_lineages
 from q2_taxoclass.io.sintax import with_sintax_header
-from q2_taxoclass.io.tables import ID_COLUMNS, LABEL_COLUMNS, Row, Sheet, cell_at, find_column, read_sheet
+from q2_taxoclass.io.tables import ID_COLUMNS, LABEL_COLUMNS, Row, Sheet, cell_at, column_key, find_column, read_sheet
 
 MISSING = ("", "NA")
 ALTERNATIVES = " | "
+REFERENCE_COLUMN = "Reference"  # in which get-reference writes the name of the reference
 NUMBER_OR_NOTHING = re.compile(r"[\d\s.,%eE+-]*")
 RANK_SEPARATOR = re.compile(r"[;|]|,[a-z]:")
 
@@ -27,6 +29,7 @@ class LabelledRow(NamedTuple):
 class LabelledTable(NamedTuple):
     rows: list[LabelledRow]
     ranks: list[Rank] | None  # if the titles of the columns name them
+    reference_name: str | None  # if every row says that it is from the same reference of the catalogue
 
 
 class TaxonomyColumns(NamedTuple):
@@ -54,6 +57,7 @@ def lineages_in(sheet: Sheet, path: FilePath) -> Lineages:
     standard = standard_lineages(dict.fromkeys(row.label for row in table.rows))
     lineages = Lineages(ranks=table.ranks)
     lineages.path = path
+    lineages.reference_name = table.reference_name
     for row in table.rows:
         label = standard[row.label]
         earlier = lineages.setdefault(row.id, label)
@@ -106,6 +110,8 @@ def _labelled_table(sheet: Sheet, path: FilePath) -> LabelledTable:
         columns = _rank_columns(sheet, rows, path)
 
     labelled = []
+    reference_column = find_column(sheet.header, [column_key(REFERENCE_COLUMN)])
+    references = set()
     for row in rows:
         cells = _checked_cells(row, sheet, columns, path)
         if len(columns.label) == 1:
@@ -115,9 +121,11 @@ def _labelled_table(sheet: Sheet, path: FilePath) -> LabelledTable:
         id_words = cell_at(cells, columns.id).removeprefix(">").split()
         if id_words:
             labelled.append(LabelledRow(row.line, id_words[0], sys.intern(label)))
+            references.add(cell_at(cells, reference_column))
     if not any(row.label for row in labelled):
         raise ValueError(f"{path} has no taxonomy rows. Each row needs a sequence ID, a tab and a lineage.")
-    return LabelledTable(labelled, _titled_ranks(sheet.header, columns))
+    reference_name = references.pop() if len(references) == 1 and references <= CATALOGUE.keys() else None
+    return LabelledTable(labelled, _titled_ranks(sheet.header, columns), reference_name)
 
 
 def _checked_cells(row: Row, sheet: Sheet, columns: TaxonomyColumns, path: FilePath) -> list[str]:

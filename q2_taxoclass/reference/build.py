@@ -73,6 +73,8 @@ class Reference:
             ids, labels, sequences = [ids[i] for i in kept], [labels[i] for i in kept], sequences.take(kept)
 
         facts: dict[str, Any] = {}
+        if name := getattr(taxonomy, "reference_name", None):
+            facts["reference"] = name
         if settings.f_primer and settings.r_primer:
             pool = Primers.pool(settings.f_primer, settings.r_primer)
             kept, sequences, n_aligned = cut_to_amplicons(sequences, pool, settings.n_jobs)
