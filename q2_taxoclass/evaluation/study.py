@@ -13,20 +13,23 @@ import numpy as np
 import pandas as pd
 
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
+from q2_taxoclass.core.posterior import Support
 from q2_taxoclass.core.sequences import decode
+from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.evaluation import metrics, statistics
 from q2_taxoclass.evaluation.candidates import Candidate
 from q2_taxoclass.evaluation.folds import Fold
 from q2_taxoclass.evaluation.plan import Plan
 from q2_taxoclass.evaluation.settings import ADVISED_CONFIDENCE
 from q2_taxoclass.io.result_table import write_frame
-from q2_taxoclass.pipeline.scoring import Scoring
+from q2_taxoclass.pipeline.scoring import Batch, Scoring
 from q2_taxoclass.runtime.parameters import Parameter, parameters_of
 from q2_taxoclass.runtime.wording import counted
 
 logger = logging.getLogger(__name__)
 
 CONFIDENCE = Parameter("Each confidence", ADVISED_CONFIDENCE, "", float, low=0, high=1)
+CALIBRATION_RULE = "bottom-up"  # It gives the most probable name at every rank, on which calibration is measured.
 TABLES = ("scores", "calibration", "errors", "jobs")
 
 
@@ -61,17 +64,16 @@ class Study:
     @cached_property
     def significance(self) -> pd.DataFrame:
         """Signed-rank tests of each candidate against each naive Bayes candidate, with Hommel's correction."""
-        baselines = [job["candidate"] for job in self.jobs.to_dict("records") if job["method"] == "naive-bayes"]
+        baselines = self.jobs.loc[self.jobs["method"] == "naive-bayes", "candidate"] if len(self.jobs) else []
         return statistics.significance(self.scores, baselines)
 
     def named(self, candidate: str, fold: int, notes: list[str]) -> "Study":
         """Return these results with the candidate and the fold as the first columns of every table."""
-        tables = {name: getattr(self, name).reset_index(drop=True) for name in TABLES}
-        keyed = {
-            name: pd.DataFrame({"candidate": candidate, "fold": fold}, one.index).join(one)
-            for name, one in tables.items()
-        }
-        return Study(**keyed, notes=notes, ranks=self.ranks, metric=self.metric)
+        tables = {}
+        for name in TABLES:
+            table = getattr(self, name).reset_index(drop=True)
+            tables[name] = pd.DataFrame({"candidate": candidate, "fold": fold}, table.index).join(table)
+        return Study(**tables, notes=notes, ranks=self.ranks, metric=self.metric)
 
     def write_scores(self, file: IO[bytes]) -> None:
         write_frame(self.scores, file, "%.10g")
@@ -83,11 +85,14 @@ class Study:
     @classmethod
     def read(cls, file: IO[str]) -> "Study":
         stored = json.load(file)
-        return cls(**stored | {name: pd.DataFrame(stored[name]) for name in TABLES})
+        for name in TABLES:
+            stored[name] = pd.DataFrame(stored[name])
+        return cls(**stored)
 
 
 def check_confidences(confidences: Iterable[float]) -> list[float]:
-    if not (checked := sorted(set(map(CONFIDENCE.check, confidences)))):
+    checked = sorted({CONFIDENCE.check(confidence) for confidence in confidences})
+    if not checked:
         raise ValueError("There are no confidences to score. Give at least one, such as 0.7.")
     return checked
 
@@ -96,20 +101,27 @@ def run_job(
     plan: Plan, number: int, candidates: list[Candidate], confidences: Sequence[float], n_jobs: int | str
 ) -> Study:
     """Fit a classifier for one fold, and score the candidates that share it at every confidence."""
-    fold, start, studies = plan.fold(number), time.perf_counter(), []
+    fold = plan.fold(number)
+    start = time.perf_counter()
     # Weights can be given to a classifier that was fitted without, but not taken away.
     first = min(candidates, key=lambda candidate: candidate.weighted)
-    classifier, fit_seconds = fit_candidate(plan, fold, first, n_jobs), time.perf_counter() - start
+    classifier = fit_candidate(plan, fold, first, n_jobs)
+    fit_seconds = time.perf_counter() - start
+
+    studies = []
     for candidate in candidates:
         weights = _weights(plan, fold, candidate) if candidate.weighted != first.weighted else None
-        study = score_fold(plan, fold, classifier.scoring(weights), candidate.confidence_rule, confidences, n_jobs)
-        studies.append(_described(study, plan, candidate, fit_seconds).named(candidate.name, number + 1, _notes(plan)))
-    names, seconds = ", ".join(candidate.name for candidate in candidates), time.perf_counter() - start
-    logger.info("Fold %d of %d, %s: %.1f s", number + 1, plan.settings.folds, names, seconds)
+        scoring = classifier.scoring(weights)
+        study = score_fold(plan, fold, scoring, candidate.confidence_rule, confidences, n_jobs)
+        study = _with_description(study, plan, candidate, fit_seconds)
+        studies.append(study.named(candidate.name, number + 1, _notes(plan)))
+
+    names = ", ".join(candidate.name for candidate in candidates)
+    logger.info("Fold %d of %d, %s: %.1f s", number + 1, plan.settings.folds, names, time.perf_counter() - start)
     return collate(studies)
 
 
-def _described(study: Study, plan: Plan, candidate: Candidate, fit_seconds: float) -> Study:
+def _with_description(study: Study, plan: Plan, candidate: Candidate, fit_seconds: float) -> Study:
     job = {
         "method": candidate.method,
         "weighted": candidate.weighted,
@@ -119,9 +131,8 @@ def _described(study: Study, plan: Plan, candidate: Candidate, fit_seconds: floa
         "fit_seconds": fit_seconds,
     }
     jobs = pd.DataFrame([job]).join(study.jobs)
-    return dataclasses.replace(
-        study, jobs=jobs, ranks=plan.reference.taxonomy.columns.titles, metric=plan.settings.metric
-    )
+    ranks = plan.reference.taxonomy.columns.titles
+    return dataclasses.replace(study, jobs=jobs, ranks=ranks, metric=plan.settings.metric)
 
 
 def score_fold(
@@ -129,29 +140,50 @@ def score_fold(
 ) -> Study:
     """Classify the fold's test sequences once, and score the calls at every confidence."""
     start = time.perf_counter()
-    supports = list(
-        scoring.map(
-            lambda batch: {one: batch.posterior.support(scoring.taxonomy, one) for one in {rule, "bottom-up"}},
-            map(decode, plan.reference.sequences.take(fold.test)),
-            n_jobs,
-        )
-    )
+    reads = map(decode, plan.reference.sequences.take(fold.test))
+    supports = _supports(reads, scoring, {rule, CALIBRATION_RULE}, n_jobs)
     job = pd.DataFrame([{"classify_seconds": time.perf_counter() - start, "classified": len(fold.test)}])
-    whole, reads = plan.reference.taxonomy, fold.abundances.sum(axis=0)
-    labels, expected, truth = (
-        metrics.in_columns(one, whole) for one in (scoring.taxonomy.labels, fold.expected, fold.truth)
-    )
-    calls = {level: labels[np.concatenate([one[rule].cut(level)[0] for one in supports])] for level in confidences}
-    # The bottom-up rule gives the most probable name at every rank, which is what calibration is measured on.
-    nodes, mass = map(np.concatenate, zip(*(one["bottom-up"] for one in supports), strict=True))
-    columns = np.append(whole.columns.of_nodes[[whole.numbers[label] for label in scoring.taxonomy.numbers]], -1)[nodes]
+
+    taxonomy = plan.reference.taxonomy
+    labels = metrics.in_columns(scoring.taxonomy.labels, taxonomy)  # of the classifier's nodes
+    expected = metrics.in_columns(fold.expected, taxonomy)
+    truth = metrics.in_columns(fold.truth, taxonomy)
+    calls = {}
+    for confidence in confidences:
+        nodes, _ = supports[rule].cut(confidence)
+        calls[confidence] = labels[nodes]
+    study = score_calls(expected, calls, fold.abundances, fold.sample_ids, len(taxonomy.columns.titles), truth)
+
+    columns = _columns_of_nodes(scoring.taxonomy, taxonomy)
+    n_reads = fold.abundances.sum(axis=0)
+    nodes, mass = supports[CALIBRATION_RULE]
     bins = []
-    for column in range(n_ranks := len(whole.columns.titles)):
-        rows, depths = np.nonzero(columns == column)
-        best = labels[nodes[rows, depths]]
-        bins.append(metrics.calibration_bins(expected[rows], best, mass[rows, depths], reads[rows], column + 1))
-    study = score_calls(expected, calls, fold.abundances, fold.sample_ids, n_ranks, truth)
+    for column in range(len(taxonomy.columns.titles)):
+        rows, depths = np.nonzero(columns[nodes] == column)
+        likeliest = labels[nodes[rows, depths]]
+        bins.append(metrics.calibration_bins(expected[rows], likeliest, mass[rows, depths], n_reads[rows], column + 1))
     return dataclasses.replace(study, calibration=pd.concat(bins), jobs=job)
+
+
+def _supports(reads: Iterable[str], scoring: Scoring, rules: set[str], n_jobs: int | str) -> dict[str, Support]:
+    """Return, for each confidence rule, what it would report for each read at each rank."""
+
+    def supports_of(batch: Batch) -> dict[str, Support]:
+        return {rule: batch.posterior.support(scoring.taxonomy, rule) for rule in rules}
+
+    batches = list(scoring.map(supports_of, reads, n_jobs))
+    supports = {}
+    for rule in rules:
+        nodes = np.concatenate([batch[rule].nodes for batch in batches])
+        mass = np.concatenate([batch[rule].mass for batch in batches])
+        supports[rule] = Support(nodes, mass)
+    return supports
+
+
+def _columns_of_nodes(trained: Taxonomy, whole: Taxonomy) -> np.ndarray:
+    """Return the column that each of a classifier's nodes has among the ranks of the whole reference, and then -1."""
+    nodes_in_whole = [whole.numbers[label] for label in trained.numbers]
+    return np.append(whole.columns.of_nodes[nodes_in_whole], -1)
 
 
 def score_calls(
@@ -163,13 +195,16 @@ def score_calls(
     truth: np.ndarray | None = None,
 ) -> Study:
     """Score the observed labels at each confidence. The result has scores and errors only."""
-    scores, errors = [], []
+    scores = []
+    errors = []
     for confidence, observed in calls.items():
         table = metrics.sample_metrics(expected, observed, abundances, n_ranks, truth)
         table.insert(0, "confidence", confidence)
-        scores.append(table.assign(sample=np.array(sample_ids, object)[table["sample"]]))
-        errors.append(metrics.errors(expected, observed, abundances.sum(axis=0), n_ranks).assign(confidence=confidence))
-    return Study(pd.concat(scores), pd.DataFrame(), pd.concat(errors), pd.DataFrame(), [])
+        table["sample"] = np.array(sample_ids, object)[table["sample"]]
+        scores.append(table)
+        wrong_calls = metrics.errors(expected, observed, abundances.sum(axis=0), n_ranks)
+        errors.append(wrong_calls.assign(confidence=confidence))
+    return Study(pd.concat(scores), pd.DataFrame(), pd.concat(errors), pd.DataFrame(), notes=[])
 
 
 def collate(parts: Sequence[Study]) -> Study:
@@ -177,35 +212,45 @@ def collate(parts: Sequence[Study]) -> Study:
     tables = {}
     for name in TABLES:
         frames = [getattr(part, name) for part in parts]
-        tables[name] = pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
+        with_rows = [frame for frame in frames if len(frame)]  # An empty one would change the columns' types.
+        tables[name] = pd.concat(with_rows or frames[:1], ignore_index=True)
     return dataclasses.replace(parts[0], **tables)
 
 
 def fit_candidate(plan: Plan, fold: Fold, candidate: Candidate, n_jobs: int | str) -> Classifier:
     """Fit a candidate to the fold's training sequences, or to the whole reference if it is in-sample."""
-    kind, settings = CLASSIFIERS[candidate.method], candidate.settings
-    if "random_state" in parameters_of(kind):
+    classifier_class = CLASSIFIERS[candidate.method]
+    settings = candidate.settings
+    if "random_state" in parameters_of(classifier_class):
         settings = {"random_state": plan.settings.random_state} | settings
+    classifier = classifier_class(class_weight=_weights(plan, fold, candidate), n_jobs=n_jobs, **settings)
     reference = plan.reference if candidate.in_sample else plan.reference.subset(fold.train, fold.screen)
-    return kind(class_weight=_weights(plan, fold, candidate), n_jobs=n_jobs, **settings).fit_reference(reference)
+    return classifier.fit_reference(reference)
 
 
 def _weights(plan: Plan, fold: Fold, candidate: Candidate) -> dict[str, float] | None:
-    if candidate.weighted and candidate.in_sample:
-        return plan.weights(np.ones(len(plan.reference.taxonomy), bool), np.arange(len(plan.sample_ids)))
-    return fold.weights if candidate.weighted else None
+    if not candidate.weighted:
+        return None
+    if candidate.in_sample:
+        every_taxon = np.ones(len(plan.reference.taxonomy), bool)
+        every_sample = np.arange(len(plan.sample_ids))
+        return plan.weights(every_taxon, every_sample)
+    return fold.weights
 
 
 def _notes(plan: Plan) -> list[str]:
-    reference, settings = plan.reference, plan.settings
-    cut = f", cut to {settings.read_length} bases" if settings.read_length else ""
+    reference = plan.reference
+    settings = plan.settings
+    contents = f"{len(reference.ids):,} reference sequences of {len(reference.taxonomy):,} taxa"
     if settings.f_primer:
-        cut = f", between the primers {settings.f_primer} and {settings.r_primer}{cut}"
+        contents += f", between the primers {settings.f_primer} and {settings.r_primer}"
+    if settings.read_length:
+        contents += f", cut to {settings.read_length} bases"
+
     if plan.sample_ids:
         tested = f"Test samples are simulated from {counted(len(plan.sample_ids), 'real sample')}."
     elif len(plan.ready_weights):
         tested = "Each fold is one sample, with the abundances of the class weights."
     else:
         tested = "Each fold is one sample, in which every test sequence counts equally."
-    size = f"{len(reference.ids):,} reference sequences of {len(reference.taxonomy):,} taxa{cut}"
-    return [f"{settings.folds} folds of {size}, with seed {settings.random_state}.", tested, *reference.repairs]
+    return [f"{settings.folds} folds of {contents}, with seed {settings.random_state}.", tested, *reference.repairs]
