@@ -28,6 +28,8 @@ DATA_FILES = {
     "TaxonomicClassifier": r"sklearn_pipeline\.tar",
 }
 DAMAGED = "{} is truncated or damaged ({}). Copy or download it again."
+# What zipfile raises for a damaged directory, where one bit may ask for a password or for an unknown compression
+ZIP_DAMAGE = (zipfile.BadZipFile, RuntimeError, UnicodeDecodeError, EOFError, zlib.error)
 BUFFER_BYTES = 1 << 17  # so that a decompressor is called seldom
 
 partial_outputs: set[Path] = set()  # A process that ends without unwinding must remove these first.
@@ -57,8 +59,7 @@ def open_input(path: FilePath, *semantic_types: str, member: str = "") -> Iterat
 def _open_bytes(path: FilePath, semantic_types: tuple[str, ...], member: str, stack: contextlib.ExitStack) -> Any:
     """Open what `open_input` is asked for, and leave it to `stack` to close."""
     if member:
-        archive = stack.enter_context(zipfile.ZipFile(path))
-        compressed = stack.enter_context(archive.open(member))
+        compressed = _open_member(path, lambda _: member, stack)
         return stack.enter_context(xopen(compressed, "rb", threads=0))
     kind = artifact_type(path)
     if kind is None:
@@ -66,8 +67,15 @@ def _open_bytes(path: FilePath, semantic_types: tuple[str, ...], member: str, st
     if kind not in semantic_types:
         needed = semantic_types[0] if semantic_types else "plain file"
         raise ValueError(f"{path} is a {kind}, where a {needed} is needed. Check the order of the files.")
-    archive = stack.enter_context(zipfile.ZipFile(path))
-    return stack.enter_context(archive.open(_data_member(archive, kind)))
+    return _open_member(path, lambda archive: _data_member(archive, kind), stack)
+
+
+def _open_member(path: FilePath, choose: Callable[[zipfile.ZipFile], str], stack: contextlib.ExitStack) -> IO[bytes]:
+    try:
+        archive = stack.enter_context(zipfile.ZipFile(path))
+        return stack.enter_context(archive.open(choose(archive)))
+    except ZIP_DAMAGE as error:
+        raise ValueError(DAMAGED.format(path, error)) from None
 
 
 def _data_member(archive: zipfile.ZipFile, kind: str) -> str:
@@ -152,7 +160,7 @@ def artifact_type(path: FilePath) -> str | None:
                 return None
             with archive.open(metadata[0]) as file:
                 text = file.read(4096).decode()
-    except zipfile.BadZipFile as error:
+    except ZIP_DAMAGE as error:
         raise ValueError(DAMAGED.format(path, error)) from None
     # Properties, as in FeatureData[Sequence % Properties('dna')], say nothing about the format.
     found = re.search(r"^type: ['\"]?(?P<outer>\w+)(?:\[(?P<inner>\w+))?", text, re.MULTILINE)
