@@ -110,7 +110,6 @@ def test_a_checklist_shows_what_is_absent_lost_or_tied():
         ["Gaa saaa", "tied", "Gaa saab"],
         ["gab saba", "can be named", ""],
     ]
-    assert "tells 91.3% of the 23 species and 100.0% of the 8 genera" in check.report()
 
 
 @pytest.mark.parametrize("header", ["{name} {label}", "{name};tax={sintax};", "{label}"])

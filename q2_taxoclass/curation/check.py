@@ -10,17 +10,17 @@ import pandas as pd
 
 from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
 from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer
+from q2_taxoclass.core.call_text import SEPARATOR
 from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.sequences import has_ids
 from q2_taxoclass.core.taxonomy import Lineages, Taxonomy, split_ranks
-from q2_taxoclass.curation.coverage import listed_species
 from q2_taxoclass.curation.findings import MISLABELLED, SURE, TWO_LINEAGES, Finding, name_of
 from q2_taxoclass.curation.mislabels import MixedGenus, find_mislabels
 from q2_taxoclass.curation.sequences import find_chimeric, find_off_target
 from q2_taxoclass.curation.survey import survey
+from q2_taxoclass.curation.ties import ReferenceTies, TieSummary
 from q2_taxoclass.io.lineages import UNNAMED
 from q2_taxoclass.io.result_table import write_frame, write_table
-from q2_taxoclass.pipeline.stops import SEPARATOR
 from q2_taxoclass.pipeline.table import ID_COLUMN, Table
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.library import Library
@@ -46,6 +46,7 @@ class ReferenceCheck:
     mixed_genera : the genera that are split or intermixed, whose records are not among the problems
     checklist : what the reference can do for each listed species, if there is a checklist
     distances : for each distinct sequence of a species, how far the nearest of the same and of another species is
+    ties : the species that the marker cannot tell from others
     taxonomy, summary : the tree of the prepared reference, and what a model would record about it
     """
 
@@ -54,6 +55,7 @@ class ReferenceCheck:
     mixed_genera: pd.DataFrame
     checklist: pd.DataFrame | None
     distances: pd.DataFrame
+    ties: TieSummary
     taxonomy: Taxonomy
     summary: dict[str, Any]
 
@@ -82,8 +84,9 @@ def check_reference(reads: Any, taxonomy: Any, checklist: Any, settings: Referen
         labels = Lineages(zip(ids, labels.values(), strict=True), labels.ranks)
     for repair in reference.repairs:
         logger.warning(repair)
-    listed = None if checklist is None else listed_species(checklist, reference)
     model = Neighbors(n_jobs=settings.n_jobs).fit_reference(reference)
+    ties = ReferenceTies(model)
+    listed = None if checklist is None else ties.listed(checklist)
     ids_of, moved = (
         dict[str, Any](zip(map(str, reference.ids), reference.ids, strict=True)),
         list(_two_lineages(reference, labels)),
@@ -91,7 +94,8 @@ def check_reference(reads: Any, taxonomy: Any, checklist: Any, settings: Referen
     del reference  # The library holds its sequences in half of the memory.
 
     scorer = cast(NeighborsScorer, model.scorer)
-    scorer.library = library = replace(scorer.library, index=scorer.library.index.with_fixed_budget())
+    library = replace(scorer.library, index=scorer.library.index.with_fixed_budget())
+    scorer = scorer.with_library(library)
     found = survey(library, settings.n_jobs)
     mislabels, mixed = find_mislabels(scorer, found.misfits, settings.n_jobs)
     # A record gets one row. A wrong sequence explains why its label seems wrong, so those findings come last.
@@ -112,6 +116,7 @@ def check_reference(reads: Any, taxonomy: Any, checklist: Any, settings: Referen
         pd.DataFrame([_mixed_row(library, genus) for genus in mixed], columns=MIXED_COLUMNS),
         listed,
         distances.replace(np.inf, np.nan),
+        ties.summary(),
         library.taxonomy,
         model.model.summary,
     )

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from q2_taxoclass.core.call_text import short_name
 from q2_taxoclass.core.taxonomy import Taxonomy
-from q2_taxoclass.pipeline.stops import short_name
 
 MISLABELLED, CHIMERIC, OFF_TARGET, TWO_LINEAGES = "mislabelled", "chimeric", "off target", "two lineages"
 LISTED, SURE = 0.5, 0.9  # the confidence from which a record is a suspect, and from which its label is cut back
