@@ -18,6 +18,8 @@ from xopen import xopen
 FilePath = str | os.PathLike[str]
 
 ZIP_MAGIC = b"PK\x03\x04"
+TAR_MARKS = (b"ustar\x0000", b"ustar  \0")  # of POSIX and of GNU
+TAR_MARK_PLACE = slice(257, 265)
 COMPRESSED = (".gz", ".bz2", ".xz")
 # The file that holds an artifact's data, by how its semantic type starts. Each kind of sequence has its own name.
 DATA_FILES = {
@@ -46,6 +48,8 @@ def open_input(path: FilePath, *semantic_types: str, member: str = "") -> Iterat
             file = _open_bytes(path, semantic_types, member, stack)
             if not isinstance(file, io.BufferedReader):
                 file = io.BufferedReader(_Decompressed(file), BUFFER_BYTES)
+            if "TaxonomicClassifier" not in semantic_types:  # A model is a zip file, which QIIME 2 keeps in a tar file.
+                _refuse_archive(file, path)
             yield file
     except UnicodeDecodeError as error:
         raise ValueError(
@@ -54,6 +58,15 @@ def open_input(path: FilePath, *semantic_types: str, member: str = "") -> Iterat
         ) from None
     except (EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(DAMAGED.format(path, error)) from None
+
+
+def _refuse_archive(file: io.BufferedReader, path: FilePath) -> None:
+    start = file.peek(TAR_MARK_PLACE.stop)
+    if start.startswith(ZIP_MAGIC) or start[TAR_MARK_PLACE] in TAR_MARKS:
+        raise ValueError(
+            f"{path} is an archive or a spreadsheet's own file. Unpack it and give the file in it, or save the table "
+            "as .tsv or .csv."
+        )
 
 
 def _open_bytes(path: FilePath, semantic_types: tuple[str, ...], member: str, stack: contextlib.ExitStack) -> Any:
