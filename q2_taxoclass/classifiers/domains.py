@@ -46,12 +46,20 @@ def check_domains(arrays: Arrays, taxonomy: Taxonomy) -> None:
     check_constants(arrays, "domain_rule", DomainRule)
 
 
-class DomainScorer(Scorer[tuple[Sequences, Any], np.ndarray]):
+class ReadsAndEvidence(NamedTuple):
+    reads: Sequences
+    own_evidence: Any  # of the scorer that gets the second opinion
+
+
+class DomainScorer(Scorer[ReadsAndEvidence, np.ndarray]):
     """Multiplies a scorer's probabilities by each domain's naive Bayes likelihood, if it is sure of no domain."""
 
     def __init__(self, scorer: Scorer, model: Model) -> None:
-        self.scorer, self.empty_reason, self.refusal = scorer, scorer.empty_reason, scorer.refusal
-        self.domains, self.likelihoods = domains_of(model.taxonomy), Likelihoods(model.arrays, ALPHA)
+        self.scorer = scorer
+        self.empty_reason = scorer.empty_reason
+        self.refusal = scorer.refusal
+        self.domains = domains_of(model.taxonomy)
+        self.likelihoods = Likelihoods(model.arrays, ALPHA)
         self.rule = check_constants(model.arrays, "domain_rule", DomainRule)
         self.is_unnamed = (model.taxonomy.named_depths < model.taxonomy.depths)[: len(model.taxonomy)]
         self.is_the_papers = model.settings["weighting"] == "training"
@@ -64,21 +72,31 @@ class DomainScorer(Scorer[tuple[Sequences, Any], np.ndarray]):
         unweighted = np.where(self.is_unnamed, self.sizes**-self.rule.unnamed_power, 1)
         return log_weights(unweighted if prior is None else prior.weights / self.sizes)
 
-    def evidence(self, reads: Located) -> tuple[tuple[Sequences, Any], None]:
-        return (reads.stretches, self.scorer.evidence(reads)[0]), None
+    def evidence(self, reads: Located) -> tuple[ReadsAndEvidence, None]:
+        own_evidence, _ = self.scorer.evidence(reads)
+        return ReadsAndEvidence(reads.stretches, own_evidence), None
 
-    def posterior(self, evidence: tuple[Sequences, Any], log_prior: np.ndarray) -> Posterior:
+    def posterior(self, evidence: ReadsAndEvidence, log_prior: np.ndarray) -> Posterior:
+        posterior = self.scorer.posterior(evidence.own_evidence, log_prior)
+        # Each pair of a read and a domain that it may be of gets a number.
+        n_domains = self.domains.max() + 1
+        pairs, pair_of_entry = np.unique(
+            posterior.reads * n_domains + self.domains[posterior.nodes], return_inverse=True
+        )
+        reads, domains = np.divmod(pairs, n_domains)
+        # 99 votes in 100 are exactly the limit, and processors round their sum to either side of it.
+        is_sure = np.bincount(pair_of_entry, posterior.mass) > self.rule.sure + ROUNDING
+        is_open = ~np.isin(reads, reads[is_sure])
+
+        opinions = np.zeros(len(pairs))
+        opinions[is_open] = self._log_likelihoods(evidence.reads, reads[is_open], domains[is_open])
+        scores = np.log(posterior.mass + np.finfo(float).tiny) + opinions[pair_of_entry]
+        return Posterior.from_log_scores(posterior.offsets, posterior.nodes, scores)
+
+    def _log_likelihoods(self, sequences: Sequences, reads: np.ndarray, domains: np.ndarray) -> np.ndarray:
+        """Return that of reads[i] under domains[i], for reads in ascending order."""
         from q2_taxoclass.core.kernels.hashing import hashed_kmers
 
-        reads, own_evidence = evidence
-        posterior, n_domains = self.scorer.posterior(own_evidence, log_prior), self.domains.max() + 1
-        pairs, pair_of = np.unique(posterior.reads * n_domains + self.domains[posterior.nodes], return_inverse=True)
-        owners, domains = np.divmod(pairs, n_domains)
-        # 99 votes in 100 are exactly the limit, and processors round their sum to either side of it.
-        unsure = ~np.isin(owners, owners[np.bincount(pair_of, posterior.mass) > self.rule.sure + ROUNDING])
-        rows, sizes = np.unique(owners[unsure], return_counts=True)
-        features = hashed_kmers(*reads.take(rows).arrays, KMER_SIZE)
-        opinions = np.zeros(len(pairs))
-        opinions[unsure] = self.likelihoods.of(features, offsets_of(sizes), domains[unsure].astype(np.int32))
-        scores = np.log(posterior.mass + np.finfo(float).tiny) + opinions[pair_of]
-        return Posterior.from_log_scores(posterior.offsets, posterior.nodes, scores)
+        distinct, n_domains = np.unique(reads, return_counts=True)
+        features = hashed_kmers(*sequences.take(distinct).arrays, KMER_SIZE)
+        return self.likelihoods.of(features, offsets_of(n_domains), domains.astype(np.int32))

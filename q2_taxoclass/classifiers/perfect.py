@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from q2_taxoclass.classifiers.base import Classifier, Model
+from q2_taxoclass.core.calls import Reason
 from q2_taxoclass.core.posterior import ROUNDING, Posterior
 from q2_taxoclass.core.sequences import Sequences, ranges
 from q2_taxoclass.pipeline.scoring import Scorer, SequenceScorer
@@ -48,15 +49,20 @@ class Perfect(Classifier):
         check_array(model.arrays, "likelihoods", np.float64, len(digests))
 
     def _make_scorer(self, model: Model) -> Scorer:
-        digests, taxa, likelihoods = (model.arrays[name] for name in ("digests", "taxa", "likelihoods"))
-        return PerfectScorer(len(model.taxonomy), digests, taxa, likelihoods, "is_blake2" in model.arrays)
+        return PerfectScorer(
+            n_taxa=len(model.taxonomy),
+            digests=model.arrays["digests"],
+            taxa=model.arrays["taxa"],
+            likelihoods=model.arrays["likelihoods"],
+            is_blake2="is_blake2" in model.arrays,
+        )
 
 
 @dataclass
 class PerfectScorer(SequenceScorer):
     """One entry for each distinct sequence and taxon that has it, sorted by the sequence's digest."""
 
-    empty_reason = "no exact match"
+    empty_reason = Reason.NO_EXACT_MATCH.text
 
     n_taxa: int
     digests: np.ndarray
@@ -68,7 +74,8 @@ class PerfectScorer(SequenceScorer):
         digests = reads.digests()[:, 0]
         if self.is_blake2:
             digests = np.frombuffer(b"".join(blake2b(read, digest_size=8).digest() for read in reads), "<u8")
-        starts, ends = np.searchsorted(self.digests, digests), np.searchsorted(self.digests, digests, "right")
-        owners, entries = ranges(starts, ends)
+        starts = np.searchsorted(self.digests, digests, "left")
+        ends = np.searchsorted(self.digests, digests, "right")
+        rows, entries = ranges(starts, ends)
         taxa = self.taxa[entries]
-        return Posterior.from_entries(len(reads), owners, taxa, self.likelihoods[entries] * np.exp(log_prior[taxa]))
+        return Posterior.from_entries(len(reads), rows, taxa, self.likelihoods[entries] * np.exp(log_prior[taxa]))

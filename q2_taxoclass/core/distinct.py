@@ -11,7 +11,9 @@ class Numbering:
     """Numbers strings of bytes from 0 in the order of their first appearance. It keeps only their 128-bit digests."""
 
     def __init__(self) -> None:
-        self._digests, self._slots, self._size = np.empty((0, 2), np.uint64), np.empty(0, np.uint32), 0
+        self._digests = np.empty((0, 2), np.uint64)
+        self._slots = np.empty(0, np.uint32)  # the hash table, which is at most half full
+        self._size = 0
 
     def __len__(self) -> int:
         return self._size
@@ -20,19 +22,27 @@ class Numbering:
         """Return each string's number, and whether this is its first appearance."""
         from q2_taxoclass.core.kernels.distinct import number_digests
 
-        start, end = self._size, self._size + len(strings)
+        start = self._size
+        end = start + len(strings)
         if end > MAX_STRINGS:
             raise ValueError(f"There are more than {MAX_STRINGS:,} reads, which is the limit. Split them into files.")
         if end > len(self._digests):
-            capacity, known = 1 << end.bit_length(), self._digests[:start]
-            self._digests, self._slots = np.empty((capacity, 2), np.uint64), np.zeros(2 * capacity, np.uint32)
-            self._digests[:start] = known
-            del known
-            number_digests(self._digests, 0, start, self._slots, np.empty(0, np.int64), np.empty(0, bool))
+            self._grow(capacity=1 << end.bit_length())
         self._digests[start:end] = strings.digests()
-        numbers, is_new = np.empty(len(strings), np.int64), np.empty(len(strings), bool)
+        numbers = np.empty(len(strings), np.int64)
+        is_new = np.empty(len(strings), bool)
         self._size = number_digests(self._digests, start, end, self._slots, numbers, is_new)
         return numbers, is_new
+
+    def _grow(self, capacity: int) -> None:
+        """Move the digests to a larger table."""
+        from q2_taxoclass.core.kernels.distinct import number_digests
+
+        digests = np.empty((capacity, 2), np.uint64)
+        digests[: self._size] = self._digests[: self._size]
+        self._digests = digests
+        self._slots = np.zeros(2 * capacity, np.uint32)
+        number_digests(digests, 0, self._size, self._slots, np.empty(0, np.int64), np.empty(0, bool))
 
 
 def packed(ids: Ids) -> Sequences:
@@ -48,7 +58,8 @@ class UniqueIds:
     """Refuses an ID that it was given before. It keeps about 30 bytes for each."""
 
     def __init__(self, what: str) -> None:
-        self.what, self._numbering = what, Numbering()
+        self.what = what
+        self._numbering = Numbering()
 
     def add(self, ids: Ids) -> None:
         _, is_new = self._numbering.add(packed(ids))

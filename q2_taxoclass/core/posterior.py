@@ -54,6 +54,10 @@ class Posterior(NamedTuple):
         return cls(offsets, nodes, scores)
 
     @property
+    def n_reads(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
     def reads(self) -> np.ndarray:
         """The read of each entry."""
         return rows_of(self.offsets)
@@ -61,30 +65,32 @@ class Posterior(NamedTuple):
     @property
     def heaviest(self) -> np.ndarray:
         """The greatest mass among each read's entries."""
-        heaviest = np.zeros(len(self.offsets) - 1)
+        heaviest = np.zeros(self.n_reads)
         np.maximum.at(heaviest, self.reads, self.mass)
         return heaviest
 
     def pruned(self, least: float, n_taxa: float = np.inf) -> "Posterior":
         """Drop the entries below `least` times their read's heaviest, except for its heaviest taxon."""
-        reads, of_taxa = self.reads, self._replace(mass=self.mass * (self.nodes < n_taxa))
-        kept = (self.mass >= least * self.heaviest[reads]) | (of_taxa.mass == of_taxa.heaviest[reads])
-        return self.from_entries(len(self.offsets) - 1, reads[kept], self.nodes[kept], self.mass[kept])
+        reads = self.reads
+        of_taxa = self._replace(mass=np.where(self.nodes < n_taxa, self.mass, 0))
+        is_kept = (self.mass >= least * self.heaviest[reads]) | (of_taxa.mass == of_taxa.heaviest[reads])
+        return self.from_entries(self.n_reads, reads[is_kept], self.nodes[is_kept], self.mass[is_kept])
 
     def limited(self, depths: np.ndarray, taxonomy: Taxonomy) -> "Posterior":
         """Move the mass of read i that is deeper than depths[i] ranks up to that rank, unless depths[i] is -1."""
         reads = self.reads
-        moved = np.flatnonzero((depths[reads] >= 0) & (taxonomy.depths[self.nodes] > depths[reads]))
-        if not len(moved):
+        limits = depths[reads]
+        too_deep = np.flatnonzero((limits >= 0) & (taxonomy.depths[self.nodes] > limits))
+        if not len(too_deep):
             return self
-        mass, kept = self.mass.copy(), moved[depths[reads[moved]] > 0]
-        mass[moved] *= REMNANT
-        ancestors = taxonomy.lineages[self.nodes[kept], depths[reads[kept]] - 1]
+        remaining = self.mass.copy()
+        remaining[too_deep] *= REMNANT
+        moved = too_deep[limits[too_deep] > 0]  # With a limit of no ranks, the mass goes to no node.
         return self.merged(
-            np.append(reads, reads[kept]),
-            np.append(self.nodes, ancestors),
-            np.append(mass, self.mass[kept] - mass[kept]),
-            depths >= 0,
+            reads=np.append(reads, reads[moved]),
+            nodes=np.append(self.nodes, taxonomy.ancestors_at(self.nodes[moved], limits[moved])),
+            mass=np.append(remaining, self.mass[moved] - remaining[moved]),
+            chosen=depths >= 0,
         )
 
     def merged(
@@ -93,12 +99,13 @@ class Posterior(NamedTuple):
         """Return a posterior with these entries, summed by node for all reads or the chosen. They keep their order."""
         keys = reads << 32 | nodes
         if chosen is not None:
-            keys = np.where(chosen[reads], keys, ~np.arange(len(keys)))
-        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+            keys_of_their_own = -1 - np.arange(len(keys))
+            keys = np.where(chosen[reads], keys, keys_of_their_own)
+        _, firsts, key_of_entry = np.unique(keys, return_index=True, return_inverse=True)
+        sums = np.bincount(key_of_entry, mass).astype(float, copy=False)  # Without entries it gives integers.
         order = np.lexsort((firsts, reads[firsts]))
-        offsets = offsets_of(np.bincount(reads[firsts], minlength=len(self.offsets) - 1))
-        sums = np.bincount(groups, mass)[order].astype(float, copy=False)  # Without entries it gives integers.
-        return self._replace(offsets=offsets, nodes=nodes[firsts[order]].astype(np.int32), mass=sums)
+        offsets = offsets_of(np.bincount(reads[firsts], minlength=self.n_reads))
+        return self._replace(offsets=offsets, nodes=nodes[firsts[order]].astype(np.int32), mass=sums[order])
 
     def best(self, taxonomy: Taxonomy) -> np.ndarray:
         """Return each read's best taxon, or -1."""
@@ -107,7 +114,7 @@ class Posterior(NamedTuple):
     def among_taxa(self, taxonomy: Taxonomy) -> "Posterior":
         """Return the probabilities of the taxa, given that the read is of one of them."""
         known = self.nodes < len(taxonomy)
-        return self.from_entries(len(self.offsets) - 1, self.reads[known], self.nodes[known], self.mass[known])
+        return self.from_entries(self.n_reads, self.reads[known], self.nodes[known], self.mass[known])
 
     def spread(self, present: np.ndarray) -> "Posterior":
         """Return a posterior with these rows where `present` is true, and empty rows elsewhere."""
@@ -124,14 +131,14 @@ class Posterior(NamedTuple):
         return self._replace(offsets=offsets_of(sizes), nodes=self.nodes[is_kept], mass=self.mass[is_kept])
 
     def support(self, taxonomy: Taxonomy, rule: str = "top-down") -> "Support":
-        from q2_taxoclass.core.kernels.posterior import ancestor_support, rank_support
+        """Add up the mass of the clades that this rule would report."""
+        from q2_taxoclass.core.kernels.posterior import SparseRows, SupportRule, ancestor_support, rank_support
 
-        lineages, shape = taxonomy.lineages, (len(self.offsets) - 1, taxonomy.n_ranks)
+        rows = SparseRows(self.offsets, self.nodes, self.mass)
         if rule == "top-down" and not self.follows_majority:
-            return Support(*ancestor_support(self.offsets, self.nodes, self.mass, lineages, len(taxonomy)))
-        support = Support(np.empty(shape, np.int32), np.empty(shape))
-        rank_support(*self, lineages, len(taxonomy), rule == "bottom-up", np.zeros(len(lineages) + 1), *support)
-        return support
+            return Support(*ancestor_support(rows, taxonomy.lineages, len(taxonomy)))
+        support_rule = SupportRule(len(taxonomy), self.follows_majority, is_bottom_up=rule == "bottom-up")
+        return Support(*rank_support(rows, taxonomy.lineages, support_rule))
 
 
 class Support(NamedTuple):
@@ -146,8 +153,9 @@ class Support(NamedTuple):
     def cut(self, confidence: float) -> tuple[np.ndarray, np.ndarray]:
         """Return each read's deepest node with enough support and its mass, or else -1 and the mass that opposes it."""
         passes = (self.nodes >= 0) & (self.mass * (1 + ROUNDING) >= confidence)
-        reads = np.arange(len(passes))
-        rank = passes.shape[1] - 1 - passes[:, ::-1].argmax(axis=1)
-        called = passes[reads, rank]
-        nodes = np.where(called, self.nodes[reads, rank], -1)
-        return nodes, np.where(called, self.mass[reads, rank], 1 - self.mass[:, 0])
+        n_reads, n_ranks = passes.shape
+        reads = np.arange(n_reads)
+        deepest = n_ranks - 1 - passes[:, ::-1].argmax(axis=1)
+        is_called = passes[reads, deepest]
+        nodes = np.where(is_called, self.nodes[reads, deepest], -1)
+        return nodes, np.where(is_called, self.mass[reads, deepest], 1 - self.mass[:, 0])

@@ -30,6 +30,7 @@ SPACER_LENGTH = 8  # DADA2 joins an unmerged pair by ten Ns, and vsearch by eigh
 INVALID = 255
 _GAPS = b"-."
 _SYNONYMS = bytes.maketrans(b"UX", b"TN")
+# The code of each byte. For one that is no letter of ours, find() gives -1, which becomes INVALID.
 CODES = bytes(LETTERS.find(letter) % 256 for letter in bytes(range(256)).upper().translate(_SYNONYMS))
 _DECODE = LETTERS.ljust(256)
 _SPACER = re.compile(b"%c{%d,}" % (ANY_BASE, SPACER_LENGTH))
@@ -39,7 +40,7 @@ _REPAIRS = {
 }
 
 Record = tuple[Hashable, bytes]
-Mended = defaultdict[str, list[Hashable]]
+Mended = defaultdict[str, list[Hashable]]  # the names of the sequences that needed each repair
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ class Sequences:
 
     @classmethod
     def pack(cls, encoded: Iterable[bytes]) -> "Sequences":
-        bases, offsets = bytearray(), array("q", [0])
+        bases = bytearray()
+        offsets = array("q", [0])
         for sequence in encoded:
             bases += sequence
             offsets.append(len(bases))
@@ -60,9 +62,8 @@ class Sequences:
     @classmethod
     def join(cls, parts: Sequence["Sequences"]) -> "Sequences":
         lengths = np.concatenate([part.lengths for part in parts])
-        return cls(
-            np.concatenate([part.bases[part.offsets[0] : part.offsets[-1]] for part in parts]), offsets_of(lengths)
-        )
+        bases = np.concatenate([part.bases[part.offsets[0] : part.offsets[-1]] for part in parts])
+        return cls(bases, offsets_of(lengths))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -89,15 +90,18 @@ class Sequences:
         """Return bases starts[i]:ends[i] of each sequence i."""
         if not starts.any() and (ends == self.lengths).all():
             return self
+        # Cut at both ends of every slice, the bases are the slices and what lies between them, in turn.
         cuts = np.column_stack([self.offsets[:-1] + starts, self.offsets[:-1] + ends]).ravel()
         return Sequences(self.bases, cuts).take(np.arange(0, len(cuts), 2))
 
     def with_breaks(self) -> "Sequences":
         """Return the sequences with a break for each run of Ns that joins a pair."""
         ns = np.flatnonzero(self.bases == ANY_BASE)
+        # A spacer starts at an N if the seventh N after it is only seven bases on.
         firsts = ns[: 1 - SPACER_LENGTH]
-        runs = firsts[ns[SPACER_LENGTH - 1 :] - firsts == SPACER_LENGTH - 1]
-        indices = np.unique(np.searchsorted(self.offsets, runs, "right") - 1)
+        lasts = ns[SPACER_LENGTH - 1 :]
+        spacers = firsts[lasts - firsts == SPACER_LENGTH - 1]
+        indices = np.unique(np.searchsorted(self.offsets, spacers, "right") - 1)
         if not len(indices):
             return self
         return self._with(indices, (_SPACER.sub(BREAK, codes).strip(BREAK) for codes in self.take(indices)))
@@ -116,7 +120,8 @@ class Sequences:
 
     def _with(self, indices: np.ndarray, replacements: Iterable[bytes]) -> "Sequences":
         """Return a copy in which the sequences at `indices` are replaced."""
-        new, order = Sequences.pack(replacements), np.arange(len(self))
+        new = Sequences.pack(replacements)
+        order = np.arange(len(self))
         order[indices] = len(self) + np.arange(len(new))
         return Sequences.join([self, new]).take(order)
 
@@ -128,7 +133,8 @@ class Sequences:
         """Return uint64[n, 2]: a hash of each sequence. One column tells a reference's apart, and both any reads."""
         from q2_taxoclass.core.kernels.distinct import write_digests
 
-        write_digests(*self.arrays, digests := np.empty((len(self), 2), np.uint64))
+        digests = np.empty((len(self), 2), np.uint64)
+        write_digests(*self.arrays, digests)
         return digests
 
     def canonical_order(self) -> tuple[np.ndarray, np.ndarray]:
@@ -138,7 +144,8 @@ class Sequences:
         """
         from q2_taxoclass.core.kernels.sequences import write_beginnings
 
-        beginnings, digests = np.empty(len(self), np.uint64), self.digests()[:, 0]
+        digests = self.digests()[:, 0]
+        beginnings = np.empty(len(self), np.uint64)
         write_beginnings(*self.arrays, beginnings)
         order = np.lexsort([digests, beginnings])
         return order, np.append(0, np.cumsum(np.diff(digests[order]) != 0))
@@ -199,8 +206,10 @@ def rows_of(offsets: np.ndarray) -> np.ndarray:
 
 def ranges(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return (i, j) for every j in range(starts[i], ends[i]), in order."""
-    owners = rows_of(offsets := offsets_of(ends - starts))
-    return owners, np.arange(len(owners)) + (starts - offsets[:-1])[owners]
+    offsets = offsets_of(ends - starts)
+    rows = rows_of(offsets)
+    shifts = starts - offsets[:-1]
+    return rows, np.arange(len(rows)) + shifts[rows]
 
 
 def encode(sequence: Any, name: Hashable = None, mended: Mended | None = None) -> bytes:
@@ -215,12 +224,7 @@ def encode(sequence: Any, name: Hashable = None, mended: Mended | None = None) -
     text = sequence if isinstance(sequence, bytes) else str(sequence).encode()
     codes = text.translate(CODES, _GAPS)
     if INVALID in codes or 0 in codes:
-        for repair, (pattern, replacement) in _REPAIRS.items():
-            text, n_changes = pattern.subn(replacement, text)
-            if n_changes and mended is not None:
-                mended[repair].append(name)
-        parts = text.translate(None, _GAPS).split()
-        text = (b" " if len(parts) == 2 else b"").join(parts)
+        text = _cleaned(text, name, mended)
         codes = text.translate(CODES)
         if (position := codes.find(INVALID)) >= 0:
             raise ValueError(
@@ -234,6 +238,16 @@ def encode(sequence: Any, name: Hashable = None, mended: Mended | None = None) -
             "Extract the marker gene from genomes or contigs first."
         )
     return codes
+
+
+def _cleaned(text: bytes, name: Hashable, mended: Mended | None) -> bytes:
+    """Make the repairs, and remove gaps and all white space but the one space that joins a pair."""
+    for repair, (pattern, replacement) in _REPAIRS.items():
+        text, n_changes = pattern.subn(replacement, text)
+        if n_changes and mended is not None:
+            mended[repair].append(name)
+    parts = text.translate(None, _GAPS).split()
+    return b" ".join(parts) if len(parts) == 2 else b"".join(parts)
 
 
 def decode(codes: bytes) -> str:
@@ -263,7 +277,8 @@ def encoded_batches(
 ) -> Iterator[Records]:
     """Encode pairs of an ID and a text. `place` begins the message about a text that is no sequence."""
     while batch := list(islice(items, size)):
-        names, texts = [item[0] for item in batch], [item[1] for item in batch]
+        names = [name for name, _ in batch]
+        texts = [text for _, text in batch]
         try:
             sequences = _encode_plain(texts) or Sequences.pack(encode(text, name, mended) for name, text in batch)
         except ValueError as error:

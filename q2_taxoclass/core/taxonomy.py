@@ -21,7 +21,9 @@ def split_ranks(label: Any) -> tuple[str, ...]:
     >>> split_ranks(" k__Bacteria;p__Firmicutes; c__ ;")
     ('k__Bacteria', 'p__Firmicutes', 'c__')
     """
-    return () if label is None or str(label) in ("nan", "<NA>") else _split(str(label))
+    if label is None or str(label) in ("nan", "<NA>"):
+        return ()
+    return _split(str(label))
 
 
 @lru_cache(1 << 15)  # An evaluation splits the same few thousand labels for every fold and rank.
@@ -52,9 +54,11 @@ class Taxonomy:
     """
 
     def __init__(self, taxa: Iterable[str], separator: str, stated: list[Rank] | None = None) -> None:
-        self.taxa, self.separator, self.stated = list(taxa), separator, stated
-        # How the reference wrote its taxa: the ending that most labels have, and all the labels of the other taxa
-        self.ending, self.written = "", dict[str, list[str]]()
+        self.taxa = list(taxa)
+        self.separator = separator
+        self.stated = stated  # the rank of each depth, if the reference's file says
+        self.ending = ""  # what most of the reference's labels have after their last name
+        self.written: dict[str, list[str]] = {}  # the reference's labels for each taxon that it writes in another way
         if len(self.taxa) > MAX_TAXA:
             raise ValueError(
                 f"The reference has {len(self.taxa):,} different labels, and the limit is {MAX_TAXA:,}. "
@@ -72,14 +76,15 @@ class Taxonomy:
     def from_labels(cls, labels: list[Any], stated: list[Rank] | None = None) -> tuple["Taxonomy", np.ndarray]:
         """Return the tree, spelled as most of the labels are, and each label's taxon, or -1 if it names none."""
         ranks = {label: split_ranks(label) for label in dict.fromkeys(labels)}
-        spaced = sum(("; " in str(label)) - 0.5 for label, names in ranks.items() if len(names) > 1) > 0
-        separator = "; " if spaced else ";"
+        is_spaced = ["; " in str(label) for label, names in ranks.items() if len(names) > 1]
+        separator = "; " if 2 * sum(is_spaced) > len(is_spaced) else ";"
         spelled = {label: separator.join(names) for label, names in ranks.items()}
         taxa = sorted(set(spelled.values()) - {"", UNASSIGNED})
         if len(taxa) < 2:
+            found = f"only {taxa[0]!r}" if taxa else "none"
             raise ValueError(
-                f"A classifier needs at least two taxa, and the reference has {f'only {taxa[0]!r}' if taxa else 'none'}"
-                ". Add sequences of other taxa, so that there is something to tell apart."
+                f"A classifier needs at least two taxa, and the reference has {found}. Add sequences of other taxa, "
+                "so that there is something to tell apart."
             )
         number = {taxon: i for i, taxon in enumerate(taxa)}
         taxon_of = {label: number.get(taxon, -1) for label, taxon in spelled.items()}
@@ -93,7 +98,8 @@ class Taxonomy:
         q2-feature-classifier pairs weights with taxa by sorting both, so weights for it need the reference's own
         spelling: 'MAST-1' sorts before 'MAST-10', but 'MAST-1;' sorts after 'MAST-10;'.
         """
-        self.ending = ";" if 2 * sum(label.endswith(";") for label in taxon_of) > len(taxon_of) else ""
+        n_with_ending = sum(label.endswith(";") for label in taxon_of)
+        self.ending = ";" if 2 * n_with_ending > len(taxon_of) else ""
         odd = {taxon for label, taxon in taxon_of.items() if label != taxon + self.ending}
         self.written = {taxon: [] for taxon in sorted(odd)}
         for label in sorted(label for label, taxon in taxon_of.items() if taxon in odd):
@@ -106,7 +112,8 @@ class Taxonomy:
         """Return the taxonomy whose taxa are some of these nodes."""
         other = Taxonomy(sorted({self.labels[node] for node in nodes}), self.separator, self.stated)
         own = [self.numbers[label] for label in other.labels[:-1]]
-        other.ranks, other.kinds = self.ranks[own], self.kinds[own]
+        other.ranks = self.ranks[own]
+        other.kinds = self.kinds[own]
         return other
 
     def relabelled(self, labels: list[str]) -> tuple["Taxonomy", np.ndarray]:
@@ -114,9 +121,10 @@ class Taxonomy:
         if labels == self.taxa:
             return self, np.arange(len(self))
         other, taxa = Taxonomy.from_labels(labels, self.stated)
-        other.note_spelling(
-            {one: other.taxa[new] for old, new in zip(self.taxa, taxa, strict=True) for one in self.spellings(old)}
-        )
+        taxon_of = {}
+        for old, new in zip(self.taxa, taxa, strict=True):
+            taxon_of |= dict.fromkeys(self.spellings(old), other.taxa[new])
+        other.note_spelling(taxon_of)
         return other, taxa
 
     def __len__(self) -> int:
@@ -140,7 +148,9 @@ class Taxonomy:
 
     @cached_property
     def _tree(self) -> tuple[dict[str, int], list[int]]:
-        labels, parents = list(self.taxa), []
+        """The number of each label, and the parent of each number."""
+        labels = list(self.taxa)
+        parents = []
         number = {label: i for i, label in enumerate(labels)}
         for label in labels:  # The list grows as ancestors turn up.
             parent = label.rpartition(self.separator)[0]
@@ -194,9 +204,10 @@ class Taxonomy:
 
     @cached_property
     def _paths(self) -> list[list[int]]:
-        return [
-            row[:depth] for row, depth in zip(self.lineages[: len(self)].tolist(), self.depths.tolist(), strict=False)
-        ]
+        """The nodes of each taxon's lineage."""
+        rows = self.lineages[: len(self)].tolist()
+        depths = self.depths[: len(self)].tolist()
+        return [row[:depth] for row, depth in zip(rows, depths, strict=True)]
 
     @cached_property
     def ranks(self) -> np.ndarray:
@@ -211,16 +222,17 @@ class Taxonomy:
     @cached_property
     def named_depths(self) -> np.ndarray:
         """The number of ranks in each node's label, down to the last that has a real name."""
-        is_named = np.append(self.is_named, False)
-        return (is_named[self.lineages] * np.arange(1, self.n_ranks + 1)).max(axis=1)
+        is_named = np.append(self.is_named, False)[self.lineages]
+        return np.where(is_named, np.arange(1, self.n_ranks + 1), 0).max(axis=1)
 
     def ancestors(self, rank: Rank) -> np.ndarray:
         """Return each node's deepest ancestor, or itself, that is not below this rank; or else -1."""
         ranks = np.append(self.ranks, Rank.NONE)[self.lineages]
+        # A name without a rank is below this rank too, if it follows a name of this rank or of a lower one.
         is_below = np.maximum.accumulate(ranks, axis=1) > rank
         is_below[:, 1:] |= np.maximum.accumulate(ranks == rank, axis=1)[:, :-1]
         depths = ((self.lineages >= 0) & ~is_below).sum(axis=1)
-        return np.where(depths > 0, self.lineages[np.arange(len(depths)), depths - 1], -1)
+        return self.ancestors_at(np.arange(len(depths)), depths)
 
     def ancestors_at(self, nodes: np.ndarray, depths: np.ndarray) -> np.ndarray:
         """Return the ancestor of each node that has so many ranks. That is -1 for no ranks, and for node -1."""
@@ -232,39 +244,44 @@ class Taxonomy:
         return self.ancestors_at(nodes, np.where(others >= 0, is_shared.sum(axis=1), 0))
 
     @cached_property
-    def columns(self) -> "Columns":
+    def columns(self) -> "RankColumns":
         """Lay the names out by rank: by depth if each depth has one rank, and else under the ranks that are known."""
-        pairs = sorted(set(zip(self.depths.tolist(), self.ranks.tolist(), strict=True)))
-        known = sorted({rank for _, rank in pairs} - {Rank.NONE})
-        if len(pairs) == self.n_ranks and sum(rank > 0 for _, rank in pairs) == len(known):
-            titles = [Rank(rank).name.capitalize() if rank else f"Rank{depth}" for depth, rank in pairs]
-            return Columns(titles, self.depths - 1)
-        of_nodes = np.where(self.ranks > 0, np.searchsorted(known, self.ranks), -1)
-        return Columns([Rank(rank).name.capitalize() for rank in known], of_nodes)
+        depths_and_ranks = sorted(set(zip(self.depths.tolist(), self.ranks.tolist(), strict=True)))
+        ranks = [rank for _, rank in depths_and_ranks if rank != Rank.NONE]
+        known = sorted(set(ranks))
+        has_one_rank_per_depth = len(depths_and_ranks) == self.n_ranks
+        if has_one_rank_per_depth and len(ranks) == len(known):
+            titles = [Rank(rank).name.capitalize() if rank else f"Rank{depth}" for depth, rank in depths_and_ranks]
+            return RankColumns(titles, self.depths - 1)
+        of_nodes = np.where(self.ranks != Rank.NONE, np.searchsorted(known, self.ranks), -1)
+        return RankColumns([Rank(rank).name.capitalize() for rank in known], of_nodes)
 
     def by_rank(self, node: int) -> list[str]:
         """Return a node's names in the order of `columns`, down to its last. A rank that it skips is blank."""
-        lineage = self.lineages[node, : self.depths[node]] if node >= 0 else self.lineages[0, :0]
-        names = dict(
-            zip(self.columns.of_nodes[lineage].tolist(), self.labels[node].split(self.separator), strict=False)
-        )
-        return [names.get(column, "") for column in range(max(names, default=-1) + 1)]
+        if node < 0:
+            return []
+        lineage = self.lineages[node, : self.depths[node]]
+        columns = self.columns.of_nodes[lineage].tolist()
+        name_in = dict(zip(columns, self.labels[node].split(self.separator), strict=False))
+        return [name_in.get(column, "") for column in range(max(columns) + 1)]
 
 
-class Columns(NamedTuple):
+class RankColumns(NamedTuple):
     titles: list[str]
     of_nodes: np.ndarray  # the column of each node's name, or -1 if it has none
 
 
 def lineages_of(parents: np.ndarray) -> np.ndarray:
     """Return int32[n_nodes, greatest depth]: each node's ancestors from the top down, then itself, then -1."""
-    upward, parents = [np.arange(len(parents))], np.append(parents, -1)
-    while (above := parents[upward[-1]]).max() >= 0:
-        upward.append(above)
-    depths = np.sum(np.array(upward) >= 0, axis=0)
-    lineages = np.full((len(depths), len(upward)), -1, np.int32)
-    for steps, nodes in enumerate(upward):
-        lineages[nodes >= 0, depths[nodes >= 0] - 1 - steps] = nodes[nodes >= 0]
+    generations = [np.arange(len(parents))]  # each node, then its parent, then its grandparent, and so on
+    parents = np.append(parents, -1)  # Above the top there is only -1.
+    while (above := parents[generations[-1]]).max() >= 0:
+        generations.append(above)
+    depths = np.sum(np.array(generations) >= 0, axis=0)
+    lineages = np.full((len(depths), len(generations)), -1, np.int32)
+    for n_steps, ancestors in enumerate(generations):
+        exists = ancestors >= 0
+        lineages[exists, depths[exists] - 1 - n_steps] = ancestors[exists]
     return lineages
 
 

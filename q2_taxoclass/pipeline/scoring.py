@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkabl
 import numpy as np
 
 from q2_taxoclass.core.call_text import CallText
+from q2_taxoclass.core.calls import Reason
 from q2_taxoclass.core.distinct import Numbering
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.prior import Prior
@@ -40,7 +41,7 @@ class Scorer(ABC, Generic[Evidence, Prepared]):
     Whatever they return for a read must depend on that read alone.
     """
 
-    empty_reason = "no match"  # why a read may get an empty row
+    empty_reason = Reason.NO_MATCH.text  # why a read may get an empty row; the text of one of the UNSCORED reasons
     refusal = ""  # If set, it is an error for most reads to get one, and this is the advice.
     limits_prior = False  # whether `posterior` itself keeps a prior to what a read leaves open
 
@@ -220,23 +221,13 @@ class Scoring:
         distinct reads are remembered, and without any, every read is scored.
         """
 
-        def tasks() -> Iterator[tuple[Part[Result], Sequences]]:
-            numbering = Numbering()
-            for ids, reads in batches:
-                if not n_remembered:
-                    yield Part(ids, np.arange(len(ids)), 0), reads
-                    continue
-                numbering = numbering if len(numbering) < n_remembered else Numbering()
-                first_new, (numbers, is_new) = len(numbering), numbering.add(reads)
-                yield Part(ids, numbers, first_new), reads.take(np.flatnonzero(is_new))
-
         def work(task: tuple[Part[Result], Sequences]) -> Part[Result]:
             part, reads = task
             part.result = reduce(self.score(reads, orientation)) if len(reads) else None
             return part
 
         with progress("Classifying", "reads") as advance:
-            for part in thread_map(work, tasks(), n_jobs):
+            for part in thread_map(work, _new_reads(batches, n_remembered), n_jobs):
                 advance(len(part.ids))
                 yield part
 
@@ -249,10 +240,25 @@ class Scoring:
         """Yield each batch's positions among the reads, and its posterior."""
         end = 0
         for posterior in self.map(lambda batch: batch.posterior, reads, n_jobs):
-            start, end = end, end + len(posterior.offsets) - 1
+            start = end
+            end += posterior.n_reads
             yield slice(start, end), posterior
 
     def best_taxa(self, reads: Any, n_jobs: int | str) -> np.ndarray:
         """Return the best taxon of each read, or -1."""
         best = self.map(lambda batch: batch.posterior.best(self.taxonomy), reads, n_jobs)
         return np.concatenate([np.empty(0, int), *best])
+
+
+def _new_reads(batches: Iterable[Records], n_remembered: float) -> Iterator[tuple[Part[Any], Sequences]]:
+    """Yield each batch's part, still without its result, and those of its reads that have not been seen before."""
+    numbering = Numbering()
+    for ids, reads in batches:
+        if not n_remembered:
+            yield Part(ids, np.arange(len(ids)), first_new=0), reads
+            continue
+        if len(numbering) >= n_remembered:
+            numbering = Numbering()
+        first_new = len(numbering)
+        numbers, is_new = numbering.add(reads)
+        yield Part(ids, numbers, first_new), reads.take(np.flatnonzero(is_new))

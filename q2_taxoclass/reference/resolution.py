@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,8 @@ MIN_KEPT = 0.25  # of a domain. Greengenes keeps over half even for primers at t
 def report_cut(ids: list[Hashable], labels: list[Any], kept: np.ndarray, n_aligned: int) -> tuple[list[str], list[str]]:
     """Return sentences on a cut that kept these sequences, and the taxa that it lost. Refuse one that lost most."""
     kept = np.unique(kept)
-    n_before, n_after = Counter(labels), Counter(labels[i] for i in kept)
+    n_before = Counter(labels)
+    n_after = Counter(labels[i] for i in kept)
     _check_enough_kept(n_before, n_after)
     lost_taxa = sorted(set(map(label_key, n_before)) - set(map(label_key, n_after)))
     sentences = []
@@ -41,7 +41,8 @@ def _check_enough_kept(n_before: Counter[Any], n_after: Counter[Any]) -> None:
     after: Counter[str] = Counter()
     for label, n in n_before.items():
         domain = split_ranks(label)[0]
-        before[domain], after[domain] = before[domain] + n, after[domain] + n_after[label]
+        before[domain] += n
+        after[domain] += n_after[label]
     domain, n_kept = after.most_common(1)[0]
     if n_kept < MIN_KEPT * before[domain]:
         raise ValueError(
@@ -55,15 +56,18 @@ def taxa_sharing_sequences(sequences: Sequences, taxa: np.ndarray, taxonomy: Tax
     """Return each set of taxa that have a sequence in common and different real names, as [n sequences, *taxa]."""
     hashes = sequences.digests()[:, 0]
     order = np.lexsort((taxa, hashes))
-    hashes, taxa = hashes[order], taxa[order]
-    firsts = np.flatnonzero(np.diff(hashes, prepend=~hashes[0]))
-    ends = np.append(firsts[1:], len(taxa))
-    mixed = taxa[firsts] != taxa[ends - 1]
-    sizes: Counter[tuple[int, ...]] = Counter()
-    for first, end in zip(firsts[mixed].tolist(), ends[mixed].tolist(), strict=True):
-        sizes[tuple(dict.fromkeys(taxa[first:end].tolist()))] += end - first
-    groups = ([size, *group] for group, size in sizes.items() if len(named_apart(group, taxonomy)) > 1)
-    return sorted(groups, reverse=True)
+    hashes = hashes[order]
+    taxa = taxa[order]
+    # The copies of one sequence now follow each other, in the order of their taxa.
+    starts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1]))
+    ends = np.append(starts[1:], len(taxa))
+    is_shared = taxa[starts] != taxa[ends - 1]
+    n_sequences: Counter[tuple[int, ...]] = Counter()
+    for start, end in zip(starts[is_shared].tolist(), ends[is_shared].tolist(), strict=True):
+        sharing = tuple(dict.fromkeys(taxa[start:end].tolist()))
+        n_sequences[sharing] += end - start
+    rows = ([n, *sharing] for sharing, n in n_sequences.items() if len(named_apart(sharing, taxonomy)) > 1)
+    return sorted(rows, reverse=True)
 
 
 def named_apart(taxa: tuple[int, ...] | list[int], taxonomy: Taxonomy) -> list[str]:
@@ -75,4 +79,9 @@ def named_apart(taxa: tuple[int, ...] | list[int], taxonomy: Taxonomy) -> list[s
 
 def common_ancestor(lineages: list[tuple[str, ...]]) -> tuple[str, ...]:
     """Return the ranks that all these lineages share."""
-    return tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, zip(*lineages, strict=False)))
+    shared = []
+    for names in zip(*lineages, strict=False):
+        if len(set(names)) > 1:
+            break
+        shared.append(names[0])
+    return tuple(shared)

@@ -32,7 +32,8 @@ def hash_windows(blocks: np.ndarray, size: int, hashes: np.ndarray) -> None:
         shifted = blocks[start:]
         for i in range(len(hashes)):
             hashes[i] = rotate(uint32(hashes[i] ^ scramble(shifted[i])), uint32(13)) * uint32(5) + uint32(0xE6546B64)
-    tail, tail_mask = blocks[size - size % 4 :], uint32((1 << 8 * (size % 4)) - 1)
+    tail = blocks[size - size % 4 :]
+    tail_mask = uint32((1 << 8 * (size % 4)) - 1)
     for i in range(len(hashes)):
         h = uint32(hashes[i] ^ scramble(uint32(tail[i] & tail_mask)) ^ uint32(size))
         h = uint32(uint32(h ^ h >> uint32(16)) * uint32(0x85EBCA6B))
@@ -49,12 +50,15 @@ def hashed_kmers(bases: np.ndarray, offsets: np.ndarray, k: int) -> tuple[np.nda
     n = len(offsets) - 1
     # The spaces add up to two windows to a sequence, and one more for each of its breaks.
     room = offsets[-1] - offsets[0] + 2 * n + np.count_nonzero(bases[offsets[0] : offsets[-1]] == 0)
-    features = np.empty(room, np.uint16), np.zeros(n + 1, np.int64), np.empty(n)
-    write_features(bases, offsets, k, *features, *hashing_scratch(np.diff(offsets).max(initial=0)))
-    return features
+    buckets = np.empty(room, np.uint16)
+    starts = np.zeros(n + 1, np.int64)
+    norms = np.empty(n)
+    write_features(bases, offsets, k, buckets, starts, norms, *hashing_scratch(np.diff(offsets).max(initial=0)))
+    return buckets, starts, norms
 
 
 def hashing_scratch(max_length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return room for a sequence's letters, blocks of four letters and hashes, and a zero for each bucket."""
     room = max_length + 8
     return np.zeros(room, np.uint8), np.zeros(room, uint32), np.empty(room, uint32), np.zeros(N_BUCKETS, np.int32)
 
@@ -89,7 +93,8 @@ def write_features(
             for j in range(length + 3):
                 blocks[j] = text[j] | text[j + 1] << 8 | text[j + 2] << 16 | text[j + 3] << 24
             size = min(k, length + 2)  # A word shorter than k is one window.
-            window_hashes, target = hashes[: length + 3 - size], buckets[end:]
+            window_hashes = hashes[: length + 3 - size]
+            target = buckets[end:]
             hash_windows(blocks, size, window_hashes)
             for j in range(len(window_hashes)):
                 target[j] = window_hashes[j]
@@ -98,7 +103,7 @@ def write_features(
 
         sum_of_squares = 0
         for bucket in buckets[starts[i] : end]:
-            sum_of_squares += 2 * counts[bucket] + 1
+            sum_of_squares += 2 * counts[bucket] + 1  # by which the square of the count grows
             counts[bucket] += 1
         for bucket in buckets[starts[i] : end]:
             counts[bucket] = 0

@@ -1,18 +1,35 @@
 """Kernels on the arrays of a Posterior."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy import uint64
 
-from q2_taxoclass.runtime.jit import filling_kernel
+from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel
 from q2_taxoclass.runtime.vectors import load, store, where, zeros
 
 RANKS_AT_ONCE = 8
 
 
+class SparseRows(NamedTuple):
+    """The three arrays of a Posterior."""
+
+    offsets: np.ndarray
+    nodes: np.ndarray
+    mass: np.ndarray
+
+
+class SupportRule(NamedTuple):
+    n_taxa: int  # Only the nodes below this number are taxa.
+    follows_majority: bool
+    is_bottom_up: bool
+
+
 @filling_kernel
 def subtract_best(offsets: np.ndarray, scores: np.ndarray, results: np.ndarray) -> None:
     for read in range(len(offsets) - 1):
-        entries, best = range(uint64(offsets[read]), uint64(offsets[read + 1])), -np.inf
+        entries = range(uint64(offsets[read]), uint64(offsets[read + 1]))
+        best = -np.inf
         for entry in entries:
             best = scores[entry] if scores[entry] > best else best
         for entry in entries:
@@ -22,91 +39,101 @@ def subtract_best(offsets: np.ndarray, scores: np.ndarray, results: np.ndarray) 
 @filling_kernel
 def normalise(offsets: np.ndarray, shares: np.ndarray, mass: np.ndarray) -> None:
     for read in range(len(offsets) - 1):
-        entries, total = range(uint64(offsets[read]), uint64(offsets[read + 1])), 0.0
+        entries = range(uint64(offsets[read]), uint64(offsets[read + 1]))
+        total = 0.0
         for entry in entries:
             total += shares[entry]
         for entry in entries:
             mass[entry] = shares[entry] / total
 
 
+def rank_support(rows: SparseRows, lineages: np.ndarray, rule: SupportRule) -> tuple[np.ndarray, np.ndarray]:
+    """Return the two arrays of a `Support`. Ties go to the earlier entry."""
+    shape = len(rows.offsets) - 1, lineages.shape[1]
+    chosen = np.empty(shape, np.int32)
+    support = np.empty(shape)
+    _rank_support(rows, lineages, rule, np.zeros(len(lineages) + 1), chosen, support)
+    return chosen, support
+
+
 @filling_kernel
-def rank_support(
-    offsets: np.ndarray,
-    nodes: np.ndarray,
-    mass: np.ndarray,
-    follows_majority: bool,
+def _rank_support(
+    rows: SparseRows,
     lineages: np.ndarray,
-    n_taxa: int,
-    bottom_up: bool,
+    rule: SupportRule,
     totals: np.ndarray,
     chosen: np.ndarray,
     support: np.ndarray,
 ) -> None:
-    """Fill in the two arrays of a `Support`. Ties go to the earlier entry.
-
-    `totals` has a zero for each node, and one more, which takes the padding of short lineages.
-    """
+    """`totals` has a zero for each node, and one more, which takes the padding of short lineages."""
     n_reads, n_ranks = chosen.shape
     for read in range(n_reads):
-        entries = range(offsets[read], offsets[read + 1])
-        for entry in entries:
+        nodes = rows.nodes[rows.offsets[read] : rows.offsets[read + 1]]
+        mass = rows.mass[rows.offsets[read] : rows.offsets[read + 1]]
+        for entry, node in enumerate(nodes):
             for rank in range(n_ranks):
-                totals[lineages[nodes[entry], rank]] += mass[entry]
+                totals[lineages[node, rank]] += mass[entry]
         totals[-1] = 0
-        best, most = -1, (-1, 0.0)
-        for entry in entries:
-            depth = 0  # of its ancestors that have most of the mass
-            while follows_majority and depth < n_ranks and totals[lineages[nodes[entry], depth]] > 0.5:
-                depth += 1
-            if nodes[entry] < n_taxa and (depth, mass[entry]) > most:
-                best, most = nodes[entry], (depth, mass[entry])
+
+        best = best_taxon(nodes, mass, lineages, totals, rule)
         for rank in range(n_ranks):
-            node = lineages[best, rank] if best >= 0 else -1
-            if bottom_up:
-                for entry in entries:
-                    if totals[lineages[nodes[entry], rank]] > totals[node]:
-                        node = lineages[nodes[entry], rank]
-            chosen[read, rank] = node
-            support[read, rank] = totals[node]
-        for entry in entries:
+            clade = lineages[best, rank] if best >= 0 else -1
+            if rule.is_bottom_up:
+                for node in nodes:
+                    if totals[lineages[node, rank]] > totals[clade]:
+                        clade = lineages[node, rank]
+            chosen[read, rank] = clade
+            support[read, rank] = totals[clade]
+
+        for node in nodes:
             for rank in range(n_ranks):
-                totals[lineages[nodes[entry], rank]] = 0
+                totals[lineages[node, rank]] = 0
 
 
-def ancestor_support(
-    offsets: np.ndarray, nodes: np.ndarray, mass: np.ndarray, lineages: np.ndarray, n_taxa: int
-) -> tuple[np.ndarray, np.ndarray]:
+@inlined_kernel
+def best_taxon(nodes: np.ndarray, mass: np.ndarray, lineages: np.ndarray, totals: np.ndarray, rule: SupportRule) -> int:
+    """Return a read's heaviest taxon, or -1. To follow the majority, it must be in the deepest clade that has one."""
+    best = -1
+    best_merit = (-1, 0.0)
+    for entry, node in enumerate(nodes):
+        n_majorities = 0  # the number of its ancestors that have most of the mass
+        while rule.follows_majority and n_majorities < lineages.shape[1] and totals[lineages[node, n_majorities]] > 0.5:
+            n_majorities += 1
+        if node < rule.n_taxa and (n_majorities, mass[entry]) > best_merit:
+            best = node
+            best_merit = (n_majorities, mass[entry])
+    return best
+
+
+def ancestor_support(rows: SparseRows, lineages: np.ndarray, n_taxa: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the `Support` of the heaviest taxon's ancestors, for which no other clade needs to be summed."""
+    n_reads = len(rows.offsets) - 1
     n_ranks = lineages.shape[1]
-    best, support = np.empty(len(offsets) - 1, np.int64), np.empty((len(offsets) - 1, n_ranks + RANKS_AT_ONCE))
-    padded = np.append(lineages, np.zeros(RANKS_AT_ONCE, lineages.dtype))
-    _ancestor_support(offsets, nodes, mass, padded, n_ranks, n_taxa, best, support)
+    best = np.empty(n_reads, np.int64)
+    # Ranks are read and written a vector at a time, which may reach past the last.
+    support = np.empty((n_reads, n_ranks + RANKS_AT_ONCE))
+    flat_lineages = np.append(lineages, np.zeros(RANKS_AT_ONCE, lineages.dtype))
+    _ancestor_support(rows, flat_lineages, n_ranks, n_taxa, best, support)
     chosen = np.where(best[:, None] >= 0, lineages[best], -1)
     return chosen, np.where(chosen >= 0, support[:, :n_ranks], 0)
 
 
 @filling_kernel
 def _ancestor_support(
-    offsets: np.ndarray,
-    nodes: np.ndarray,
-    mass: np.ndarray,
-    lineages: np.ndarray,
-    n_ranks: int,
-    n_taxa: int,
-    best: np.ndarray,
-    support: np.ndarray,
+    rows: SparseRows, flat_lineages: np.ndarray, n_ranks: int, n_taxa: int, best: np.ndarray, support: np.ndarray
 ) -> None:
     for read in range(len(best)):
-        entries, most, best[read] = range(uint64(offsets[read]), uint64(offsets[read + 1])), -1.0, -1
+        entries = range(uint64(rows.offsets[read]), uint64(rows.offsets[read + 1]))
+        best[read] = -1
+        most = -1.0
         for entry in entries:
-            if mass[entry] > most and nodes[entry] < n_taxa:
-                best[read], most = nodes[entry], mass[entry]
+            if rows.mass[entry] > most and rows.nodes[entry] < n_taxa:
+                best[read] = rows.nodes[entry]
+                most = rows.mass[entry]
         for rank in range(0, n_ranks, RANKS_AT_ONCE):
-            ancestors, totals = (
-                load(lineages, max(best[read], 0) * n_ranks + rank, RANKS_AT_ONCE),
-                zeros(RANKS_AT_ONCE, np.float64),
-            )
+            ancestors = load(flat_lineages, max(best[read], 0) * n_ranks + rank, RANKS_AT_ONCE)
+            totals = zeros(RANKS_AT_ONCE, np.float64)
             for entry in entries:
-                is_within = load(lineages, nodes[entry] * n_ranks + rank, RANKS_AT_ONCE) == ancestors
-                totals += where(is_within, mass[entry], zeros(RANKS_AT_ONCE, np.float64))
+                is_within = load(flat_lineages, rows.nodes[entry] * n_ranks + rank, RANKS_AT_ONCE) == ancestors
+                totals += where(is_within, rows.mass[entry], zeros(RANKS_AT_ONCE, np.float64))
             store(support[read], rank, totals)

@@ -6,9 +6,12 @@ from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel, kernel
 
 # Base code -> 0 to 3 for A, C, G and T, or -1 for an ambiguity code or a break.
 TWO_BIT = np.array([-1, 0, 1, -1, 2, -1, -1, -1, 3, -1, -1, -1, -1, -1, -1, -1], np.int8)
-C, G = 2, 4
-# A tail gains 1 for each G and loses this for any other base. No marker ends in MIN_TAIL Gs of its own.
-NOT_DARK, MIN_TAIL = 3, 12
+C = 2
+G = 4
+# A two-colour sequencer writes Gs once its signal has ended. Such a tail scores 1 for each G, and any
+# other base costs this much.
+OTHER_BASE_COST = 3
+MIN_TAIL = 12  # No marker ends in so many Gs of its own.
 
 
 @inner_kernel
@@ -46,27 +49,34 @@ def copy_sequences(
 def trim_dark_tails(bases: np.ndarray, offsets: np.ndarray, out: np.ndarray, starts: np.ndarray) -> None:
     """Copy each sequence without a tail of Gs, or a head of Cs as on the other strand, on either side of a break."""
     for i in range(len(offsets) - 1):
-        first, size = offsets[i], starts[i]
+        first = offsets[i]
+        size = starts[i]
         while first < offsets[i + 1]:
-            last = first
-            while last < offsets[i + 1] and bases[np.uint64(last)]:
-                last += 1
-            part = bases[first:last]
-            part = part[tail_length(part, 0, 1, C) : len(part) - tail_length(part, len(part) - 1, -1, G)]
+            end = first
+            while end < offsets[i + 1] and bases[np.uint64(end)]:
+                end += 1
+            part = bases[first:end]
+            head = tail_length(part, 0, 1, C)
+            tail = tail_length(part, len(part) - 1, -1, G)
+            part = part[head : len(part) - tail]
             if len(part) and size > starts[i]:
-                out[size], size = 0, size + 1
+                out[size] = 0  # the break
+                size += 1
             copy_sequence(part, False, out[size : size + len(part)])
-            first, size = last + 1, size + len(part)
+            size += len(part)
+            first = end + 1
         starts[i + 1] = size
 
 
 @inner_kernel
 def tail_length(part: np.ndarray, end: int, step: int, base: int) -> int:
+    """Return the length of the run that is mostly this base, going from position `end` in the direction `step`."""
     score = best = length = 0
     for i in range(len(part)):
-        score += 1 if part[np.uint64(end + i * step)] == base else -NOT_DARK
+        score += 1 if part[np.uint64(end + i * step)] == base else -OTHER_BASE_COST
         if score > best:
-            best, length = score, i + 1
+            best = score
+            length = i + 1
         elif score < best - MIN_TAIL:
             break
     return length if best >= MIN_TAIL else 0
@@ -86,10 +96,13 @@ def count_unambiguous(bases: np.ndarray, offsets: np.ndarray, counts: np.ndarray
 @filling_kernel
 def write_kmers(sequence: np.ndarray, k: int, kmers: np.ndarray) -> int:
     """Write the two-bit code of the k-mer at each position, or -1 where it is ambiguous. Return their number."""
-    mask, bases, clean_from = (1 << 2 * k) - 1, 0, 0
+    mask = (1 << 2 * k) - 1
+    bases = 0
+    clean_from = 0  # The k-mers that end here or later hold no ambiguous base so far.
     for i in range(len(sequence)):
         base = TWO_BIT[sequence[i]]
-        bases, clean_from = 4 * bases + (base & 3), i + k if base < 0 else clean_from
+        bases = 4 * bases + (base & 3)
+        clean_from = i + k if base < 0 else clean_from
         if i >= k - 1:
             kmers[np.uint64(i - k + 1)] = bases & mask if i >= clean_from else -1
     return max(len(sequence) - k + 1, 0)
