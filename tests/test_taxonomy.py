@@ -54,3 +54,29 @@ def test_labels_get_one_spelling_which_is_the_usual_one():
 def test_too_many_ranks_are_refused():
     with pytest.raises(ValueError, match="65 ranks, and the limit is 64"):
         Taxonomy.from_labels(["A", ";".join("B" * 65)])
+
+
+def slow_best_taxon(entries, taxonomy):
+    """The heaviest taxon of those that have most ancestors with over half of the mass."""
+
+    def mass_of(clade):
+        return sum(mass for node, mass in entries.items() if clade in taxonomy.lineages[node])
+
+    def merit(taxon):
+        return sum(mass_of(clade) > 0.5 for clade in taxonomy.lineages[taxon] if clade >= 0), entries[taxon]
+
+    return max((node for node in entries if node < len(taxonomy)), key=merit)
+
+
+def test_the_best_taxon_follows_the_majority_as_a_slow_search_does():
+    rng = np.random.default_rng(0)
+    taxonomy = Taxonomy(sorted({";".join(rng.choice(list("ab"), rng.integers(2, 5))) for _ in range(15)}), ";")
+    rows = []
+    for _ in range(300):
+        nodes = {rng.integers(len(taxonomy)), *rng.integers(len(taxonomy.lineages), size=rng.integers(8))}
+        rows.append(dict(zip(nodes, rng.dirichlet(np.ones(len(nodes))), strict=True)))
+    entries = [(read, node, mass) for read, row in enumerate(rows) for node, mass in row.items()]
+    posterior = Posterior.from_entries(len(rows), *map(np.array, zip(*entries, strict=True)))
+    best = posterior._replace(follows_majority=True).best(taxonomy)
+    assert best.tolist() == [slow_best_taxon(row, taxonomy) for row in rows]
+    assert (best != posterior.best(taxonomy)).any()

@@ -1,7 +1,7 @@
 """How a call is written in the cells Taxon, Reason and Candidates, and how a reader of a table gets it back."""
 
 from collections.abc import Container, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
@@ -37,6 +37,7 @@ class CallText:
 
     def __init__(self, taxonomy: Taxonomy) -> None:
         self.taxonomy = taxonomy
+        self.short_name = cache(self._short_name)
         self.candidate_cell = lru_cache(MAX_REMEMBERED)(self._candidate_cell)
         self.group_label = lru_cache(MAX_REMEMBERED)(self._group_label)
 
@@ -81,7 +82,7 @@ class CallText:
             names.append(_join_names(present) if present else "")
         return names
 
-    def short_name(self, clade: int) -> str:
+    def _short_name(self, clade: int) -> str:
         return short_name(self._names(clade))
 
     def _names(self, clade: int) -> list[str]:
@@ -89,9 +90,9 @@ class CallText:
 
     def _candidate_cell(self, clades: tuple[int, ...], group: Group | None = None) -> str:
         """List the group's leader, its other members, and then the other clades."""
-        members = group.members if group else ()
+        parts = [group.members[:1], group.members[1:], set(clades).difference(group.members)] if group else [clades]
         names = []
-        for part in members[:1], members[1:], set(clades).difference(members):
+        for part in parts:
             names += sorted(map(self.short_name, part))
         return list_cell(names, MAX_LISTED)
 

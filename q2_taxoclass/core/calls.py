@@ -109,10 +109,11 @@ class Calls(NamedTuple):
     candidates: np.ndarray  # object: a tuple of the clades that the read may still be, besides any group's members
     groups: np.ndarray  # object: the Group that the call names in place of its clade, if ties are joined; or else None
     is_off_checklist: np.ndarray
+    best: np.ndarray  # the likeliest whole lineage, whatever its confidence, or -1
 
     @classmethod
-    def unexplained(cls, clades: np.ndarray, confidence: np.ndarray) -> "Calls":
-        """Return calls that have no reasons, candidates or groups yet."""
+    def unexplained(cls, clades: np.ndarray, confidence: np.ndarray, best: np.ndarray | None = None) -> "Calls":
+        """Return calls that have no reasons, candidates or groups yet. Without `best`, each clade is its own best."""
         n_reads = len(clades)
         return cls(
             clades=clades,
@@ -121,6 +122,7 @@ class Calls(NamedTuple):
             candidates=no_clades(n_reads),
             groups=np.full(n_reads, None, object),
             is_off_checklist=np.zeros(n_reads, bool),
+            best=clades if best is None else best,
         )
 
     @property

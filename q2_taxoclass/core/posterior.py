@@ -132,11 +132,9 @@ class Posterior(NamedTuple):
 
     def support(self, taxonomy: Taxonomy, rule: str = "top-down") -> "Support":
         """Add up the mass of the clades that this rule would report."""
-        from q2_taxoclass.core.kernels.posterior import SparseRows, SupportRule, ancestor_support, rank_support
+        from q2_taxoclass.core.kernels.posterior import SparseRows, SupportRule, rank_support
 
         rows = SparseRows(self.offsets, self.nodes, self.mass)
-        if rule == "top-down" and not self.follows_majority:
-            return Support(*ancestor_support(rows, taxonomy.lineages, len(taxonomy)))
         support_rule = SupportRule(len(taxonomy), self.follows_majority, is_bottom_up=rule == "bottom-up")
         return Support(*rank_support(rows, taxonomy.lineages, support_rule))
 

@@ -44,6 +44,7 @@ class Lineages(dict[str, str]):
         super().__init__(lineages)
         self.ranks = ranks
         self.path: Any = None  # of the file
+        self.reference_name: str | None = None  # in the catalogue, if the lineages are known to come from there
 
 
 class Taxonomy:

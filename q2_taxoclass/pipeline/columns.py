@@ -34,13 +34,10 @@ def result_columns(calls: Calls, batch: Batch, scoring: Scoring, settings: Class
     if not shows_reasons(batch, scoring, settings):
         return columns
 
-    rule = "top-down" if isinstance(settings.confidence, str) else settings.confidence_rule
-    support = batch.posterior.support(scoring.taxonomy, rule)
-    best, _ = support.cut(0)
     # A name that the prior chose is shown with its own nearest reference, though another taxon's may be nearer.
     is_chosen = np.isin(calls.reasons, list(CHOSEN_BY.values()))
     own_depths = np.where(is_chosen, scoring.taxonomy.depths[calls.clades], 0)
-    aligned = aligned_columns(batch, best, settings.details, own_depths)
+    aligned = aligned_columns(batch, calls.best, settings.details, own_depths)
     if aligned:
         columns["Identity"] = aligned.pop("Identity")
     columns["Reason"] = scoring.text.reasons(calls)
@@ -50,10 +47,11 @@ def result_columns(calls: Calls, batch: Batch, scoring: Scoring, settings: Class
 
     if aligned:
         columns["Coverage"] = aligned.pop("Coverage")
-    columns["Best taxon"] = scoring.taxonomy.labels[best]
+    columns["Best taxon"] = scoring.taxonomy.labels[calls.best]
+    support = batch.posterior.support(scoring.taxonomy, settings.rule)
     for rank, mass in enumerate(np.where(support.nodes >= 0, support.mass, np.nan).T, start=1):
         columns[f"Rank {rank} confidence"] = mass.round(DECIMALS)
-    columns["Runner-up taxa"] = _runners_up(batch.posterior, best, scoring.taxonomy.labels)
+    columns["Runner-up taxa"] = _runners_up(batch.posterior, calls.best, scoring.taxonomy.labels)
     return columns | aligned
 
 

@@ -43,7 +43,7 @@ def call_posteriors(
 
     `unaided` has the same rows without the habitat, weights or checklist, and shows which names those chose.
     """
-    calls = Calls.unexplained(*_cut(posterior, scoring, settings))
+    calls = _cut(posterior, scoring, settings)
     if explain:
         stops = scoring.stop_finder.explain(posterior, calls.clades)
         calls = calls._replace(reasons=stops.reasons, candidates=stops.candidates)
@@ -57,12 +57,13 @@ def call_posteriors(
     return calls
 
 
-def _cut(posterior: Posterior, scoring: Scoring, settings: ClassifySettings) -> tuple[np.ndarray, np.ndarray]:
-    """Return each read's deepest clade that reaches the confidence, and its probability."""
+def _cut(posterior: Posterior, scoring: Scoring, settings: ClassifySettings) -> Calls:
+    """Call each read's deepest clade that reaches the confidence."""
+    support = posterior.support(scoring.taxonomy, settings.rule)
+    best, _ = support.cut(0)
     if isinstance(settings.confidence, str):
-        clades = posterior.best(scoring.taxonomy)
-        return clades, np.full(len(clades), NO_CONFIDENCE)
-    return posterior.support(scoring.taxonomy, settings.confidence_rule).cut(settings.confidence)
+        return Calls.unexplained(best, np.full(len(best), NO_CONFIDENCE))
+    return Calls.unexplained(*support.cut(settings.confidence), best)
 
 
 def _join_ties(calls: Calls, stops: Stops, groups: MarkerGroups, confidence: float) -> None:

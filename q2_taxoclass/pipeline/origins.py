@@ -9,6 +9,7 @@ from q2_taxoclass.data.outgroups import Origin, Outgroups, read_outgroups
 from q2_taxoclass.search.hits import Hidden, Hits
 from q2_taxoclass.search.index import Index
 
+INDEX_STEP = 4  # One k-mer in so many is indexed, since the index is built in every run that needs it.
 N_HITS = 8  # genes that are aligned to a read. Only the nearest counts.
 
 
@@ -46,7 +47,7 @@ class KnownOrigins:
 
     @cached_property
     def _index(self) -> Index:
-        return Index.build(self.genes, np.arange(len(self.genes)))
+        return Index.build(self.genes, np.arange(len(self.genes)), step=INDEX_STEP)
 
 
 @cache

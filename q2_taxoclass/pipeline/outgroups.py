@@ -84,7 +84,7 @@ class OutgroupFinder:
         found = np.flatnonzero(origins != UNKNOWN)
         if len(found):
             # Where the reference has the right origin and the read goes to it, its call says more than we can.
-            best = posterior.best(self.library.taxonomy)[found]
+            best = posterior.emptied(origins == UNKNOWN).best(self.library.taxonomy)[found]
             is_known = (best >= 0) & (self._stated_origins(best) == origins[found])
             origins[found[is_known]] = UNKNOWN
         return REASONS[origins]

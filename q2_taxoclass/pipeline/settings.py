@@ -38,3 +38,8 @@ class ClassifySettings(Settings):
     details: bool = parameter(
         False, "Add the best lineage, its confidence at every rank, the runner-up taxa, and the nearest reference."
     )
+
+    @property
+    def rule(self) -> str:
+        """The confidence rule that applies. Without a confidence, the most probable taxon is reported."""
+        return "top-down" if self.confidence == "disable" else self.confidence_rule

@@ -49,10 +49,9 @@ def normalise(offsets: np.ndarray, shares: np.ndarray, mass: np.ndarray) -> None
 
 def rank_support(rows: SparseRows, lineages: np.ndarray, rule: SupportRule) -> tuple[np.ndarray, np.ndarray]:
     """Return the two arrays of a `Support`. Ties go to the earlier entry."""
-    shape = len(rows.offsets) - 1, lineages.shape[1]
-    chosen = np.empty(shape, np.int32)
-    support = np.empty(shape)
-    _rank_support(rows, lineages, rule, np.zeros(len(lineages) + 1), chosen, support)
+    chosen, support = _heaviest_taxons_support(rows, lineages, rule.n_taxa)
+    if rule.follows_majority or rule.is_bottom_up:
+        _rank_support(rows, lineages, rule, np.zeros(len(lineages) + 1), chosen, support)
     return chosen, support
 
 
@@ -65,11 +64,16 @@ def _rank_support(
     chosen: np.ndarray,
     support: np.ndarray,
 ) -> None:
-    """`totals` has a zero for each node, and one more, which takes the padding of short lineages."""
+    """Correct the support of the heaviest taxon's ancestors, for the reads that the rule may lead elsewhere.
+
+    `totals` has a zero for each node, and one more, which takes the padding of short lineages.
+    """
     n_reads, n_ranks = chosen.shape
     for read in range(n_reads):
         nodes = rows.nodes[rows.offsets[read] : rows.offsets[read + 1]]
         mass = rows.mass[rows.offsets[read] : rows.offsets[read + 1]]
+        if not rule.is_bottom_up and is_in_majority(nodes, mass, chosen[read], support[read]):
+            continue
         for entry, node in enumerate(nodes):
             for rank in range(n_ranks):
                 totals[lineages[node, rank]] += mass[entry]
@@ -91,6 +95,24 @@ def _rank_support(
 
 
 @inlined_kernel
+def is_in_majority(nodes: np.ndarray, mass: np.ndarray, ancestors: np.ndarray, support: np.ndarray) -> bool:
+    """Tell whether the taxon with these ancestors surely lies in the deepest clade that has most of the read's mass."""
+    depth = 0
+    while depth < len(support) and support[depth] > 0.5:
+        depth += 1
+    if depth == len(support):
+        return True
+    if depth == 0:
+        return False
+    # Its ancestor at this depth has no majority. Nor has any sibling, if they all have less than half together.
+    in_siblings = support[depth - 1] - support[depth]
+    for entry, node in enumerate(nodes):
+        if node == ancestors[depth - 1]:
+            in_siblings -= mass[entry]
+    return in_siblings < 0.49  # It leaves room for rounding.
+
+
+@inlined_kernel
 def best_taxon(nodes: np.ndarray, mass: np.ndarray, lineages: np.ndarray, totals: np.ndarray, rule: SupportRule) -> int:
     """Return a read's heaviest taxon, or -1. To follow the majority, it must be in the deepest clade that has one."""
     best = -1
@@ -105,7 +127,7 @@ def best_taxon(nodes: np.ndarray, mass: np.ndarray, lineages: np.ndarray, totals
     return best
 
 
-def ancestor_support(rows: SparseRows, lineages: np.ndarray, n_taxa: int) -> tuple[np.ndarray, np.ndarray]:
+def _heaviest_taxons_support(rows: SparseRows, lineages: np.ndarray, n_taxa: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the `Support` of the heaviest taxon's ancestors, for which no other clade needs to be summed."""
     n_reads = len(rows.offsets) - 1
     n_ranks = lineages.shape[1]
