@@ -14,9 +14,10 @@ from q2_taxoclass.abundance.class_weights import MIN_SHARE, pool_counts
 from q2_taxoclass.abundance.settings import WeightSettings
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.evaluation import folds
-from q2_taxoclass.evaluation.candidates import parse_candidates
+from q2_taxoclass.evaluation.candidates import parse_candidates, sharing_a_fit
 from q2_taxoclass.evaluation.plan import Plan, plan_study
 from q2_taxoclass.evaluation.settings import StudySettings
+from q2_taxoclass.evaluation.study import fit_candidate, run_job, score_fold
 
 PLAIN = pd.DataFrame({"method": ["naive-bayes"]}, ["plain"])
 
@@ -142,6 +143,24 @@ def test_the_seed_decides_the_scores_and_the_thread_count_does_not():
     assert not first.equals(other)
 
 
+def test_a_habitat_shares_the_plain_fit_and_scores_as_a_classifier_fitted_with_it(plan):
+    table = pd.DataFrame({"method": "naive-bayes", "habitat": [None, "Human-Gut"]}, ["plain", "gut"])
+    (candidates,) = sharing_a_fit(parse_candidates(table, has_weights=False))
+    scores = run_job(plan, 0, candidates, [0.7], 1).scores.set_index("candidate")["recall"]
+    fold = plan.fold(0)
+    scoring = fit_candidate(plan, fold, candidates[1], 1).scoring()
+    assert scoring.prior_source == "habitat"
+    expected = score_fold(plan, fold, scoring, "top-down", [0.7], 1).scores["recall"].tolist()
+    assert scores["gut"].tolist() == expected != scores["plain"].tolist()
+
+
+def test_a_habitat_that_is_taken_in_training_has_its_own_fit_and_excludes_weights():
+    table = pd.DataFrame({"method": "random-forest", "weighting": "training", "habitat": ["", "human-gut"]})
+    assert len(sharing_a_fit(parse_candidates(table, has_weights=False))) == 2
+    with pytest.raises(ValueError, match=r"Row '1' .* weighted and has a habitat"):
+        parse_candidates(table.assign(weighted=True), has_weights=True)
+
+
 def test_samples_may_name_reference_sequences():
     table = pd.DataFrame(np.eye(4), list("abcd"), list(REFERENCE)[:4])
     planned = plan_study(REFERENCE, TAXONOMY, table, None, None, PLAIN, StudySettings(folds=2))
@@ -171,6 +190,7 @@ def test_candidates_as_a_spreadsheet_saves_them(tmp_path):
         ({"method": "perfect", "alpha": 1}, "unknown parameter 'alpha'"),
         ({"method": "naive-bayes", "alpha": "small"}, "alpha must be a number"),
         ({"method": "naive-bayes", "weighted": "yes"}, "it is weighted, but"),
+        ({"method": "naive-bayes", "habitat": "gut"}, "habitat must be 'human-gut' or"),
         ({"method": "naive-bayes", "confidence_rule": "up"}, "confidence_rule must be"),
     ],
 )

@@ -8,6 +8,7 @@ import click
 import q2_taxoclass
 from q2_taxoclass.cli.options import (
     INPUT,
+    INPUT_OR_NAME,
     ONE_FILE,
     REPORT,
     SAMPLE_READS,
@@ -29,7 +30,7 @@ from q2_taxoclass.io.taxonomy import read_expected_taxonomy, read_taxonomy
 
 
 @click.command("cross-validate", epilog=ONE_FILE)
-@click.argument("reference", type=INPUT)
+@click.argument("reference", type=INPUT_OR_NAME)
 @click.argument("taxonomy", type=INPUT, required=False)
 @click.option("--samples", type=INPUT, help=STUDY_HELP["samples"])
 @SAMPLE_READS
@@ -63,7 +64,7 @@ def cross_validate(
         study = q2_taxoclass.cross_validate(
             *read_reference(reference, taxonomy),
             read_samples(samples) if samples else None,
-            sample_reads and read_sequences(sample_reads),
+            read_sequences(sample_reads) if sample_reads else None,
             weights_in(class_weight),
             q2_taxoclass.read_candidates(candidates) if candidates else None,
             **settings,
@@ -90,11 +91,12 @@ def evaluate_classification(
     inputs = expected, *observed, samples
     with running_with(output, [report], *inputs) as (file, (page,)):
         names = [os.path.basename(path) for path in observed]
-        calls = name_classifications(
-            names if len(set(names)) == len(names) else observed, [*map(read_taxonomy, observed)]
-        )
+        if len(set(names)) < len(names):
+            names = list(observed)
+        calls = name_classifications(names, [read_taxonomy(path) for path in observed])
         table = read_samples(samples) if samples else None
-        _write_study(q2_taxoclass.evaluate_classification(read_expected_taxonomy(expected), calls, table), file, page)
+        study = q2_taxoclass.evaluate_classification(read_expected_taxonomy(expected), calls, table)
+        _write_study(study, file, page)
 
 
 def _write_study(study: Any, scores: IO[bytes], page: IO[bytes] | None) -> None:

@@ -1,6 +1,6 @@
 """The table of classifiers that a study compares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -35,6 +35,23 @@ class Candidate:
     def in_sample(self) -> bool:
         """Whether it is fitted to the whole reference, test sequences included, to show the upper limit."""
         return CLASSIFIERS[self.method].in_sample
+
+    @property
+    def habitat(self) -> str | None:
+        return self.settings.get("habitat")
+
+    @property
+    def learns_its_prior(self) -> bool:
+        """Whether it takes its weights or its habitat in training. Any other gets them after it has been fitted."""
+        return self.settings.get("weighting") == "training"
+
+    def as_fitted(self) -> "Candidate":
+        """Return it without its name and all that is applied after fitting, so that equal ones can share a fit."""
+        nameless = replace(self, name="", confidence_rule="")
+        if self.learns_its_prior:
+            return nameless
+        settings = {name: value for name, value in self.settings.items() if name != "habitat"}
+        return replace(nameless, weighted=False, settings=settings)
 
 
 def parse_candidates(table: pd.DataFrame | None, has_weights: bool) -> list[Candidate]:
@@ -84,7 +101,10 @@ def _candidate(name: str, cells: dict[str, Any], has_weights: bool) -> Candidate
         raise ValueError("it is weighted, but there is nothing to weight it by. Give samples or class_weight.")
     default_rule = "bottom-up" if CLASSIFIERS[method].in_sample else CONFIDENCE_RULE.default
     rule = CONFIDENCE_RULE.parse(cells.pop(CONFIDENCE_RULE.name, default_rule))
-    return Candidate(name, method, weighted, rule, _settings(method, cells))
+    candidate = Candidate(name, method, weighted, rule, _settings(method, cells))
+    if candidate.weighted and candidate.habitat:
+        raise ValueError("it is weighted and has a habitat, and each takes the other's place. Give each its own row.")
+    return candidate
 
 
 def _settings(method: str, cells: dict[str, Any]) -> dict[str, Any]:
@@ -105,9 +125,5 @@ def _joined_words(text: Any, joiner: str) -> str:
 
 
 def sharing_a_fit(candidates: list[Candidate]) -> list[list[Candidate]]:
-    """Group the consecutive candidates that differ only in what is applied after fitting: weights, and the rule."""
-
-    def fit_of(one: Candidate) -> tuple[Any, ...]:
-        return one.method, one.settings, one.weighted and one.settings.get("weighting") == "training"
-
-    return [list(group) for _, group in groupby(candidates, fit_of)]
+    """Group the consecutive candidates that differ only in their weights, habitat or confidence rule."""
+    return [list(group) for _, group in groupby(candidates, Candidate.as_fitted)]

@@ -17,7 +17,7 @@ from q2_taxoclass.classifiers.naive_bayes.estimator import NaiveBayes
 from q2_taxoclass.core.prior import PriorRule
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.core.taxonomy import Taxonomy
-from q2_taxoclass.core.weights import match_weights
+from q2_taxoclass.core.weights import match_habitat, match_weights
 from q2_taxoclass.evaluation import folds
 from q2_taxoclass.evaluation.candidates import Candidate, parse_candidates
 from q2_taxoclass.evaluation.settings import StudySettings
@@ -163,6 +163,8 @@ def plan_study(
     if table is None and sample_reads is not None:
         raise ValueError("sample_reads were given without samples. Give the feature table too.")
     reference = Reference.build(reference_reads, reference_taxonomy, settings)
+    for habitat in sorted({candidate.habitat for candidate in parsed_candidates if candidate.habitat}):
+        match_habitat(habitat, reference.taxonomy, PriorRule())  # One of other organisms is refused before any fit.
     ready_weights = np.empty(0)
     if class_weight is not None:
         matched = match_weights(class_weight, reference.taxonomy, PriorRule())

@@ -23,8 +23,8 @@ STUDY_HELP = {
         "Ready-made weights for the weighted candidates. Without samples they are the test abundances too."
     ),
     "candidates": (
-        "The classifiers to compare, one per row: a 'method' column, a 'weighted' column, and a column for "
-        "confidence_rule or any parameter of a fit action. By default: naive Bayes, neighbors and the perfect "
+        "The classifiers to compare, one per row: a 'method' column, a 'weighted' column, and a column for habitat, "
+        "confidence_rule or any other parameter of a fit action. By default: naive Bayes, neighbors and the perfect "
         "classifiers, each uniform and weighted."
     ),
     "confidences": "Thresholds at which every candidate is scored. The report ranks them at the one nearest to 0.7.",

@@ -103,15 +103,15 @@ def run_job(
     """Fit a classifier for one fold, and score the candidates that share it at every confidence."""
     fold = plan.fold(number)
     start = time.perf_counter()
-    # Weights can be given to a classifier that was fitted without, but not taken away.
-    first = min(candidates, key=lambda candidate: candidate.weighted)
-    classifier = fit_candidate(plan, fold, first, n_jobs)
+    classifier = fit_candidate(plan, fold, candidates[0].as_fitted(), n_jobs)
     fit_seconds = time.perf_counter() - start
 
     studies = []
     for candidate in candidates:
-        weights = _weights(plan, fold, candidate) if candidate.weighted != first.weighted else None
-        scoring = classifier.scoring(weights)
+        if candidate.learns_its_prior:
+            scoring = classifier.scoring()
+        else:
+            scoring = classifier.scoring(_weights(plan, fold, candidate), habitat=candidate.habitat)
         study = score_fold(plan, fold, scoring, candidate.confidence_rule, confidences, n_jobs)
         study = _with_description(study, plan, candidate, fit_seconds)
         studies.append(study.named(candidate.name, number + 1, _notes(plan)))
