@@ -18,6 +18,9 @@ MIN_PREVALENCE = 0.1
 # A sample fits a habitat if this share of its reads is typical of it. In most human samples over 0.7 is, and in most
 # samples of horse dung or soil under 0.2.
 MIN_TYPICAL = 0.5
+# The same for the features of a study without reads, where the many rare ones count as much as the common ones. Human
+# studies have 0.37 to 0.63, and those of horses and soil 0.04 to 0.33, so this gives only a hint.
+MIN_TYPICAL_FEATURES = 0.35
 # The share that an organism is taken to have where a habitat lacks it, which is about what shotgun data can detect
 UNSEEN_SHARE = 1e-4
 # A habitat settles a tie if one candidate has so much of the candidates' shares, which is the default confidence.
@@ -42,7 +45,7 @@ def find_resemblance(calls: StudyCalls) -> Resemblance:
 
     typical_shares = calls.shares_by_sample(prevalences[calls.codes] >= MIN_PREVALENCE)
     log_likelihoods = calls.shares_by_sample(np.log(shares + UNSEEN_SHARE)[calls.codes])
-    fits = typical_shares >= MIN_TYPICAL
+    fits = typical_shares >= (MIN_TYPICAL if calls.samples else MIN_TYPICAL_FEATURES)
     likeliest = np.where(fits, log_likelihoods, -np.inf).argmax(axis=1)
     favourites = np.array([residents.favourites(call) for call in calls.distinct], object)
     return Resemblance(np.where(fits.any(axis=1), likeliest, NO_HABITAT), typical_shares, favourites[calls.codes])

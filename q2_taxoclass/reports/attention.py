@@ -35,14 +35,14 @@ def find_marks(calls: StudyCalls) -> list[Mark]:
     is_distant = np.asarray(calls.table.get("Identity", np.nan) < NEW_BELOW)
     is_new = is_distant & ~calls.has_reason(Reason.NONE) & ~is_explained & ~is_off_target
     marks = [
-        Mark("off target", "It is Unassigned, or is far from every reference.", is_off_target),
-        Mark("organelle", "It is from a chloroplast or a mitochondrion.", is_organelle),
-        Mark("of another domain", "It is from a domain that the reference lacks, such as Archaea.", is_other_domain),
-        Mark("chimeric", "Its two ends are of different taxa.", is_chimeric),
-        Mark("probably new", f"Its call stops, and it is under {NEW_BELOW:.0%} identical to every reference.", is_new),
+        Mark("off target", "These are Unassigned, or far from every reference.", is_off_target),
+        Mark("organelle", "These are from chloroplasts or mitochondria.", is_organelle),
+        Mark("of another domain", "The reference lacks their domain, such as Archaea.", is_other_domain),
+        Mark("chimeric", "The two ends of each are of different taxa.", is_chimeric),
+        Mark("probably new", f"Each has a Reason, and under {NEW_BELOW:.0%} identity to every reference.", is_new),
         Mark(
             "off the checklist",
-            "It clearly matches a taxon that the checklist lacks.",
+            "These clearly match taxa that the checklist lacks.",
             calls.where(lambda call: call.is_off_checklist),
         ),
     ]

@@ -24,17 +24,30 @@ def habitat_summary(calls: StudyCalls, resemblance: Resemblance) -> Headline:
     """Return the sentence for the top of the page, with its section."""
     text = [
         "A habitat is a table of how common each species is in one kind of sample. Given to classify, it decides among "
-        "the species that a read cannot tell apart. The habitats in this package hold bacteria and archaea only.",
-        f"An organism is typical of a habitat if {MIN_PREVALENCE:.0%} of the habitat's samples have it. A sample looks "
-        f"like a habitat if {MIN_TYPICAL:.0%} of its reads are of typical genera and species, and no such habitat "
-        "makes its reads more likely. Give a habitat only if your samples really come from it.",
+        "the species that a read cannot tell apart. The habitats in this package hold bacteria and archaea only. Give "
+        "one only if your samples really come from it.",
+        f"A genus or a species is typical of a habitat if {MIN_PREVALENCE:.0%} of the habitat's samples have it.",
     ]
-    if not calls.samples:
-        text.append("No samples were given, so all features count as one sample, with one read each.")
     table = _by_habitat(calls, resemblance)
+    if not calls.samples:
+        return Headline(_hint(table), Section(TITLE, text))
+    text[-1] += (
+        f" A sample looks like a habitat if at least {MIN_TYPICAL:.0%} of its reads are typical of it, and no other "
+        "such habitat makes its reads more likely."
+    )
     shown = table.dropna(axis=1, how="all").reset_index() if len(table) else None
     section = Section(TITLE, text, table=shown, formats={TYPICAL: SHARE, GAIN: SHARE})
     return Headline(_conclusion(calls, table), section)
+
+
+def _hint(table: pd.DataFrame) -> str:
+    if table.empty:
+        return "These features look like none of the habitats in this package."
+    habitat = table.index[0]
+    text = f"Of the features, {percent(table.loc[habitat, TYPICAL])} are typical of the habitat {habitat}"
+    if table.loc[habitat, GAIN] > 0:
+        text += f", and it would settle the ties of about {percent(table.loc[habitat, GAIN])}"
+    return f"{text}. Give the samples too, to see which of them look like it."
 
 
 def _by_habitat(calls: StudyCalls, resemblance: Resemblance) -> pd.DataFrame:
@@ -60,8 +73,6 @@ def _conclusion(calls: StudyCalls, table: pd.DataFrame) -> str:
     n_samples = np.count_nonzero(calls.sample_reads)
     n_fitting = table["Samples"].sum()
     if n_fitting < MIN_FITTING * n_samples:
-        if not calls.samples:
-            return "Without their reads, these features look like none of the habitats in this package."
         return "This study looks like none of the habitats in this package."
 
     habitat = table.index[0]
@@ -76,6 +87,5 @@ def _conclusion(calls: StudyCalls, table: pd.DataFrame) -> str:
     text += f" ({n_alike:,} of {n_samples:,} samples)." if n_samples > 1 else "."
     gain = table.loc[habitat, GAIN]
     if gain > 0:
-        whose = "their reads" if calls.samples else "the features"
-        text += f" Classifying with that habitat would settle the ties of about {percent(gain)} of {whose}."
+        text += f" Classifying with that habitat would settle the ties of about {percent(gain)} of their reads."
     return text
