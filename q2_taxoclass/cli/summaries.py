@@ -5,28 +5,28 @@ from pathlib import Path
 import click
 
 import q2_taxoclass
-from q2_taxoclass.cli.options import INPUT, output_option
+from q2_taxoclass.cli.options import INPUT, INPUT_OR_NAME, NAMED_MODEL, output_option
 from q2_taxoclass.cli.running import running
 from q2_taxoclass.evaluation.settings import SUMMARY_HELP
 from q2_taxoclass.io.feature_tables import read_samples
-from q2_taxoclass.io.model.opening import read_classifier
+from q2_taxoclass.io.named_models import open_classifier
 
 
-@click.command()
-@click.argument("model", type=INPUT)
+@click.command(epilog=NAMED_MODEL)
+@click.argument("model", type=INPUT_OR_NAME)
 @output_option("PAGE", required=True)
 def summarize(model: str, output: str) -> None:
     """Write a web page on a classifier: its settings, repairs and weights, and the taxa that it cannot tell apart."""
     from q2_taxoclass.reports.classifier import classifier_page
 
     with running(output, model) as file:
-        file.write(classifier_page(read_classifier(model)).encode())
+        file.write(classifier_page(open_classifier(model, "auto"), "auto").encode())
 
 
 @click.command("summarize-classification")
 @click.argument("calls", type=INPUT)
 @click.option("--samples", type=INPUT, help=SUMMARY_HELP["samples"])
-@click.option("--classifier", type=INPUT, help=SUMMARY_HELP["classifier"])
+@click.option("--classifier", type=INPUT_OR_NAME, help=SUMMARY_HELP["classifier"])
 @click.option("--other-classification", type=INPUT, help=SUMMARY_HELP["other_classification"])
 @output_option("PAGE", required=True)
 def summarize_classification(
@@ -39,7 +39,7 @@ def summarize_classification(
     with running(output, calls, samples, classifier, other_classification) as file:
         page = classification_page(
             StudyCalls.of(q2_taxoclass.read_classification(calls), read_samples(samples) if samples else None),
-            read_classifier(classifier) if classifier else None,
+            open_classifier(classifier, "auto") if classifier else None,
             q2_taxoclass.read_classification(other_classification) if other_classification else None,
             source=Path(calls).name if Path(calls).suffix else "",  # A pipe's name says nothing.
         )

@@ -62,7 +62,7 @@ class ReferenceTies:
     is_complete : False for a classifier that does not keep its sequences. Only identical ones are then known to tie.
     """
 
-    def __init__(self, classifier: Classifier) -> None:
+    def __init__(self, classifier: Classifier, n_jobs: int | str | None = None) -> None:
         self._scoring = classifier.scoring()
         self.taxonomy = classifier.model.taxonomy
         self._has_primers = bool(classifier.model.settings.get("f_primer"))
@@ -71,7 +71,7 @@ class ReferenceTies:
         self.species: list[int] = np.unique(self._species_of[self._species_of >= 0]).tolist()
         self.is_complete = isinstance(classifier.scorer, Aligning)
         if self.is_complete:
-            self._scoring.groups.all(classifier.n_jobs)
+            self._scoring.groups.all(n_jobs or classifier.n_jobs)
             self.ties = self._ties_met()
         else:
             self.ties = self._ties_of_copies(classifier.model.summary.get("shared", []))

@@ -6,15 +6,13 @@ from itertools import takewhile
 from typing import Any
 
 from q2_taxoclass.classifiers import Classifier
-from q2_taxoclass.core.call_text import member_names
+from q2_taxoclass.core.call_text import OUTGROUP_NAMES, member_names
 from q2_taxoclass.core.calls import Reason
 from q2_taxoclass.core.names import parse_name
 from q2_taxoclass.core.taxonomy import Taxonomy, split_ranks
 from q2_taxoclass.evaluation.calls import StudyCalls
 
 ALIGNING_METHODS = ("neighbors", "consensus")  # Only these give an Identity.
-# A read of one of these gets that name alone if the reference lacks it.
-OUTGROUP_NAMES = ("Archaea", "Bacteria", "Chloroplast", "Mitochondria")
 ADVICE = "Give the classifier that made the calls, or leave it out."
 
 
@@ -41,7 +39,8 @@ def check_classifier(calls: StudyCalls, classifier: Classifier) -> None:
 def _foreign_labels(calls: StudyCalls, taxonomy: Taxonomy) -> list[str]:
     labels = filter(None, calls.labels.unique())
     unknown = [label for label in labels if label.replace(";", taxonomy.separator) not in taxonomy.numbers]
-    unknown = [label for label in unknown if parse_name(label).bare not in OUTGROUP_NAMES]
+    # A read of a kind that the reference lacks has that kind's name as its whole lineage.
+    unknown = [label for label in unknown if parse_name(label).bare not in OUTGROUP_NAMES.values()]
     if not unknown:
         return []
     known = {_bare_names(taxonomy.by_rank(node)) for node in range(len(taxonomy.parents))}
@@ -78,5 +77,5 @@ def settings_of(calls: StudyCalls) -> dict[str, Any]:
         shown["class_weight"] = True
     if calls.where(lambda call: call.is_off_checklist or call.reason == Reason.CHOSEN_BY_CHECKLIST).any():
         shown["checklist"] = True
-    recorded = {name: value for name, value in calls.known_settings.items() if value or name not in shown}
-    return shown | recorded
+    # The record of a run is surer: a name may also have been chosen by the habitat or the weights of the fit.
+    return shown | calls.known_settings

@@ -9,9 +9,11 @@ from q2_taxoclass.core.call_text import WrittenCall
 from q2_taxoclass.core.calls import Reason
 from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.organisms import Matcher
+from q2_taxoclass.core.prior import PriorRule
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.data.habitats import HABITATS, read_habitat
 from q2_taxoclass.evaluation.calls import StudyCalls
+from q2_taxoclass.pipeline.settings import DEFAULT_CONFIDENCE
 
 # An organism is typical of a habitat if this share of the habitat's samples have it. Rarer ones include contaminants.
 MIN_PREVALENCE = 0.1
@@ -23,9 +25,8 @@ MIN_TYPICAL = 0.5
 MIN_TYPICAL_FEATURES = 0.35
 # The share that an organism is taken to have where a habitat lacks it, which is about what shotgun data can detect
 UNSEEN_SHARE = 1e-4
-# A habitat settles a tie if one candidate has so much of the candidates' shares, which is the default confidence.
-SETTLING_SHARE = 0.7
 NO_HABITAT = -1
+RULE = PriorRule()
 
 
 class Resemblance(NamedTuple):
@@ -65,6 +66,7 @@ class Residents:
                 clades = taxonomy.lineages[node, : taxonomy.depths[node]]
                 self.shares[clades, column] += resident.share
                 self.prevalences[clades, column] = np.maximum(self.prevalences[clades, column], resident.prevalence)
+        self.unlisted_shares = RULE.unlisted_weight / np.array([len(table) for table in tables])
         self.match = cache(Matcher(taxonomy).match)
 
     def of_call(self, call: WrittenCall) -> list[int]:
@@ -79,11 +81,16 @@ class Residents:
         return self._genera_and_species(match.nodes or match.clades)
 
     def favourites(self, call: WrittenCall) -> list[str]:
-        """Return, for each habitat, the candidate of a tie that is far commoner there than the others, or ''."""
+        """Return, for each habitat, the candidate of a tie that is far commoner there than the others, or ''.
+
+        This is the rule of the prior, for candidates that the read fits equally well. A table shows no more than that.
+        """
         if call.reason != Reason.TIE or not call.candidates:
             return [""] * len(HABITATS)
         shares = np.array([self.shares[self._named(name)].sum(axis=0) for name in call.candidates])
-        is_settled = shares.max(axis=0) >= SETTLING_SHARE * (shares.sum(axis=0) + UNSEEN_SHARE)
+        odds = (shares + self.unlisted_shares) ** RULE.sharpness
+        is_settled = (1 - RULE.distrust) * odds.max(axis=0) >= DEFAULT_CONFIDENCE * odds.sum(axis=0)
+        is_settled &= shares.any(axis=0)
         commonest = np.array(call.candidates, object)[shares.argmax(axis=0)]
         return list(np.where(is_settled, commonest, ""))
 

@@ -8,26 +8,26 @@ from q2_taxoclass.curation.ties import ReferenceTies
 from q2_taxoclass.reports.names import rank_name
 from q2_taxoclass.reports.page import Headline, Section, render
 from q2_taxoclass.reports.reference import reference_name, reference_sections, tie_summary
-from q2_taxoclass.reports.tables import number_format
+from q2_taxoclass.reports.tables import number_format, percent
 from q2_taxoclass.runtime.wording import counted
 
 
-def classifier_page(classifier: Classifier) -> str:
+def classifier_page(classifier: Classifier, n_jobs: int | str = 1) -> str:
     model = classifier.model
     summary = model.summary
     ranks = [rank_name(title) for title in model.taxonomy.columns.titles]
-    weights = _weights(model)
+    prior = _prior(model)
     verdict = [
         Headline(f"This is a {classifier.method} classifier of {len(model.taxonomy):,} taxa."),
         Headline(f"Its lineages have {counted(len(ranks), 'rank')}: {', '.join(ranks)}."),
-        weights,
+        prior,
     ]
-    sections = [_settings(model), *reference_sections(model.taxonomy, summary), weights.section]
+    sections = [_settings(model), *reference_sections(model.taxonomy, summary), prior.section]
     if "origin" in summary:
         verdict.append(Headline(f"It was trained by {summary['origin']}."))
     # A model of another tool has no record of its sequences.
     if "shared" in summary:
-        ties = tie_summary(ReferenceTies(classifier).summary(), model.taxonomy, summary)
+        ties = tie_summary(ReferenceTies(classifier, n_jobs).summary(), model.taxonomy, summary)
         verdict.append(ties)
         sections.append(ties.section)
     if "history" in summary:
@@ -41,22 +41,28 @@ def _settings(model: Model) -> Section:
     return Section("Settings", table=pd.DataFrame(values.items(), columns=["Parameter", "Value"]))
 
 
-def _weights(model: Model) -> Headline:
-    title = "Class weights"
-    if model.weights is None:
+def _prior(model: Model) -> Headline:
+    title = "Habitat or class weights"
+    if model.prior is None:
         text = "It has no habitat and no class weights. You can give either to classify, without refitting."
         return Headline(text, Section(title, [text]))
-    text = ["The greatest weights come first."]
+
+    habitat = model.settings.get("habitat")
+    conclusion = f"It was fitted with the habitat {habitat}." if habitat else "It was fitted with class weights."
     if coverage := model.summary.get("weight_coverage"):
-        text.insert(
-            0,
-            f"{coverage['n_taxa']:,} of {len(model.taxonomy):,} taxa have a weight of their own, and "
-            f"{coverage['matched']:.2%} of the table's weight matched the reference.",
+        conclusion += (
+            f" {percent(coverage['matched'])} of the weight is on organisms that the reference has, and "
+            f"{coverage['n_taxa']:,} of its {len(model.taxonomy):,} taxa have a weight of their own."
         )
-    table = pd.DataFrame({"Taxon": model.taxonomy.taxa, "Weight": model.weights})
-    heaviest_first = table.sort_values("Weight", ascending=False, kind="stable")
+    text = [
+        conclusion,
+        *model.summary.get("weight_matches", []),
+        "The table has the taxa with a weight of their own, the heaviest first. Any other taxon gets a small one.",
+    ]
+    table = pd.DataFrame({"Taxon": model.taxonomy.taxa, "Weight": model.prior.listed})
+    heaviest_first = table[table["Weight"] > 0].sort_values("Weight", ascending=False, kind="stable")
     section = Section(title, text, table=heaviest_first, formats={"Weight": number_format("{:.4g}")})
-    return Headline("It was fitted with class weights.", section)
+    return Headline(conclusion, section)
 
 
 def _training(history: pd.DataFrame, device: str) -> Section:

@@ -34,7 +34,9 @@ KIND_TITLES = {
 
 
 def reference_name(taxonomy: Taxonomy, summary: Mapping[str, Any]) -> str:
-    """Return what a title calls a reference: its file if that is known, and else its size and its largest clade."""
+    """Return what a title calls a reference: its name, or else its file, or else its size and its main clade."""
+    if summary.get("reference"):
+        return summary["reference"]
     if summary.get("files"):
         return summary["files"][0]
     sequences = counted(summary["n_sequences"], "sequence")
@@ -52,7 +54,8 @@ def reference_sections(taxonomy: Taxonomy, summary: Mapping[str, Any]) -> list[S
     if "sequence_lengths" in summary:
         shortest, median, longest = summary["sequence_lengths"]
         size += f" Their lengths run from {shortest:,} to {longest:,} bases, with a median of {median:,}."
-    repairs = summary["repairs"] or ["Nothing needed repair."]
+    matches = summary.get("weight_matches", [])  # The section on the weights has these.
+    repairs = [repair for repair in summary["repairs"] if repair not in matches] or ["Nothing needed repair."]
     sections = [Section("Reference and repairs", [size, *repairs]), _ranks(taxonomy)]
     if summary.get("lost_taxa"):
         text = "No reference sequence of these taxa holds the amplicon, so no classifier can name them."
