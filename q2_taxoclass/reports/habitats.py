@@ -33,8 +33,8 @@ def habitat_summary(calls: StudyCalls, resemblance: Resemblance) -> Headline:
         return Headline(_hint(table), Section(TITLE, text))
     text[-1] += (
         f" A sample looks like a habitat if at least {MIN_TYPICAL:.0%} of its reads are typical of it, and no other "
-        "such habitat makes its reads more likely. Besides settling ties, a habitat names some reads that now stop as new "
-        "species, which these calls cannot show."
+        "such habitat makes its reads more likely. Besides settling ties, a habitat names some reads that now "
+        "stop as new species, which these calls cannot show."
     )
     shown = table.dropna(axis=1, how="all").reset_index() if len(table) else None
     section = Section(TITLE, text, table=shown, formats={TYPICAL: SHARE, GAIN: SHARE})
