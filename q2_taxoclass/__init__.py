@@ -28,6 +28,7 @@ if TYPE_CHECKING:  # Editors and mypy read these lines. A test keeps them in ste
     from q2_taxoclass.io.checklist import read_checklist as read_checklist
     from q2_taxoclass.io.classification import read_classification as read_classification
     from q2_taxoclass.io.feature_tables import read_samples as read_samples
+    from q2_taxoclass.io.references import get_reference as get_reference
     from q2_taxoclass.io.references import read_reference as read_reference
     from q2_taxoclass.io.runs.samples import read_sample_files as read_sample_files
     from q2_taxoclass.io.sequences import read_sequences as read_sequences
@@ -63,7 +64,7 @@ _HOMES = {
     "io.checklist": ["read_checklist"],
     "io.classification": ["read_classification"],
     "io.feature_tables": ["read_samples"],
-    "io.references": ["read_reference"],
+    "io.references": ["get_reference", "read_reference"],
     "io.runs.samples": ["read_sample_files"],
     "io.sequences": ["read_sequences"],
     "io.taxonomy": ["read_expected_taxonomy", "read_taxonomy"],

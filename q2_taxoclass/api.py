@@ -16,7 +16,7 @@ from q2_taxoclass.evaluation.plan import plan_study
 from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings
 from q2_taxoclass.io.files import FilePath, atomic_output
 from q2_taxoclass.io.model.file import write_model
-from q2_taxoclass.io.model.opening import read_classifier
+from q2_taxoclass.io.named_models import open_classifier
 from q2_taxoclass.pipeline.classification import classify_reads
 from q2_taxoclass.pipeline.settings import ClassifySettings
 from q2_taxoclass.pipeline.table import ID_COLUMN, Table
@@ -96,11 +96,15 @@ def save_model(classifier: Classifier, path: FilePath) -> None:
         write_model(classifier, file)
 
 
-def load_model(path: FilePath) -> Any:
-    """Return the estimator in a model file or a TaxonomicClassifier .qza, running none of the file's code."""
+def load_model(path: FilePath, n_jobs: int | str = 1) -> Any:
+    """Return the estimator in a model file or a TaxonomicClassifier .qza, running none of the file's code.
+
+    The name of a reference, such as 'refseq-16s', gives neighbors with its defaults. That is fitted at first use, with
+    `n_jobs` threads, and kept in the user's cache folder.
+    """
     from q2_taxoclass.estimators import ESTIMATORS
 
-    classifier = read_classifier(path)
+    classifier = open_classifier(path, n_jobs)
     return ESTIMATORS[classifier.method].from_model(classifier.model)
 
 

@@ -10,7 +10,20 @@ from q2_types.per_sample_sequences import (
     SequencesWithQuality,
 )
 from q2_types.sample_data import SampleData
-from qiime2.plugin import Citations, Collection, Float, Int, List, Metadata, Plugin, Range, Str, Threads, Visualization
+from qiime2.plugin import (
+    Choices,
+    Citations,
+    Collection,
+    Float,
+    Int,
+    List,
+    Metadata,
+    Plugin,
+    Range,
+    Str,
+    Threads,
+    Visualization,
+)
 
 import q2_taxoclass
 from q2_taxoclass.abundance.settings import SAMPLE_READS_HELP, AbundanceSettings, WeightSettings
@@ -18,6 +31,7 @@ from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.core.checklist import CHECKLIST_HELP
 from q2_taxoclass.curation.settings import CLEANED_HELP, COVERAGE_HELP
+from q2_taxoclass.data.catalogue import CATALOGUE
 from q2_taxoclass.evaluation.settings import (
     ABUNDANCES_HELP,
     STUDY_HELP,
@@ -26,7 +40,7 @@ from q2_taxoclass.evaluation.settings import (
 )
 from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.pipeline.settings import ClassifySettings
-from q2_taxoclass.plugin import abundance, actions, curation, evaluation, examples, formats, partitions
+from q2_taxoclass.plugin import abundance, actions, curation, evaluation, examples, formats, partitions, references
 from q2_taxoclass.plugin.signatures import describe, register
 from q2_taxoclass.plugin.stock_types import HAS_STOCK_PLUGIN, READS, LinkedSequence, TaxonomicClassifier
 from q2_taxoclass.reference.settings import ReferenceSettings
@@ -91,6 +105,26 @@ CLASSIFY_INPUTS = {
 CHECKLIST = {"checklist": (Metadata, f"{CHECKLIST_HELP} They are the IDs, or a column such as 'species'.")}
 CLASSIFIER = {"classifier": (TaxonomicClassifier, "The classifier, for classify or for classify-sklearn.")}
 CLASSIFICATION = {"classification": (FeatureData[Taxonomy], "Each read's taxon and confidence, and why a call stops.")}
+
+register(
+    plugin.methods,
+    **describe(
+        references.get_reference,
+        inputs={},
+        parameters={"name": (Str % Choices(list(CATALOGUE)), "The database and its release.")},
+        outputs={
+            "reference_reads": (FeatureData[Sequence], "The reference's sequences."),
+            "reference_taxonomy": (FeatureData[Taxonomy], "The lineage of each."),
+        },
+    ),
+    name="Get a reference by its name",
+    description=(
+        "Give a reference database, ready for a fit action. refseq-16s is in the plugin and needs no network. The "
+        "others are downloaded once, and kept in your cache folder. Each has its own licence and citation, which "
+        "`taxoclass get-reference` lists."
+    ),
+    examples={"get_reference": examples.get_reference},
+)
 
 register(
     plugin.methods,

@@ -7,12 +7,21 @@ import click
 import q2_taxoclass
 from q2_taxoclass.abundance.settings import WeightSettings
 from q2_taxoclass.classifiers.base import SWAPPED_WEIGHT_HELP
-from q2_taxoclass.cli.options import FORMAT_HELP, INPUT, SAMPLE_READS, options_of, output_option, weights_in
+from q2_taxoclass.cli.options import (
+    FORMAT_HELP,
+    INPUT,
+    INPUT_OR_NAME,
+    NAMED_MODEL,
+    SAMPLE_READS,
+    options_of,
+    output_option,
+    weights_in,
+)
 from q2_taxoclass.cli.running import running
 from q2_taxoclass.core.checklist import CHECKLIST_HELP
 from q2_taxoclass.io.checklist import read_checklist
 from q2_taxoclass.io.feature_tables import read_samples
-from q2_taxoclass.io.model.opening import read_classifier
+from q2_taxoclass.io.named_models import open_classifier
 from q2_taxoclass.io.rank_table import split_by_rank
 from q2_taxoclass.io.result_table import write_frame, write_table
 from q2_taxoclass.io.sequences import read_sequences
@@ -20,8 +29,8 @@ from q2_taxoclass.pipeline.classification import classify_reads
 from q2_taxoclass.pipeline.settings import ClassifySettings
 
 
-@click.command()
-@click.argument("model", type=INPUT)
+@click.command(epilog=NAMED_MODEL)
+@click.argument("model", type=INPUT_OR_NAME)
 @click.argument("reads", type=INPUT)
 @click.option("--class-weight", type=INPUT, help=SWAPPED_WEIGHT_HELP)
 @click.option("--checklist", type=INPUT, help=CHECKLIST_HELP)
@@ -31,19 +40,20 @@ from q2_taxoclass.pipeline.settings import ClassifySettings
 def classify(
     model: str, reads: str, class_weight: str | None, checklist: str | None, format: str, output: str, **settings: Any
 ) -> None:
-    """Classify READS with MODEL, which is a model file or a TaxonomicClassifier .qza.
+    """Classify READS with MODEL.
 
     READS may also be DADA2's sequence table, or a feature table whose IDs are sequences.
     """
     with running(output, model, reads, class_weight, checklist) as file:
         listed = read_checklist(checklist) if checklist else None
-        scoring = read_classifier(model).scoring(weights_in(class_weight), listed, settings["habitat"])
+        classifier = open_classifier(model, settings["n_jobs"])
+        scoring = classifier.scoring(weights_in(class_weight), listed, settings["habitat"])
         parts = classify_reads(read_sequences(reads), scoring, ClassifySettings(**settings))
         write_table(split_by_rank(parts, scoring.text, settings["details"]) if format == "ranks" else parts, file)
 
 
-@click.command("generate-class-weights")
-@click.argument("model", type=INPUT)
+@click.command("generate-class-weights", epilog=NAMED_MODEL)
+@click.argument("model", type=INPUT_OR_NAME)
 @click.argument("samples", type=INPUT)
 @SAMPLE_READS
 @options_of(WeightSettings)
@@ -51,5 +61,6 @@ def classify(
 def generate_class_weights(model: str, samples: str, sample_reads: str | None, output: str, **settings: Any) -> None:
     """Estimate how common each taxon of MODEL is in your habitat, from the feature table SAMPLES."""
     with running(output, model, samples, sample_reads) as file:
-        inputs = read_samples(samples), read_classifier(model), sample_reads and read_sequences(sample_reads)
+        classifier = open_classifier(model, settings["n_jobs"])
+        inputs = read_samples(samples), classifier, sample_reads and read_sequences(sample_reads)
         write_frame(q2_taxoclass.generate_class_weights(*inputs, **settings).reset_index(), file)

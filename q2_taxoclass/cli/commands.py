@@ -34,6 +34,7 @@ def compile_kernels() -> None:
 
 
 for _command in (
+    references.get_named_reference,
     references.check_reference,
     references.extract_reads,
     fitting.fit,

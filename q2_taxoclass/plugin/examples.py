@@ -75,6 +75,11 @@ def fit_example(classifier: type[Classifier]) -> Callable[[Usage], None]:
     return fit
 
 
+def get_reference(use: Usage) -> None:
+    outputs = {"reference_reads": "FeatureData[Sequence]", "reference_taxonomy": "FeatureData[Taxonomy]"}
+    _run(use, "get_reference", outputs, name="refseq-16s")
+
+
 def extract_reads(use: Usage) -> None:
     # The example reference is V4 already, so these primers lie inside that region.
     inputs = {"f_primer": "TGGGYDTAAAGNG", "r_primer": "CCNTTYGCTMCCC"}
