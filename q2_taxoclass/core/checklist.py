@@ -150,14 +150,3 @@ def _first_few(texts: list[str], n_in_all: int) -> str:
     if n_in_all > len(shown):
         shown.append(f"and {n_in_all - len(shown):,} more")
     return ", ".join(shown)
-
-
-class FoundNames(NamedTuple):
-    nodes: dict[str, list[int]]  # of each name as it was typed; none if the reference lacks it
-    spellings: dict[str, str]  # the likely spelling of such names
-
-
-def find_names(names: Iterable[object], taxonomy: Taxonomy) -> FoundNames:
-    found = find_listed(names, taxonomy)
-    nodes = {name: list(match.nodes) for name, match in found.matches.items() if name not in found.headings}
-    return FoundNames(nodes, found.spellings)

@@ -27,7 +27,7 @@ def classifier_page(classifier: Classifier, n_jobs: int | str = 1) -> str:
         verdict.append(Headline(f"It was trained by {summary['origin']}."))
     # A model of another tool has no record of its sequences.
     if "shared" in summary:
-        ties = tie_summary(ReferenceTies(classifier, n_jobs).summary(), model.taxonomy, summary)
+        ties = tie_summary(ReferenceTies(classifier, n_jobs).summary(), summary)
         verdict.append(ties)
         sections.append(ties.section)
     if "history" in summary:
@@ -44,8 +44,8 @@ def _settings(model: Model) -> Section:
 def _prior(model: Model) -> Headline:
     title = "Habitat or class weights"
     if model.prior is None:
-        text = "It has no habitat and no class weights. You can give either to classify, without refitting."
-        return Headline(text, Section(title, [text]))
+        conclusion = "It has no habitat and no class weights. You can give either to classify, without refitting."
+        return Headline(conclusion, Section(title, [conclusion]))
 
     habitat = model.settings.get("habitat")
     conclusion = f"It was fitted with the habitat {habitat}." if habitat else "It was fitted with class weights."

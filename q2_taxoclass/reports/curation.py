@@ -3,11 +3,11 @@
 import pandas as pd
 
 from q2_taxoclass.curation.check import ReferenceCheck
-from q2_taxoclass.curation.coverage import NAMED
 from q2_taxoclass.curation.findings import CHIMERIC, MISLABELLED, OFF_TARGET, SURE, TWO_LINEAGES
+from q2_taxoclass.curation.ties import ABSENT, LOST, NAMED, PARTLY_TIED, TIED
 from q2_taxoclass.reports import plots
 from q2_taxoclass.reports.page import Headline, Section, render
-from q2_taxoclass.reports.reference import reference_name, reference_sections, told_apart
+from q2_taxoclass.reports.reference import reference_name, reference_sections, tie_summary
 from q2_taxoclass.reports.tables import LINEAGE, OTHER_LINEAGE, OTHER_NAMES, SENTENCE, percent
 from q2_taxoclass.runtime.wording import counted
 
@@ -15,6 +15,13 @@ PROBLEMS = {
     MISLABELLED: "The record lies within another clade and far from its own. Its name may be wrong, or out of date.",
     CHIMERIC: "Its two ends are of different taxa.",
     OFF_TARGET: "It is unlike the other records: another gene, or a contaminant.",
+}
+STATES = {
+    ABSENT: "The reference has no record under this name, or under a synonym.",
+    LOST: "None of its records holds the amplicon.",
+    TIED: "Most of its sequences tie with other taxa when they are classified, so its reads will stop above it.",
+    PARTLY_TIED: "Some of its sequences do.",
+    NAMED: "Each of its sequences gets its name. Reads that are shorter than the sequences may still tie.",
 }
 PROBLEM_FORMATS = {"Suggested taxon": OTHER_LINEAGE, "Nearest reference": OTHER_NAMES, "Evidence": SENTENCE}
 
@@ -38,16 +45,18 @@ def check_page(check: ReferenceCheck) -> str:
         sections.append(_joined(joined))
         text = f"The genus of {counted(len(joined), 'record')} has two lineages. A fit joins them by itself."
         verdict.append(Headline(text, sections[-1]))
-    verdict += map(Headline, told_apart(check.taxonomy, check.summary["shared"]))
+    ties = tie_summary(check.ties, check.summary)
+    verdict.append(ties)
     if check.checklist is not None:
         sections.append(_checklist(check.checklist))
         verdict.append(Headline(_how_many_listed(check.checklist), sections[-1]))
+    sections.append(ties.section)
     if len(check.mixed_genera):
         sections.append(_mixed_genera(check.mixed_genera))
     if check.distances.notna().any(axis=None):
         sections.append(_distances(check.distances))
     sections += reference_sections(check.taxonomy, check.summary)
-    return render(f"Check of {reference_name(check.taxonomy, check.summary)}", verdict, sections)
+    return render(f"Check of {reference_name(check.taxonomy, check.summary)}", verdict, list(filter(None, sections)))
 
 
 def _how_many(suspects: pd.DataFrame, n_records: int) -> str:
@@ -91,8 +100,13 @@ def _how_many_listed(checklist: pd.DataFrame) -> str:
 
 
 def _checklist(checklist: pd.DataFrame) -> Section:
-    text = "A tied taxon has a sequence that is identical to another's, so that some of its reads stop above it."
-    return Section("Checklist", [text], table=checklist, formats={checklist.columns[-1]: OTHER_NAMES})
+    return Section(
+        "Checklist",
+        ["This is what the reference can do for each listed taxon, without the checklist's own help in settling ties."],
+        table=checklist,
+        formats={checklist.columns[-1]: OTHER_NAMES},
+        terms={state.capitalize(): meaning for state, meaning in STATES.items()},
+    )
 
 
 def _mixed_genera(genera: pd.DataFrame) -> Section:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from q2_taxoclass.core.names import Kind, Rank
 from q2_taxoclass.core.taxonomy import Taxonomy
-from q2_taxoclass.curation.coverage import ties
 from q2_taxoclass.curation.ties import TIED_SHARE, TiedCount, TieSummary
 from q2_taxoclass.reports.names import in_words, taxon_name
 from q2_taxoclass.reports.page import Headline, Section
@@ -63,16 +62,6 @@ def reference_sections(taxonomy: Taxonomy, summary: Mapping[str, Any]) -> list[S
     return sections
 
 
-def told_apart(taxonomy: Taxonomy, shared: list[list[int]]) -> list[str]:
-    """Return a sentence on the share of species and genera that have no sequence in common with another, if any."""
-    shares = [
-        f"{np.mean([not others for others in tied.values()]):.1%} of the {counted(len(tied), *nouns)}"
-        for rank, *nouns in ((Rank.SPECIES, "species", "species"), (Rank.GENUS, "genus", "genera"))
-        if (tied := ties(taxonomy, shared, rank))
-    ]
-    return [f"This marker tells {' and '.join(shares)} from all others."] if shares else []
-
-
 def _ranks(taxonomy: Taxonomy) -> Section:
     titles, column_of_node = taxonomy.columns
     rows = []
@@ -94,7 +83,7 @@ def _ranks(taxonomy: Taxonomy) -> Section:
     return Section("Ranks and names", [text], table=table.loc[:, table.astype(bool).any()])
 
 
-def tie_summary(ties: TieSummary, taxonomy: Taxonomy, summary: Mapping[str, Any]) -> Headline:
+def tie_summary(ties: TieSummary, summary: Mapping[str, Any]) -> Headline:
     """Return the sentence for the top of the page, with its section."""
     counts = in_words([_how_many_tie(count) for count in ties.counts])
     n_tied = len(ties.table)
