@@ -16,7 +16,9 @@ N_KINDS = COPY + 1
 # The shares of a real sample's reads that are taken to be of a new domain, phylum, class, order, family, genus and
 # species. The rest are of known species.
 NEW_SHARES = [0, 0.0015, 0.0015, 0.002, 0.004, 0.012, 0.22]
-OTHER_STRAINS = 0.1
+# The share that is taken to be of other strains than the reference has lies between these. Above the second, too few
+# copies would be left to teach that an exact match to a lone reference is good.
+OTHER_STRAINS = (0.1, 0.6)
 # A reference with fewer taxa than this lacks whole phyla more often, by a factor of up to MOST_PHYLUM_FACTOR.
 FEW_TAXA = 1000
 MOST_PHYLUM_FACTOR = 10
@@ -42,8 +44,10 @@ def odds_of_new_clades(constants: Constants, novelty: float) -> np.ndarray:
 def sample_shares(library: Library, constants: Constants) -> np.ndarray:
     """Return the share of a sample's reads that are taken to be of each kind. Trials are weighted to match."""
     tree = library.tree
-    other_strains = OTHER_STRAINS
-    shares = np.array([*NEW_SHARES, other_strains, 1 - sum(NEW_SHARES) - other_strains])
+    # A record can be tried as another strain only if its species has a second one. Copies stand in for the rest.
+    known = 1 - sum(NEW_SHARES)
+    other_strains = np.clip(known * share_with_other_strains(library), *OTHER_STRAINS)
+    shares = np.array([*NEW_SHARES, other_strains, known - other_strains])
     shares[PHYLUM] *= np.clip(FEW_TAXA / len(library.taxonomy), 1, MOST_PHYLUM_FACTOR)
 
     # Where the references have no name, nothing is new: such a read is one more of the unnamed.
@@ -55,3 +59,10 @@ def sample_shares(library: Library, constants: Constants) -> np.ndarray:
         shares[KNOWN] += shares[level] * taxon_shares[~is_named & ~skips_level].sum()
         shares[level] *= taxon_shares[is_named].sum()
     return shares
+
+
+def share_with_other_strains(library: Library) -> float:
+    """Return the share of the records of named species whose species has more than one, or 0 if there are none."""
+    tree = library.tree
+    sizes = tree.sizes[(tree.levels == SPECIES) & (tree.kinds <= Kind.STRAIN)]
+    return sizes[sizes > 1].sum() / max(sizes.sum(), 1)
