@@ -1,7 +1,7 @@
 """Neighbors' steps for a batch of reads: search, score the clades, apply the prior."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,10 @@ from q2_taxoclass.reference.clades import PHYLUM, Tree
 from q2_taxoclass.reference.leaving_out import LeftOut
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.search.hits import Hits
+
+# Every read of a batch may match the sequence that the most taxa share. Each of those takes about 100 bytes for each
+# read, so this keeps such a batch to 100 MB.
+SHARED_TAXA_PER_BATCH = 1 << 20
 
 
 class CladeEvidence(NamedTuple):
@@ -51,7 +55,12 @@ class NeighborsScorer(Scorer[CladeEvidence, Weighing]):
 
     def reads_per_batch(self, usual: int, n_taxa: int) -> int:
         # A batch has some hundred steps in Python, during which other threads wait.
-        return min(4 * usual, self.library.reads_per_batch(int(self.constants.n_hits)))
+        n_reads = min(4 * usual, self.library.reads_per_batch(int(self.constants.n_hits)))
+        return max(min(n_reads, SHARED_TAXA_PER_BATCH // self._most_taxa_of_a_sequence), 1)
+
+    @cached_property
+    def _most_taxa_of_a_sequence(self) -> int:
+        return int(np.diff(self.library.owners.starts).max())
 
     def prior(self, prior: Prior | None) -> Weighing:
         return Weighing.of(prior, self.library, self.constants)
