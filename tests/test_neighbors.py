@@ -1,8 +1,10 @@
 import re
 import string
+from itertools import pairwise
 
 import numpy as np
 import pytest
+import slow_neighbors
 from helpers import (
     BASE_READS,
     BASE_REFERENCE,
@@ -24,7 +26,9 @@ from pandas.testing import assert_frame_equal
 from scipy.special import log_softmax
 
 from q2_taxoclass import NaiveBayesClassifier, NeighborsClassifier, classify
-from q2_taxoclass.classifiers.neighbors.features import N_FEATURES
+from q2_taxoclass.classifiers.neighbors.expectations import COPY, KNOWN, odds_of_new_clades, sample_shares
+from q2_taxoclass.classifiers.neighbors.features import N_FEATURES, SCALES
+from q2_taxoclass.classifiers.neighbors.kernels.posterior import posterior_of
 from q2_taxoclass.classifiers.neighbors.kernels.scoring import describe_clades
 from q2_taxoclass.classifiers.neighbors.network import N_VALUES, Examples, Network, loss_and_gradient
 from q2_taxoclass.reference.leaving_out import LeftOut
@@ -83,9 +87,96 @@ def test_every_feature_is_finite_even_if_all_hits_have_none_of_something(neighbo
     assert np.isfinite(features[scores.clades["parent"] >= 0]).all()
 
 
+def test_the_features_are_logarithms_to_within_rounding(neighbors):
+    scorer, library = neighbors.scorer, neighbors.scorer.library
+    hits = library.index.search(pack(FAR_READS), 64)
+    scores, features = describe_clades(hits, library, scorer.fitted.network, scorer.constants, LeftOut.nothing())
+    is_clade = scores.clades["parent"] >= 0
+    clades = scores.clades[is_clade]
+    found = dict(zip(SCALES, features[is_clade].T, strict=True))
+    lengths = scores.lengths.repeat(np.diff(scores.offsets))[is_clade]
+    np.testing.assert_allclose(found["divergence"], np.log1p(100 * clades["distance"] / lengths), atol=1e-6)
+    np.testing.assert_allclose(found["length"], np.log(lengths / 250), atol=1e-6)
+    np.testing.assert_allclose(found["size"], np.log(library.tree.sizes[clades["clade"]]) / 3, atol=1e-6)
+
+
+def tangled_reference(length, rng):
+    """Return near and identical sequences under labels that tie, disagree, lack names and have strains."""
+    (root,) = random_reads(1, length)
+    groups = [mutate(root, 6, rng) for _ in range(6)]
+    sequences = [mutate(rng.choice(groups), rng.choice([0, 0, 1, 2]), rng) for _ in range(70)]
+    labels = []
+    for _ in sequences:
+        family = rng.choice(["Alba", "Nigra"])
+        genus = family + rng.choice(["ella", "monas"])
+        species = f"{genus} {rng.choice(['major', 'minor', 'nana'])}"
+        endings = [f"g__{genus}; s__{species}; t__{rng.integers(2)}", f"g__{genus}; s__; t__", "g__; s__; t__"]
+        labels.append(f"d__D; o__O; f__{family}ceae; {rng.choice(endings, p=[0.7, 0.15, 0.15])}")
+    # This family has no genus at all.
+    return sequences + groups, labels + ["d__D; o__O; f__Griseaceae; g__; s__; t__"] * len(groups)
+
+
+@pytest.mark.parametrize(("length", "novelty"), [(200, 0.012), (1000, 0.2)])
+def test_the_posterior_is_that_of_the_slow_twin(length, novelty):
+    rng = np.random.default_rng(length)
+    sequences, labels = tangled_reference(length, rng)
+    scorer = NeighborsClassifier(novelty=novelty).fit(sequences, labels).scorer
+    tree, constants = scorer.tree, scorer.constants
+    reads = [mutate(bases, rng.choice([0, 0, 1, 5]), rng) for bases in sequences[:40]]
+    scores = scorer.evidence_without(pack(reads), LeftOut.nothing())[0].scores
+    new_odds = odds_of_new_clades(constants, novelty)
+    posterior = posterior_of(scores, tree, new_odds, scorer.prior(None), constants)
+
+    n_nodes = len(scorer.library.taxonomy.lineages)
+    stages_that_matter = set()
+    for i, (start, end) in enumerate(pairwise(scores.offsets)):
+        clades = scores.clades[start:end]
+        read = slow_neighbors.Read(clades, scores.lengths[i], tree)
+        outcomes = slow_neighbors.outcomes_of(read, new_odds, constants)
+        expected = np.bincount(tree.nodes[clades["clade"][1:]], outcomes[1:], n_nodes)
+        entries = slice(*posterior.offsets[i : i + 2])
+        found = np.bincount(posterior.nodes[entries], posterior.mass[entries], n_nodes)
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+        for stage in set(slow_neighbors.STAGES) - stages_that_matter:
+            others = [other for other in slow_neighbors.STAGES if other != stage]
+            if not np.allclose(slow_neighbors.outcomes_of(read, new_odds, constants, others), outcomes, atol=1e-3):
+                stages_that_matter.add(stage)
+    assert stages_that_matter == set(slow_neighbors.STAGES)
+
+
+def test_a_reference_whose_species_have_several_records_expects_more_reads_of_other_strains():
+    genes, labels = simulated_genes()
+    amplicons = [gene[:200] for gene in genes]
+    lone, repeated = (NeighborsClassifier().fit(amplicons * n, labels * n).scorer for n in (1, 2))
+    few, many = (sample_shares(scorer.library, scorer.constants) for scorer in (lone, repeated))
+    assert many[KNOWN] > 3 * few[KNOWN]
+    assert many[KNOWN] + many[COPY] == pytest.approx(few[KNOWN] + few[COPY])
+
+
+@pytest.mark.parametrize("family", ["f__F0", "f__F1"])
+def test_a_copy_of_many_species_of_one_genus_and_one_record_of_another_goes_to_the_many(family):
+    genes, labels = simulated_genes()
+    amplicons = [gene[:200] for gene in genes]
+    shared = mutate(amplicons[0], 30, np.random.default_rng(0))
+    epithets = ["".join(LETTERS[int(digit)] for digit in str(i)).lower() + "ensis" for i in range(1000)]
+    many = [f"d__D; f__F0; g__Magna; s__Magna {epithet}" for epithet in epithets]
+    lone = f"d__D; {family}; g__Sola; s__Sola minor"
+    classifier = NeighborsClassifier().fit([*amplicons, *[shared] * 1001], [*labels, *many, lone])
+    call = classify([shared], classifier).iloc[0]
+    assert call["Taxon"] == "d__D; f__F0; g__Magna"
+    assert call["Confidence"] > 0.95
+
+
 def test_a_read_is_searched_once_even_for_details(neighbors, monkeypatch):
-    sizes, search = [], Index.search
-    monkeypatch.setattr(Index, "search", lambda *given, **named: sizes.append(len(given[1])) or search(*given, **named))
+    sizes = []
+    search = Index.search
+
+    def counted_search(index, reads, *others, **named):
+        if index is neighbors.scorer.library.index:  # The outgroups have an index of their own.
+            sizes.append(len(reads))
+        return search(index, reads, *others, **named)
+
+    monkeypatch.setattr(Index, "search", counted_search)
     calls = classify(BASE_READS, neighbors, details=True)
     assert sum(sizes) == len(set(BASE_READS.values()))
     assert calls["Nearest reference"].isin(REFERENCE).all()

@@ -33,8 +33,6 @@ class Constants(NamedTuple):
     # of shorter amplicons seldom at all. That is `resolution` edits per base, less `least_resolved`.
     resolution: float = 0.005
     least_resolved: float = 2
-    tie_share: float = 0.2  # of tied species' probability is shared equally among them, whatever their genera suggest
-    most_of_a_tie: float = 0.5  # of tied species' probability may go to one of them, so that none is ever called
 
     # How far a label is trusted. Up to `most_strays` references may be mislabelled if they are under `stray_share` of
     # their own taxon, and of the references that are as near. More in one place are not all mistakes.

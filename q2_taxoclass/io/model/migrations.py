@@ -41,7 +41,6 @@ SCORING_OF_FORMAT_3 = {
     "most_unseen_cost": 0.3,
     "no_hit_factor": 2,
     "no_hit_edits": 20,
-    "most_of_a_tie": 0.5,
     "stray_widths": 2,
 }
 SCREEN_OF_FORMAT_3 = {"least_chance": 1 / 96 / 4, "min_distinct": 12}
@@ -115,7 +114,7 @@ def from_format_3(header: Header, sections: Sections) -> None:
         arrays["search_constants"] = _record(SEARCH_OF_FORMAT_3 | _values(arrays["search_constants"]))
     if "scoring" in arrays:  # of neighbors
         scoring = SCORING_OF_FORMAT_3 | _values(arrays["scoring"])
-        for name in "weighted_sharpness", "weight_power":
+        for name in "tie_share", "weighted_sharpness", "weight_power":  # Their rules are gone.
             scoring.pop(name, None)
         arrays["scoring"] = _record(scoring)
     prior = sections["prior"]

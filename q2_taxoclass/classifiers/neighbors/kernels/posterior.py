@@ -13,7 +13,7 @@ from q2_taxoclass.core.posterior import NEGLIGIBLE, Posterior
 from q2_taxoclass.reference.clades import SPECIES, Tree
 from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel
 
-GREATEST_SCORE = 50.0  # Odds beyond this change no probability, and their powers could overflow.
+GREATEST_SCORE = 50.0  # Odds beyond this change no probability, and their products could overflow.
 
 # What the stages add up over each clade's children
 CHILDREN = np.dtype(
@@ -21,7 +21,6 @@ CHILDREN = np.dtype(
         ("odds", np.float64),  # against each other
         ("odds_against_new", np.float64),
         ("n_tied", np.float64),
-        ("tied_mass", np.float64),
         ("mass", np.float64),
         ("returned", np.float64),  # the mass that they give back to their parent, as a new child's
     ]
@@ -29,11 +28,12 @@ CHILDREN = np.dtype(
 
 
 class Workspace(NamedTuple):
-    """For the work on one read. Each array has a record for each of its clades."""
+    """For the work on one read. Each array has an entry for each of its clades."""
 
     shares: np.ndarray  # SHARE
     children: np.ndarray  # CHILDREN
     notes: np.ndarray  # WEIGHING
+    takers: np.ndarray  # int32: the places of the clades that take the share of one without a name
 
 
 def posterior_of(
@@ -41,7 +41,7 @@ def posterior_of(
 ) -> Posterior:
     """`new_odds` has, for each level, the odds of a new clade as a multiple of those that the scores assume."""
     most_clades = np.diff(scores.offsets).max(initial=0)
-    workspace = Workspace(*(np.empty(most_clades, dtype) for dtype in (SHARE, CHILDREN, WEIGHING)))
+    workspace = Workspace(*(np.empty(most_clades, dtype) for dtype in (SHARE, CHILDREN, WEIGHING, np.int32)))
     offsets = np.zeros(len(scores.offsets), np.int64)
     nodes = np.empty(len(scores.clades), np.int32)
     mass = np.empty(len(scores.clades))
@@ -61,7 +61,7 @@ def _fill_posteriors(
     nodes: np.ndarray,
     mass: np.ndarray,
 ) -> None:
-    shares, children, notes = workspace
+    shares, children, notes, takers = workspace
     end = 0
     for read in range(len(offsets) - 1):
         clades = scores.clades[scores.offsets[read] : scores.offsets[read + 1]]
@@ -69,14 +69,16 @@ def _fill_posteriors(
         if len(clades):
             share_by_scores(clades, tree, new_odds, shares, children)
             mark_ties(clades, tree, length, constants, shares, children)
+            absorb_new_species(clades, length, constants, shares, children)
             # The next two stages move `mass` between species, and `sum_up` turns it into shares again.
             pass_down(clades, shares)
-            level_ties(clades, constants, shares, children)
+            level_ties(shares[: len(clades)])
             doubt_labels(clades, tree, constants, shares, children)
             sum_up(clades, tree, shares, children)
             pass_down(clades, shares)
             weigh(clades, tree, length, weighing, constants, shares, notes)
-            prefer_names(clades, tree, weighing, constants, shares)
+            prefer_names(clades, tree, weighing, constants, shares, takers)
+            prefer_genera(clades, weighing, constants, shares, takers)
             pass_down(clades, shares)
             end += write_entries(clades, tree, shares, nodes[end:], mass[end:])
         offsets[read + 1] = end
@@ -93,7 +95,7 @@ def share_by_scores(
             odds = np.exp(min(max(float(clade.score), -GREATEST_SCORE), GREATEST_SCORE))
             shares[place].share = odds
             shares[clade.parent].has_children = True
-            children[clade.parent].odds += shares[place].share
+            children[clade.parent].odds += odds
             children[clade.parent].odds_against_new += odds / new_odds[tree.levels[clade.clade]]
     for place, clade in enumerate(clades):
         shares[place].new = min(1 / (1 + children[place].odds_against_new), MOST_NEW)
@@ -105,7 +107,7 @@ def share_by_scores(
 def clear(own: Any, children: Any) -> None:
     own.share = 1
     own.has_children = own.is_tied = False
-    children.odds = children.odds_against_new = children.n_tied = children.tied_mass = 0
+    children.odds = children.odds_against_new = children.n_tied = 0
     children.mass = children.returned = 0
 
 
@@ -116,10 +118,8 @@ def mark_ties(
     """Mark the nearest species, and those that the read cannot tell from it.
 
     They are those that lie within one genome's variation of it. After an exact match, only as much variation counts as
-    the nearest species' own references show. A new species among several that are so near is one more of their group,
-    so their genus keeps nothing for it.
+    the nearest species' own references show.
     """
-    variation = max(np.floor(constants.resolution * length - constants.least_resolved), 0)
     least = np.inf
     spread = 0.0
     for clade in clades[1:]:
@@ -127,43 +127,51 @@ def mark_ties(
         if is_nearer and is_named_species(tree, clade.clade):
             least = clade.distance
             spread = clade.spread
-    limit = least + constants.equal_within + (variation if least > 0 else spread)
+    limit = least + constants.equal_within + (genome_variation(length, constants) if least > 0 else spread)
     for place in range(1, len(clades)):
         clade = clades[place]
         if clade.distance <= limit and is_named_species(tree, clade.clade):
             shares[place].is_tied = True
             children[clade.parent].n_tied += 1
-            if children[clade.parent].n_tied > 1 and least <= variation:
-                shares[clade.parent].new = 0
 
 
 @inner_kernel
-def level_ties(clades: np.ndarray, constants: Constants, shares: np.ndarray, children: np.ndarray) -> None:
-    """Give tied species equal mass.
+def genome_variation(length: float, constants: Constants) -> float:
+    """Return the edits by which the genes of one genome may differ, over so many bases."""
+    return max(np.floor(constants.resolution * length - constants.least_resolved), 0)
 
-    If only one of them lies outside the genus of the others, it may be mislabelled, so the scores keep a say between
-    the two genera. Even then no species gets more than half, and what it would have beyond that stays with its genus.
+
+@inner_kernel
+def absorb_new_species(
+    clades: np.ndarray, length: float, constants: Constants, shares: np.ndarray, children: np.ndarray
+) -> None:
+    """Let a genus keep nothing for a new species if the read matches several of its known ones.
+
+    A new species with the same sequence would be one more of their group, and the call would be the same tie.
     """
-    n_tied = 0
-    most_in_a_genus = 0.0
-    tied_mass = 0.0
+    least = np.inf
     for place in range(1, len(clades)):
         if shares[place].is_tied:
-            siblings = children[clades[place].parent]
-            siblings.tied_mass += shares[place].mass
-            tied_mass += shares[place].mass
-            n_tied += 1
-            most_in_a_genus = max(most_in_a_genus, siblings.n_tied)
-    if n_tied < 2:
+            least = min(least, clades[place].distance)
+    if least > genome_variation(length, constants):
         return
-    levelling = constants.tie_share if n_tied - most_in_a_genus < 2 else 1
-    for place in range(1, len(clades)):
-        if shares[place].is_tied:
-            siblings = children[clades[place].parent]
-            within_genus = siblings.tied_mass / siblings.n_tied
-            levelled = within_genus + levelling * (tied_mass / n_tied - within_genus)
-            shares[place].mass = min(levelled, constants.most_of_a_tie * tied_mass)
-            siblings.returned += levelled - shares[place].mass
+    for place in range(len(clades)):
+        if children[place].n_tied > 1:
+            shares[place].new = 0
+
+
+@inner_kernel
+def level_ties(shares: np.ndarray) -> None:
+    """Give the tied species equal mass, whichever genera they are in."""
+    n_tied = 0
+    tied_mass = 0.0
+    for own in shares:
+        if own.is_tied:
+            n_tied += 1
+            tied_mass += own.mass
+    for own in shares:
+        if own.is_tied:
+            own.mass = tied_mass / n_tied
 
 
 @inner_kernel
@@ -196,44 +204,61 @@ def sum_up(clades: np.ndarray, tree: Tree, shares: np.ndarray, children: np.ndar
 
 
 @inner_kernel
-def prefer_names(clades: np.ndarray, tree: Tree, weighing: Weighing, constants: Constants, shares: np.ndarray) -> None:
-    """Give the share of a clade whose nearest reference lacks a name to the named siblings that are as near."""
+def prefer_names(
+    clades: np.ndarray, tree: Tree, weighing: Weighing, constants: Constants, shares: np.ndarray, takers: np.ndarray
+) -> None:
+    """Give the share of a clade whose nearest reference has no name to the named siblings that are as near."""
     for place in range(1, len(clades)):
         unnamed = clades[place]
-        if not lacks_a_name(unnamed, clades[unnamed.parent], constants):
+        limit = unnamed.distance + constants.equal_within
+        if tree.levels[unnamed.clade] < SPECIES:
+            limit += constants.name_margin
+        if unnamed.named_distance == unnamed.distance or clades[unnamed.parent].named_distance > limit:
             continue
-        named_share = 0.0
+        n_takers = 0
         for other in range(unnamed.parent + 1, len(clades)):
-            if gives_way(unnamed, clades[other], tree, weighing, constants):
-                named_share += shares[other].share
-        if named_share == 0:
+            named = clades[other]
+            is_near = named.parent == unnamed.parent and named.named_distance == named.distance <= limit
+            if is_near and may_give_way(unnamed.clade, named.clade, weighing):
+                takers[n_takers] = other
+                n_takers += 1
+        hand_over(place, takers[:n_takers], shares)
+
+
+@inner_kernel
+def prefer_genera(
+    clades: np.ndarray, weighing: Weighing, constants: Constants, shares: np.ndarray, takers: np.ndarray
+) -> None:
+    """Give the share of a named family or order whose nearest reference has no genus to the siblings that have one.
+
+    They must be as near, and have more near references.
+    """
+    for place in range(1, len(clades)):
+        unnamed = clades[place]
+        limit = unnamed.distance + constants.equal_within
+        lacks_only_genus = unnamed.named_distance == unnamed.distance < unnamed.genus_distance
+        if not lacks_only_genus or clades[unnamed.parent].genus_distance > limit:
             continue
+        n_takers = 0
         for other in range(unnamed.parent + 1, len(clades)):
-            if gives_way(unnamed, clades[other], tree, weighing, constants):
-                shares[other].share *= 1 + shares[place].share / named_share
+            named = clades[other]
+            is_near = named.parent == unnamed.parent and named.genus_distance == named.distance <= limit
+            if is_near and named.support > unnamed.support and may_give_way(unnamed.clade, named.clade, weighing):
+                takers[n_takers] = other
+                n_takers += 1
+        hand_over(place, takers[:n_takers], shares)
+
+
+@inner_kernel
+def hand_over(place: int, takers: np.ndarray, shares: np.ndarray) -> None:
+    """Divide a clade's share among the clades in other places, if there are any, in proportion to their own."""
+    total = 0.0
+    for taker in takers:
+        total += shares[taker].share
+    if total > 0:
+        for taker in takers:
+            shares[taker].share *= 1 + shares[place].share / total
         shares[place].share = 0
-
-
-@inner_kernel
-def lacks_a_name(clade: Any, parent: Any, constants: Constants) -> bool:
-    """Return whether its nearest reference has no name from this rank down, or no genus where one as near has."""
-    if clade.named_distance > clade.distance:
-        return True
-    return clade.genus_distance > clade.distance >= parent.genus_distance - constants.equal_within
-
-
-@inner_kernel
-def gives_way(unnamed: Any, other: Any, tree: Tree, weighing: Weighing, constants: Constants) -> bool:
-    """Return whether a clade that `lacks_a_name` gives its share to this other one."""
-    if other.parent != unnamed.parent or not may_give_way(unnamed.clade, other.clade, weighing):
-        return False
-    limit = unnamed.distance + constants.equal_within
-    if unnamed.named_distance == unnamed.distance:
-        # This is a named family or order that only lacks a genus. It gives way to one with more near references.
-        return other.genus_distance == other.distance <= limit and other.support > unnamed.support
-    if tree.levels[unnamed.clade] < SPECIES:
-        limit += constants.name_margin
-    return other.named_distance == other.distance <= limit
 
 
 @inner_kernel
