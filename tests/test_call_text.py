@@ -6,7 +6,9 @@ import pytest
 from q2_taxoclass.core.call_text import CallText, read_call
 from q2_taxoclass.core.calls import Calls, Group, Reason
 from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.io.classification import read_classification
 from q2_taxoclass.io.rank_table import split_by_rank
+from q2_taxoclass.io.result_table import write_table
 from q2_taxoclass.pipeline.table import Table
 
 SPELLINGS = {
@@ -75,3 +77,15 @@ def test_ranks_get_titles_and_no_formulas(label, titles, row):
     columns = next(split_by_rank([table], CallText(Taxonomy([label], ";")), False)).columns
     assert " ".join(columns) == titles
     assert " ".join(cells[0] for cells in columns.values()) == row
+
+
+@pytest.mark.parametrize("quoted", [False, True], ids=["as typed", "for QIIME 2"])
+@pytest.mark.parametrize("odd", ['"a', '"a"', '"a"b', '"', '""', 'a"', '"a,b', "'a"])
+def test_our_tables_are_read_back_whatever_quotes_an_id_has(odd, quoted, tmp_path):
+    ids = [odd, "plain", f"{odd}2"]
+    columns = {"Taxon": np.array(["a;c", 'a;"b"', "a"], object), "Confidence": np.array([0.5, 0.75, 1])}
+    with open(tmp_path / "table", "wb") as file:
+        write_table([Table(ids, columns)], file, quoted)
+    table = read_classification(tmp_path / "table")
+    assert table.index.tolist() == ids
+    assert table["Confidence"].tolist() == [0.5, 0.75, 1]

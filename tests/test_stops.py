@@ -1,11 +1,17 @@
 """Ties, the reasons why a call stops, and evidence that is not there."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import fasta, fitted_to_genes, mutate, random_reads, run, simulated_genes, with_errors
 
 from q2_taxoclass import NeighborsClassifier, classify, estimate_abundance, save_model
+from q2_taxoclass.core.calls import Reason
+from q2_taxoclass.core.posterior import Posterior
+from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.pipeline.reasons import StopFinder
 
 GENES, LABELS = simulated_genes()
 AMPLICONS = [gene[300:550] for gene in GENES]
@@ -159,3 +165,24 @@ def test_a_read_far_beyond_the_references_own_span_keeps_only_its_domain():
     near, far = (call_of(root[:100] + mutate(root[100:300], n, rng) + root[300:], classifier) for n in (10, 70))
     assert near["Taxon"].startswith("d__D; p__P; c__C; o__O")
     assert far[["Taxon", "Reason"]].tolist() == ["d__D", "far from every reference"]
+
+
+def stop_of(masses):
+    taxonomy = Taxonomy(sorted(label for label in masses if "s__" in label), ";")
+    nodes = np.array([taxonomy.numbers[label] for label in masses])
+    posterior = Posterior.from_entries(1, np.zeros(len(nodes), int), nodes, np.array(list(masses.values())))
+    stops = StopFinder(taxonomy).explain(posterior, posterior.support(taxonomy).cut(0.7)[0])
+    return Reason(stops.reasons[0]), taxonomy.labels[list(stops.candidates[0])].tolist()
+
+
+ALBA, NIGRA = "d__D;f__F;g__G;s__alba", "d__D;f__E;g__H;s__nigra"
+
+
+def test_a_stop_says_new_only_if_most_of_its_doubt_is_about_that():
+    assert stop_of({ALBA: 0.6, "d__D;f__F;g__G": 0.39, NIGRA: 0.01}) == (Reason.NEW_SPECIES, [ALBA])
+    assert stop_of({ALBA: 0.67, "d__D;f__F": 0.09, "d__D": 0.23, NIGRA: 0.01})[0] == Reason.LOW_CONFIDENCE
+
+
+def test_an_unrelated_species_is_no_candidate_in_a_tie_of_hundreds():
+    tied = [f"d__D;f__F;g__G;s__{''.join(letters)}us" for letters in itertools.product("abcdefgh", repeat=3)]
+    assert stop_of(dict.fromkeys(tied, 1.0) | {NIGRA: 0.5}) == (Reason.TIE, tied)

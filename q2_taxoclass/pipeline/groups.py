@@ -101,7 +101,10 @@ class MarkerGroups:
         return sorted(self._groups.values(), key=lambda group: self.taxonomy.labels[group.leader])
 
     def own_ties(self, species: int) -> list[tuple[frozenset[int], int]]:
-        """After `all`, return the species that tie for each sequence that a species was tried with, and its copies."""
+        """After `all`, return the species that tie for each sequence that a species was tried with, and its copies.
+
+        A sequence that gets a name has that one species, and one that stops for another reason than a tie has none.
+        """
         return [(self._ties[sequence], n) for sequence, n in self._copies_of(species).items()]
 
     def _gather(self, clades: tuple[int, ...]) -> Group:

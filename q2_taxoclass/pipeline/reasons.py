@@ -82,12 +82,14 @@ class StopFinder:
         return Stops(reasons, candidates, below)
 
     def tied_ends(self, posterior: Posterior) -> np.ndarray:
-        """Return a tuple of the species that tie for each read at the default confidence. It is empty without a tie."""
+        """Return for each read a tuple of the species that tie for it, or of the one that it gets, or an empty one."""
         clades, _ = posterior.support(self.taxonomy).cut(DEFAULT_CONFIDENCE)
         stops = self.explain(posterior, clades)
         is_tie = stops.reasons == Reason.TIE
         tied = no_clades(len(clades))
         tied[is_tie] = clades_of(stops.below.ends, is_tie)
+        is_whole = (clades >= 0) & (self.ends[clades] >= 0)
+        tied[is_whole] = as_objects((end,) for end in self.ends[clades[is_whole]].tolist())
         return tied
 
 

@@ -162,7 +162,7 @@ class Scoring:
         return MarkerGroups(self.taxonomy, self.weights, library, self._ties_of)
 
     def _ties_of(self, references: Sequences) -> Iterator[tuple[int, ...]]:
-        """Yield the species that tie for each of these sequences without any prior, or none if it gets a name."""
+        """Yield the species that tie for each of these sequences without any prior, or the one that it gets."""
         for start in range(0, len(references), self.reads_per_batch):
             end = min(start + self.reads_per_batch, len(references))
             located = locate(references.take(np.arange(start, end)), self.screen, "same")

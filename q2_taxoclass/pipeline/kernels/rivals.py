@@ -5,10 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.core.posterior import Posterior
-from q2_taxoclass.runtime.jit import filling_kernel, inner_kernel
+from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel
 
 LEAST_RIVAL = 0.1  # times the likeliest clade's probability. A less likely clade is no rival.
 LEAST_TOTAL = 0.05  # If the rivals have less probability together, none is listed.
+# If less probability than this lies outside the call, no species outside it is a rival. In a tie of hundreds, each has
+# so little that an unrelated species would otherwise come near it.
+LEAST_OUTSIDE = 0.005
 
 # The values of `RankTables.ends` for a node that is in no named species or other end
 NO_END = -1  # The node has children, so probability on it stands for a new clade.
@@ -84,7 +87,7 @@ def _look_below(
 
         n_listed = below.steps.offsets[read]
         for entry, node in enumerate(nodes):
-            if tables.lineages[node, tables.depths[call] - 1] != call:
+            if not is_within(tables, node, call):
                 continue
             below.call_mass[read] += mass[entry]
             if tables.ends[node] == UNNAMED_END:
@@ -96,12 +99,19 @@ def _look_below(
         keep_rivals(below.steps, read, n_listed, totals)
 
         n_listed = below.ends.offsets[read]
+        is_sure = 1 - below.call_mass[read] < LEAST_OUTSIDE
         for entry, node in enumerate(nodes):
-            n_listed = add_mass(tables.ends[node], mass[entry], totals, below.ends.clades, n_listed)
+            if not is_sure or is_within(tables, node, call):
+                n_listed = add_mass(tables.ends[node], mass[entry], totals, below.ends.clades, n_listed)
         keep_rivals(below.ends, read, n_listed, totals)
 
 
-@inner_kernel
+@inlined_kernel
+def is_within(tables: RankTables, node: int, clade: int) -> bool:
+    return tables.lineages[node, tables.depths[clade] - 1] == clade
+
+
+@inlined_kernel
 def next_step(tables: RankTables, node: int, depth: int) -> int:
     """Return the first step in a node's lineage that lies below so many ranks, or -1."""
     for clade in tables.lineages[node, depth : tables.depths[node]]:
@@ -110,7 +120,7 @@ def next_step(tables: RankTables, node: int, depth: int) -> int:
     return -1
 
 
-@inner_kernel
+@inlined_kernel
 def add_mass(clade: int, mass: float, totals: np.ndarray, listed: np.ndarray, n_listed: int) -> int:
     """Add to a clade's total, list the clade if this is its first mass, and return the length of the list."""
     if clade < 0 or mass <= 0:
