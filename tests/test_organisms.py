@@ -7,7 +7,7 @@ import pytest
 from q2_taxoclass.core.checklist import find_listed
 from q2_taxoclass.core.name_index import NameIndex
 from q2_taxoclass.core.names import Rank
-from q2_taxoclass.core.organisms import Matcher, Way, compare_organisms, describe_matches, match_organisms
+from q2_taxoclass.core.organisms import Matcher, Way, describe_matches, match_organisms
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.data.habitats import HABITATS, habitat_weights
 from q2_taxoclass.data.synonyms import species_synonyms
@@ -120,6 +120,8 @@ def test_an_organism_is_found_however_it_is_written(reference, label, way, found
         ("gtdb", "Dorea longicatena", Way.UNPLACED, []),
         ("gtdb", "k__Animalia; g__Blautia; s__Blautia obeum", Way.UNPLACED, []),
         ("greengenes", "f__Lachnospiraceae; s__[Ruminococcus] torques", Way.ABSENT, ["[Ruminococcus]"]),
+        ("greengenes", "Phocaeicola vulgatus", Way.ABSENT, ["Bacteroides"]),
+        ("gtdb", "g__Blautia_B", Way.UNPLACED, []),
         ("greengenes", "[Ruminococcus] torques", Way.UNPLACED, []),
         ("genera", "f__Bacteroidaceae; g__Subgroup_6", Way.ABSENT, ["Bacteroidaceae"]),
         ("midas", "g__midas_g_1; s__midas_s_3", Way.UNNAMED, ["midas_g_1"]),
@@ -128,12 +130,6 @@ def test_an_organism_is_found_however_it_is_written(reference, label, way, found
 def test_an_organism_that_the_reference_lacks_is_never_given_to_a_relative(reference, label, way, clades):
     match = Matcher(TAXONOMIES[reference]).match(label)
     assert (match.way, match.nodes, last_names(TAXONOMIES[reference], match.clades)) == (way, (), clades)
-
-
-def test_an_absent_species_comes_with_the_unnamed_taxa_of_its_genus():
-    taxonomy = TAXONOMIES["greengenes"]
-    match = Matcher(taxonomy).match("Phocaeicola vulgatus")
-    assert taxonomy.labels[list(match.unnamed_taxa)].tolist() == [f"{BACTEROIDACEAE}; g__Bacteroides; s__"]
 
 
 @pytest.mark.parametrize("taxonomy", TAXONOMIES.values(), ids=TAXONOMIES)
@@ -174,26 +170,6 @@ def test_no_text_makes_the_matcher_fail():
         label = "".join(rng.choices(pieces, k=rng.randrange(9)))
         match = rng.choice(matchers).match(label)
         assert bool(match.nodes) == (match.way <= Way.BROADER)
-        assert compare_organisms(label, label) in (None, Way.NAME)
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "way"),
-    [
-        ("g__Blautia; s__obeum", "Blautia_obeum", Way.NAME),
-        ("Blautia obeum", "g__Blautia_A; s__Blautia_A obeum", Way.SUFFIX),
-        ("Blautia_A", "Blautia_B", None),
-        ("Agathobacter rectale", "Agathobacter rectalis", Way.ENDING),
-        ("Eubacterium rectale", "Agathobacter rectale", Way.SYNONYM),
-        ("p__Firmicutes_A", "p__Bacillota", Way.SYNONYM),
-        ("c__Actinobacteria", "p__Actinomycetota", None),
-        ("k__Bacteria; g__Bacillus", "k__Animalia; g__Bacillus", None),
-        ("Blautia sp.", "Blautia sp.", None),
-        ("Blautia", "Blautia obeum", None),
-    ],
-)
-def test_two_names_are_compared_alike_in_either_order(first, second, way):
-    assert compare_organisms(first, second) == compare_organisms(second, first) == way
 
 
 def test_each_way_of_matching_is_reported_with_its_heaviest_example():

@@ -121,7 +121,7 @@ class NameIndex:
 
     @cached_property
     def _joined_genera(self) -> dict[str, list[int]]:
-        by_part = defaultdict(list)
+        by_part: dict[str, list[int]] = defaultdict(list)
         for word in filter(JOINED_GENERA.fullmatch, self._clades_by_word):
             for part in BETWEEN_GENERA.split(word):
                 by_part[part] += self.clades_named(word)

@@ -35,7 +35,7 @@ ENDINGS = (("us", "a", "um"), ("is", "e"), ("er", "ra", "rum"), ("er", "era", "e
 MIN_STEM = 3  # letters before an ending. With fewer, 'coli' would be a spelling of other words.
 
 # Each code of nomenclature allows the names of the others, so a bacterium and an insect are both called Bacillus.
-KINGDOMS = {name: (name,) for name in ("bacteria", "archaea", "viruses", "eukaryota")}
+KINGDOMS: dict[str, tuple[str, ...]] = {name: (name,) for name in ("bacteria", "archaea", "viruses", "eukaryota")}
 KINGDOMS["eukarya"] = ("eukaryota",)
 KINGDOMS |= dict.fromkeys(["fungi", "ascomycota", "basidiomycota"], ("eukaryota", "fungi"))
 KINGDOMS |= dict.fromkeys(["metazoa", "animalia", "chordata", "arthropoda", "mollusca"], ("eukaryota", "animals"))

@@ -10,12 +10,9 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
 from q2_taxoclass.core.name_index import BETWEEN_GENERA, JOINED_GENERA, NameIndex
 from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.organism_names import (
-    GENOME_EPITHET,
     NO_SUFFIX,
     Organism,
     Spelling,
@@ -52,7 +49,6 @@ class Match(NamedTuple):
     way: Way
     nodes: tuple[int, ...] = ()  # the nodes that are this organism. None of them is an ancestor of another.
     clades: tuple[int, ...] = ()  # the deepest nodes that would hold it
-    unnamed_taxa: tuple[int, ...] = ()  # taxa with no real name below those clades, such as 'g__Blautia; s__'
 
 
 NO_MATCH = Match(Way.UNPLACED)
@@ -70,10 +66,14 @@ def match_organisms(labels: Iterable[str], taxonomy: Taxonomy) -> dict[str, Matc
 
 
 class Matcher:
-    """Finds organisms in one taxonomy. Its indexes are made when a label first needs them."""
+    """Finds organisms in one taxonomy. Its index is made only if a label is not one of the taxonomy's own."""
 
     def __init__(self, taxonomy: Taxonomy) -> None:
         self.taxonomy = taxonomy
+
+    @cached_property
+    def index(self) -> NameIndex:
+        return NameIndex(self.taxonomy)
 
     def match(self, label: str) -> Match:
         if match := self._match_label(label):
@@ -119,6 +119,7 @@ class Matcher:
         return self._place(Way.ABSENT, self._holders(above))
 
     def _with_relatives(self, nodes: Iterable[int]) -> Match:
+        """Return the match of a group, of which only these leaders are known: it is the clade above them."""
         parents = self.taxonomy.parents
         return Match(Way.BROADER, self._topmost([parents[node] if parents[node] >= 0 else node for node in nodes]))
 
@@ -186,23 +187,27 @@ class Matcher:
         for name in names:  # SILVA makes a genus of a misplaced species: '[Ruminococcus] gnavus group'.
             if match := self._match_clade(Spelling(f"{name} group"), organism.clades):
                 return match.nodes
-        families = self._holders(tuple(clade for clade in organism.clades if clade.rank == Rank.FAMILY))
-        for name in dict.fromkeys([names[0], binomial, *names]):
-            genus = genus_of(name)
-            written = (clade for clade in organism.clades[-1:] if clade.key == genus)
-            match = self._match_clade(next(written, Spelling(genus, rank=Rank.GENUS)), organism.clades)
-            if not match:
-                continue
-            if name == names[0] and not organism.is_misplaced:
-                return match.nodes
-            # A species may have left a genus because it is no relative at all, which its family then shows.
+        if not organism.is_misplaced and (genera := self._genera_named(genus_of(names[0]), organism.clades)):
+            return genera
+
+        # A species may have left a genus because it is no relative at all, which its family then shows.
+        families = set(self._holders(tuple(clade for clade in organism.clades if clade.rank == Rank.FAMILY)))
+        if organism.is_misplaced and not families:
+            return ()
+        for name in binomial, *names:
+            genera = self._genera_named(genus_of(name), organism.clades)
             if families:
-                genera = tuple(node for node in match.nodes if set(families) & set(self._ancestors(node)))
-            else:
-                genera = () if organism.is_misplaced else match.nodes
+                genera = tuple(genus for genus in genera if not families.isdisjoint(self._ancestors(genus)))
             if genera:
                 return genera
         return ()
+
+    def _genera_named(self, key: str, lineage: tuple[Spelling, ...]) -> tuple[int, ...]:
+        """If the lineage ends in this genus, its suffix says which part of a split genus is meant."""
+        is_in_lineage = bool(lineage) and lineage[-1].key == key
+        genus = lineage[-1] if is_in_lineage else Spelling(key, rank=Rank.GENUS)
+        match = self._match_clade(genus, lineage)
+        return match.nodes if match else ()
 
     def _holders(self, clades: tuple[Spelling, ...]) -> tuple[int, ...]:
         """Return the nodes of the deepest name of a lineage that the reference has."""
@@ -212,15 +217,15 @@ class Matcher:
         return ()
 
     def _place(self, way: Way, clades: tuple[int, ...]) -> Match:
-        """Return the match of an organism that these clades hold."""
+        """Return the match of an organism that these clades hold. One without members stands for it."""
         if not clades:
             return NO_MATCH
-        if not self._has_children[list(clades)].any():
+        if not self.taxonomy.has_children[list(clades)].any():
             return Match(Way.BROADER, clades)
-        unnamed_taxa = [taxon for clade in clades for taxon in self._unnamed_taxa.get(clade, [])]
-        return Match(way, clades=clades, unnamed_taxa=tuple(unnamed_taxa))
+        return Match(way, clades=clades)
 
     def _in_kingdom(self, nodes: list[int], above: tuple[Spelling, ...]) -> list[int]:
+        """Leave out the namesakes in another domain or kingdom than this lineage's."""
         if not nodes:
             return nodes
         kingdom = kingdom_of(tuple(clade.key for clade in above))
@@ -234,6 +239,8 @@ class Matcher:
         agreeing = [node for node in nodes if suffixes[node].agrees_with(name.suffix)]
         same_letters = [node for node in agreeing if suffixes[node].letters == name.suffix.letters]
         same = [node for node in same_letters if suffixes[node] == name.suffix]
+        if name.suffix.letters and any(suffix.letters for suffix in suffixes.values()):
+            return same or same_letters  # Where the reference has Blautia_A, its plain Blautia is one part too.
         return same or same_letters or agreeing
 
     def _nearest_by_lineage(self, nodes: list[int], above: tuple[Spelling, ...]) -> tuple[int, ...]:
@@ -244,6 +251,7 @@ class Matcher:
         return self._topmost(nodes)
 
     def _way_of_namesakes(self, nodes: tuple[int, ...], name: Spelling) -> Way:
+        """Tell whether any of these nodes has just this name, or whether all differ from it by a suffix."""
         for node in nodes:
             own = self._spelling(node)
             if own.key != name.key:  # GTDB has moved the species of a genome to another genus.
@@ -264,77 +272,11 @@ class Matcher:
         return self.taxonomy.lineages[node, : self.taxonomy.depths[node] - 1].tolist()
 
     def _topmost(self, nodes: list[int]) -> tuple[int, ...]:
+        """Leave out repeats, and the nodes that lie in another of them, as SILVA's g__Muribaculaceae does."""
         distinct = set(nodes)
         if len(distinct) == 1:
             return tuple(distinct)
         return tuple(sorted(node for node in distinct if distinct.isdisjoint(self._ancestors(node))))
-
-    @cached_property
-    def index(self) -> NameIndex:
-        return NameIndex(self.taxonomy)
-
-    @cached_property
-    def _has_children(self) -> np.ndarray:
-        parents = np.array(self.taxonomy.parents)
-        return np.bincount(parents[parents >= 0], minlength=len(parents)) > 0
-
-    @cached_property
-    def _unnamed_taxa(self) -> dict[int, list[int]]:
-        """For each clade, the taxa whose last real name is that clade's, apart from species."""
-        taxonomy = self.taxonomy
-        taxa = np.arange(len(taxonomy))
-        named_depths = taxonomy.named_depths[taxa]
-        last_named = taxonomy.lineages[taxa, named_depths - 1]
-        is_unnamed = (named_depths > 0) & (taxonomy.ranks[last_named] < Rank.SPECIES)
-        unnamed_taxa = defaultdict(list)
-        for taxon, clade in zip(taxa[is_unnamed].tolist(), last_named[is_unnamed].tolist(), strict=True):
-            unnamed_taxa[clade].append(taxon)
-        return unnamed_taxa
-
-
-def compare_organisms(first: str, second: str) -> Way | None:
-    """Return the way, from NAME to SYNONYM, in which two names or lineages end in the same organism, or else None.
-
-    >>> compare_organisms("g__Blautia", "g__Blautia_A").name, compare_organisms("Blautia obeum", "Blautia luti")
-    ('SUFFIX', None)
-    """
-    one = parse_organism(first)
-    other = parse_organism(second)
-    kingdoms = [kingdom_of(tuple(clade.key for clade in organism.clades)) for organism in (one, other)]
-    if one.is_unnamed or other.is_unnamed or one.is_group != other.is_group or not may_be_one_kingdom(*kingdoms):
-        return None
-    own_names = one.species or one.clades[-1:]
-    other_names = other.species or other.clades[-1:]
-    if not own_names or len(own_names) != len(other_names) or bool(one.species) != bool(other.species):
-        return None
-    ways = [way for pair in zip(own_names, other_names, strict=True) if (way := _compare_names(*pair)) is not None]
-    if len(ways) < len(own_names):
-        return None
-    if max(ways) == Way.NAME and _genus_suffix(first) != _genus_suffix(second):
-        return Way.SUFFIX
-    return max(ways)
-
-
-def _compare_names(one: Spelling, other: Spelling) -> Way | None:
-    if not one.suffix.agrees_with(other.suffix):
-        return None
-    if one.key == other.key:
-        return Way.NAME if one.suffix == other.suffix else Way.SUFFIX
-    if one.rank != Rank.SPECIES:
-        are_phyla = one.rank in (None, Rank.PHYLUM) and other.rank in (None, Rank.PHYLUM)
-        return Way.SYNONYM if are_phyla and other.key in PHYLUM_NAMES.get(one.key, []) else None
-    if other.key in other_endings(one.key):
-        return Way.ENDING
-    epithet = one.key.rpartition(" ")[2]
-    is_same_genome = GENOME_EPITHET.fullmatch(epithet) and other.key.endswith(f" {epithet}")
-    current = synonyms_of(one.key)[:1]
-    return Way.SYNONYM if is_same_genome or (current and current == synonyms_of(other.key)[:1]) else None
-
-
-def _genus_suffix(label: str) -> str:
-    """Return the letters after the first word of a label's last name: 'A' for 'Blautia_A obeum'."""
-    found = re.search(r"[a-z]_([A-Z]{1,2})(?:_\d+)?[ _][a-z]", split_ranks(label)[-1])
-    return found[1] if found else ""
 
 
 WAYS_IN_WORDS = {

@@ -27,7 +27,7 @@ def read_checklist(path: FilePath) -> list[str]:
 def names_in(titles: list[str], rows: list[list[str]]) -> list[str]:
     """Take each row's name from a column with a known title, or one of species, or else its first cell with a word."""
     header = [column_key(title) for title in titles]
-    preferred = COLUMNS_BY_PREFERENCE
+    preferred: tuple[str, ...] = COLUMNS_BY_PREFERENCE
     if find_column(header, OCCURRENCE_COLUMNS) is not None:
         preferred = ("species", *preferred)
     columns = {key: header.index(key) for key in preferred if key in header}

@@ -100,7 +100,7 @@ class Columns(NamedTuple):
 def profile_of_biom(table: "biom.Table", path: FilePath) -> Profile:
     """The features are named by their IDs, or by their taxonomy if the table has one for each."""
     labels = table.ids("observation").tolist()
-    lineages = [(metadata or {}).get("taxonomy") for metadata in table.metadata(axis="observation") or [None]]
+    lineages = [(metadata or {}).get("taxonomy") or "" for metadata in table.metadata(axis="observation") or [None]]
     if all(lineages):
         labels = [lineage if isinstance(lineage, str) else "; ".join(lineage) for lineage in lineages]
     _refuse_features(labels, path)
