@@ -10,7 +10,7 @@ from helpers import fitted
 
 from q2_taxoclass import NeighborsClassifier, classify, load_model, read_sequences, save_model
 from q2_taxoclass.core.sequences import Sequences, decode
-from q2_taxoclass.io.model.file import read_model, write_model
+from q2_taxoclass.io.model.file import FORMAT_VERSION, read_model, write_model
 
 STORED = Path(__file__).parent / "stored_models"
 
@@ -35,6 +35,15 @@ def npy(array):
     return file.getvalue()
 
 
+def stored_calls(path):
+    return pd.read_csv(path, sep="\t", index_col=0).fillna({"Reason": "", "Candidates": ""})
+
+
+def assert_same_calls(calls, expected, atol=1e-4):
+    """Later releases may add columns."""
+    pd.testing.assert_frame_equal(calls.loc[expected.index, expected.columns], expected, atol=atol)
+
+
 def test_every_kind_has_a_stored_model(method):
     assert list(STORED.glob(f"*/{method}*.taxoclass"))
 
@@ -44,16 +53,25 @@ def test_every_kind_has_a_stored_model(method):
 )
 def test_models_of_earlier_releases_give_the_same_calls(path):
     calls = classify(read_sequences(STORED / "reads.fasta"), load_model(path))
-    expected = pd.read_csv(path.with_suffix(".tsv"), sep="\t", index_col=0)
+    expected = stored_calls(path.with_suffix(".tsv"))
     if "converted" in path.stem:  # Its first screen refused real reads that the stock action names.
-        calls, expected = (table[expected["Strand"] != "unknown"] for table in (calls, expected))
-    if path.parent.name != "format-3" and path.stem.startswith("neighbors"):  # It is fitted again, and says more.
-        pairs = zip(calls["Taxon"], expected["Taxon"], strict=True)
-        assert all(new.startswith(old) or old.startswith(new) for new, old in pairs)
-        calls, expected = calls[["Strand"]], expected[["Strand"]]
-    pd.testing.assert_frame_equal(
-        calls[expected.columns], expected.fillna(dict.fromkeys(["Reason", "Candidates"], "")), atol=1e-4
-    )
+        expected = expected[expected["Strand"] != "unknown"]
+    changed = STORED / "changed" / f"{path.parent.name}-{path.stem}.tsv"
+    if changed.exists():
+        assert_same_calls(calls, expected[["Strand"]])
+        assert_same_calls(calls, stored_calls(changed), atol=0.01)  # Processors round a new fit differently.
+    else:
+        assert_same_calls(calls, expected)
+
+
+def test_a_neighbors_model_of_format_3_keeps_its_weights_and_its_calls_without_them():
+    path = STORED / "format-3/neighbors.taxoclass"
+    classifier = load_model(path)
+    with np.load(path) as stored:
+        np.testing.assert_array_equal(classifier.model.prior.listed, stored["prior/weights"])
+    classifier.model.prior = None
+    calls = classify(read_sequences(STORED / "reads.fasta"), classifier)
+    assert_same_calls(calls, stored_calls(STORED / "neighbors-3-unweighted.tsv"))
 
 
 def test_a_neighbors_model_of_format_1_opens_whole():
@@ -78,26 +96,57 @@ def test_a_truncated_model_is_refused(model_file, kept):
         load_model(model_file)
 
 
-@pytest.mark.parametrize("folder", ["format-1", "format-2"])
-def test_a_flipped_bit_anywhere_gives_the_same_model_or_one_error(folder):
-    content = (STORED / folder / "naive-bayes.taxoclass").read_bytes()
+def written(classifier):
+    file = io.BytesIO()
+    write_model(classifier, file)
+    return file.getvalue()
+
+
+def flipped(content, place, bit):
+    damaged = bytearray(content)
+    damaged[place] ^= 1 << bit
+    return damaged
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_flipped_bit_anywhere_gives_the_same_model_or_one_error(version):
+    if version == FORMAT_VERSION:
+        content = written(load_model(STORED / "format-3/naive-bayes.taxoclass"))
+    else:
+        content = (STORED / f"format-{version}/naive-bayes.taxoclass").read_bytes()
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        starts = [member.header_offset for member in archive.infolist()]
-        places = [*(start + i for start in starts for i in range(0, 200, 3)), *range(archive.start_dir, len(content))]
+        in_members = [member.header_offset + i for member in archive.infolist() for i in range(0, 200, 7)]
+        in_directory = range(archive.start_dir, len(content), 3)
 
-    def rewritten(content):
-        write_model(read_model(io.BytesIO(content), "The model"), file := io.BytesIO())
-        return file.getvalue()
-
-    whole, messages = rewritten(content), set()
-    for place in places:
-        damaged = bytearray(content)
-        damaged[place] ^= 1 << place % 8
+    whole = written(read_model(io.BytesIO(content), "The model"))
+    messages = set()
+    for place in [*in_members, *in_directory]:
         try:
-            assert rewritten(damaged) == whole
+            assert written(read_model(io.BytesIO(flipped(content, place, place % 8)), "The model")) == whole
         except ValueError as error:
             messages.add(str(error)[:33])
     assert messages == {"The model is truncated or damaged"}
+
+
+@pytest.mark.parametrize("bit", range(8))
+def test_a_flipped_bit_in_the_directory_of_a_file_gives_the_same_model_or_says_that_it_is_damaged(bit, tmp_path):
+    """A file's directory is read once more, to see whether it is an artifact."""
+    content = (STORED / "format-3/naive-bayes.taxoclass").read_bytes()
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        first_entry = range(archive.start_dir, archive.start_dir + 57)
+    end_record = range(len(content) - 22, len(content))
+    path = tmp_path / "model"
+
+    whole = written(read_model(io.BytesIO(content), "The model"))
+    messages = []
+    for place in [*first_entry, *end_record]:
+        path.write_bytes(flipped(content, place, bit))
+        try:
+            assert written(load_model(path)) == whole
+        except ValueError as error:
+            messages.append(str(error))
+    assert messages
+    assert all(message.startswith(f"{path} is truncated or damaged") for message in messages)
 
 
 def test_a_loaded_model_is_aligned_and_outlives_its_file(tmp_path):

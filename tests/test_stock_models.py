@@ -44,7 +44,7 @@ def as_tar(folder, content):
 
 def test_we_give_the_stock_actions_calls(trained):
     reads = artifacts.sequences(READS)
-    mine = table(*ours["classify"](reads, trained)).drop(columns="Strand")
+    mine = table(*ours["classify"](reads, trained))[["Taxon", "Confidence"]]
     assert_frame_equal(mine, table(*stock["classify_sklearn"](reads, trained)), atol=1e-4)
 
 
