@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from q2_taxoclass.core.name_index import BETWEEN_GENERA, JOINED_GENERA, NameIndex
-from q2_taxoclass.core.names import Rank
+from q2_taxoclass.core.names import Rank, parse_name
 from q2_taxoclass.core.organism_names import (
     NO_SUFFIX,
     Organism,
@@ -326,9 +326,11 @@ def _sentence(way: Way, subject: str, label: str, match: Match, taxonomy: Taxono
 
 
 def _last_names(label: str) -> str:
-    """Return the end of a lineage, from the last name that says by itself which organism it is."""
+    """Return the end of a lineage, from its last name that a reader would know: no epithet, placeholder or strain."""
     names = split_ranks(label)
     for depth in reversed(range(len(names))):
-        if re.search(r"(?<![^\W_])[A-Z]", names[depth].removeprefix("D_")):
+        name = parse_name(names[depth])
+        is_strain = name.prefix == "t__"  # as MetaPhlAn and sylph write them
+        if name.bare.lstrip("[")[:1].isupper() and not is_strain:
             return "; ".join(names[depth:])
     return "; ".join(names)
