@@ -1,27 +1,42 @@
+import functools
 import gzip
+import io
 
+import lxml.html
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from helpers import (
     estimator,
     fasta,
     fitted_to_genes,
     mutate,
+    pack,
     random_reads,
     reverse_complement,
-    run,
     simulated_genes,
     with_errors,
 )
 
 from q2_taxoclass import classify, estimate_abundance, generate_class_weights, read_sample_files, save_model
-from q2_taxoclass.abundance import mixture
-from q2_taxoclass.abundance.consensus import consensus_of
-from q2_taxoclass.abundance.evidence import Entries
+from q2_taxoclass.abundance.errors import ErrorModel
+from q2_taxoclass.abundance.kernels.consensus import polish
+from q2_taxoclass.abundance.matches import Matches
+from q2_taxoclass.abundance.matching import Matcher, make_templates, no_placements
+from q2_taxoclass.abundance.results import Results, Row, SampleResult
+from q2_taxoclass.abundance.table import Abundance
+from q2_taxoclass.cli import main
 from q2_taxoclass.core.sequences import decode, encode
 
 GENES, LABELS = simulated_genes()
+SIBLING = mutate(GENES[0], 8, np.random.default_rng(0))
+
+
+@functools.cache
+def with_relatives():
+    """The first species has a sibling eight bases away, and another has a twin with the same gene."""
+    return estimator("neighbors").fit([*GENES, SIBLING, GENES[9]], [*LABELS, f"{LABELS[0]}sibling", f"{LABELS[9]}twin"])
 
 
 def sample(counts, rate, seed=0):
@@ -36,23 +51,54 @@ def counts_of(reads, classifier, **settings):
     return counts[counts > 0].to_dict()
 
 
-def test_the_expected_shares_are_the_fixed_point_of_plain_steps():
-    rng = np.random.default_rng(0)
-    steps, copies = rng.integers(30, size=(40, 5)), rng.integers(1, 9, 40)
-    likelihoods, abundances = np.exp(-0.5 * steps), np.ones(5)
-    for _ in range(2000):
-        shares = likelihoods * abundances / (likelihoods @ abundances)[:, None]
-        abundances = np.maximum(copies @ shares - mixture.SPARSITY, mixture.LEAST_READS)
-    excess = Entries(np.arange(41) * 5, np.tile(np.arange(5, dtype=np.int32), 40), steps.astype(np.uint8).ravel())
-    found, _ = mixture.expected_shares(excess, np.full(40, 0.5), copies.astype(float), 5)
-    np.testing.assert_allclose(found.as_matrix(5).toarray(), shares, atol=0.005)
+def polished(draft, reads, guide=""):
+    bases = encode(draft)
+    for _ in range(3):
+        bases = polish(bases, pack(reads), np.ones(len(reads)), encode(guide))
+    return decode(bases)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_consensus_of_noisy_reads_is_their_gene(seed):
+def test_the_consensus_of_noisy_reads_is_their_gene_whatever_overhangs_it(seed):
     rng = np.random.default_rng(seed)
-    reads = [encode(with_errors(GENES[seed], 0.06, rng)) for _ in range(25)]
-    assert decode(consensus_of(reads, np.ones(25))) == GENES[seed]
+    gene = GENES[seed]
+    (adapter,) = random_reads(1, 60)
+    reads = [with_errors(read, 0.06, rng) for read in [gene, adapter + gene, gene[100:] + adapter] * 9]
+    draft = gene[:20] + with_errors(gene[20:-20], 0.06, rng) + gene[-20:]
+    assert polished(draft, [*reads, *random_reads(30, 1400)]) == gene
+
+
+def test_a_guide_restores_a_base_that_most_reads_lose_and_changes_nothing_else():
+    gene = GENES[0][:300] + "TGGGGGGT" + GENES[0][300:600]
+    short = gene.replace("TGGGGGGT", "TGGGGGT")
+    guide = mutate(gene[:200], 5, np.random.default_rng(0)) + gene[200:450] + "A" + gene[450:500] + gene[501:]
+    reads = [gene] * 3 + [short] * 7
+    assert polished(short, reads) == short
+    assert polished(short, reads, guide) == gene
+
+
+def test_matches_count_the_substitutions_to_templates_mosaics_and_references():
+    references = fitted_to_genes().scorer.library.index
+    matcher = Matcher(make_templates(pack([GENES[0], GENES[23]]), references), references)
+    reads = [GENES[0], GENES[1], GENES[0][:704] + GENES[23][704:], *random_reads(1, 1400)]
+    matches = matcher.match(pack(reads), no_placements(4))
+    assert matches.templates[:2, 0].tolist() == [0, 0]
+    assert matches.edits[:2, 0].tolist() == [0, sum(map(str.__ne__, GENES[0], GENES[1]))]
+    assert matches.reference_edits[1] == 0
+    assert matches.mosaic_edits[:3].tolist() == [np.inf, np.inf, 0]
+    assert matches.parents[2].tolist() == [0, 1]
+    assert matches.edits[3, 0] > 400
+
+
+@pytest.mark.parametrize(("substitutions", "gaps"), [(0.002, 0), (0.012, 0), (0.02, 0.03)])
+def test_the_error_rate_is_not_raised_by_the_reads_of_other_organisms(substitutions, gaps):
+    rng = np.random.default_rng(0)
+    matches = Matches.none(600)
+    matches.lengths[:] = 1000
+    matches.gaps[:] = rng.poisson(1000 * gaps, 600)
+    matches.edits[:, 0] = matches.gaps + rng.poisson(1000 * substitutions, 600)
+    matches.edits[:300, 0] += rng.integers(90, 200, 300)
+    assert ErrorModel.fit(matches, np.ones(600)).rate == pytest.approx(substitutions + gaps, rel=0.15)
 
 
 @pytest.mark.parametrize("rate", [0.002, 0.1])
@@ -62,7 +108,7 @@ def test_a_noisy_sample_gives_its_species_its_junk_and_its_error_rate(rate):
     reads = [*sample(counts, rate), *chimeras, *random_reads(3, 900), "A" * 60_000]
     result = estimate_abundance({"a": reads}, fitted_to_genes())
     assert result.counts["a"].to_dict() == {LABELS[i]: n for i, n in counts.items()} | {"Unassigned": 9}
-    assert result.samples.loc["a"].tolist() == [81, 4, 5, pytest.approx(rate, rel=0.2)]
+    assert result.samples.loc["a"].tolist() == [81, 4, 5, pytest.approx(rate, rel=0.2), False]
 
 
 def test_a_new_species_among_noisy_reads_stays_at_its_genus():
@@ -103,10 +149,45 @@ def test_a_read_with_several_copies_of_one_gene_is_one_read_of_its_species(stran
     assert counts_of(reads, fitted_to_genes()) == {LABELS[0]: 6, LABELS[1]: 6, LABELS[7]: 6}
 
 
-def test_threads_and_the_order_of_the_reads_do_not_change_the_table():
-    reads = sample({0: 30, 1: 12, 9: 5}, 0.05) * 30
-    first = estimate_abundance({"a": reads, "b": reads[:47]}, fitted_to_genes()).counts
-    assert first.equals(estimate_abundance({"a": reads[::-1], "b": reads[:47]}, fitted_to_genes(), n_jobs=3).counts)
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr("q2_taxoclass.abundance.templates.FIRST_BATCH", 24)
+
+
+def test_threads_and_the_order_and_strands_of_the_reads_change_nothing(small_batches):
+    rng = np.random.default_rng(0)
+    chimeras = [with_errors(GENES[0][:at] + GENES[1][at:], 0.05, rng) for at in range(50, 1400, 100)]
+    reads = dict(enumerate(sample({0: 60, 1: 25, 9: 5, 20: 2}, 0.05) + chimeras))
+    shuffled = {key: reverse_complement(reads[key]) for key in rng.permutation(len(reads)).tolist()}
+    one = estimate_abundance({"a": reads}, fitted_to_genes(), assignments=True)
+    other = estimate_abundance({"b": GENES[:3], "a": shuffled}, fitted_to_genes(), assignments=True, n_jobs=5)
+    assert one.assignments.equals(other.assignments[3:].sort_values("Read ID", ignore_index=True))
+    assert one.assignments.groupby("Taxon")["Reads"].sum().to_dict() == one.counts["a"].to_dict()
+
+
+@pytest.mark.parametrize(("rate", "n_noisy", "n_exact"), [(0.03, 5, 0), (0.002, 0, 1)])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_rare_species_is_counted_beside_its_nearest_relative(small_batches, seed, rate, n_noisy, n_exact):
+    rng = np.random.default_rng(seed)
+    reads = [with_errors(gene, rate, rng) for gene in [GENES[0]] * 100 + [SIBLING] * n_noisy] + [SIBLING] * n_exact
+    assert counts_of(reads, with_relatives()) == {LABELS[0]: 100, f"{LABELS[0]}sibling": n_noisy + n_exact}
+
+
+def test_the_genes_of_one_genome_and_their_chimeras_share_a_row():
+    rng = np.random.default_rng(0)
+    first = GENES[6]
+    second = mutate(first[:300], 4, rng) + first[300:1100] + mutate(first[1100:], 4, rng)
+    genes = [first] * 40 + [second] * 20 + [first[:700] + second[700:]] * 4
+    assert counts_of([with_errors(gene, 0.002, rng) for gene in genes], fitted_to_genes()) == {LABELS[6]: 64}
+
+
+def test_short_reads_give_their_species_and_a_repeated_chimera_is_set_aside():
+    rng = np.random.default_rng(0)
+    first, second, third = (GENES[i][:300] for i in (0, 9, 20))
+    reads = [first] * 400 + [second] * 200 + [third] * 2 + [first[:160] + second[160:]] * 20
+    reads = [mutate(read, rng.poisson(0.7), rng) for read in reads]
+    classifier = estimator("neighbors").fit([gene[:300] for gene in GENES], LABELS)
+    assert counts_of(reads, classifier) == {LABELS[0]: 400, LABELS[9]: 200, LABELS[20]: 2, "Unassigned": 20}
 
 
 @pytest.mark.parametrize("method", ["neighbors", "naive-bayes", "consensus"])
@@ -122,14 +203,57 @@ def test_clear_reads_settle_the_doubtful_ones_in_their_own_sample_only(method):
     assert counts.max().tolist() == [70, 100, 100]
 
 
-def test_species_that_the_sample_cannot_tell_apart_are_neither_split_nor_picked():
-    twin = LABELS[0] + "twin"
-    classifier = estimator("neighbors").fit([*GENES, *[GENES[0]] * 9], [*LABELS, *[twin] * 9])
-    for rate in 0, 0.05:
-        assert counts_of(sample({0: 30}, rate), classifier) == {f"{LABELS[0]}/S000twin": 30}
-        assert counts_of(sample({0: 30}, rate), classifier, ties="stop") == {LABELS[0].rsplit(";", 1)[0]: 30}
-    weights = dict.fromkeys(LABELS, 1) | {twin: 0.001}
-    assert counts_of(sample({0: 30}, 0.05), classifier, class_weight=weights) == {LABELS[0]: 30}
+def test_a_few_clear_reads_do_not_claim_a_common_sequence_that_two_species_share():
+    shared, own, other = random_reads(3, 250)
+    labels = ["A;G;first", "A;G;second", "A;G;first", "A;H;other"]
+    classifier = estimator("neighbors").fit([shared, shared, own, other], labels)
+    assert counts_of([shared] * 1000 + [own] * 5, classifier) == {"A;G;first": 5, "A;G;first/second": 1000}
+
+
+@pytest.mark.parametrize("rate", [0, 0.05])
+def test_species_that_the_sample_cannot_tell_apart_are_neither_split_nor_picked(rate):
+    result = estimate_abundance({"a": sample({9: 30}, rate), "b": sample({9: 1}, 0)}, with_relatives())
+    (group,) = result.groups
+    assert result.counts.loc[group].tolist() == [30, 1]
+    assert result.taxa.loc[group, ["Reason", "Candidates"]].tolist() == ["tie", "S030 | S030twin"]
+    assert counts_of(sample({9: 30}, rate), with_relatives(), ties="stop") == {LABELS[9].rsplit(";", 1)[0]: 30}
+
+
+def test_weights_decide_only_what_the_reads_leave_open_and_the_row_says_so():
+    weights = dict.fromkeys(LABELS, 1) | {f"{LABELS[9]}twin": 0.001, f"{LABELS[0]}sibling": 0.001}
+    rng = np.random.default_rng(0)
+    reads = sample({9: 30, 0: 20}, 0.03) + [with_errors(SIBLING, 0.03, rng) for _ in range(10)]
+    result = estimate_abundance({"a": reads}, with_relatives(), class_weight=weights)
+    assert result.by_sample[["Taxon", "Reads", "Reason", "Candidates"]].to_numpy().tolist() == [
+        [LABELS[9], 30, "chosen by weights", "S030 | S030twin"],
+        [LABELS[0], 20, "", ""],
+        [f"{LABELS[0]}sibling", 10, "", ""],
+    ]
+
+
+def test_a_habitat_settles_a_tie_and_the_report_says_so():
+    genera = "Escherichia", "Shigella", "Bacteroides", "Faecalibacterium", "Prevotella", "Bifidobacterium"
+    names = "coli", "sonnei", "uniformis", "prausnitzii", "copri", "adolescentis"
+    labels = [f"d__Bacteria; g__{genus}; s__{genus} {name}" for genus, name in zip(genera, names, strict=True)]
+    genes = [GENES[i] for i in (0, 0, 6, 12, 15, 18)]
+    classifier = estimator("neighbors").fit(genes, labels)
+    result = estimate_abundance({"a": sample({0: 10}, 0.03)}, classifier, habitat="human-gut")
+    assert result.taxa.loc[labels[0], "Reason"] == "chosen by habitat"
+    assert "10 reads owe their name to the habitat" in result.report()
+
+
+def test_groups_with_one_leader_and_mostly_the_same_members_share_a_row():
+    def result(name, *members):
+        label = "G;" + "/".join(members)
+        row = Row(label, 5, label.split(";"), 1, list(members), [], "tie", 1.0)
+        return SampleResult(name, [], False, 6, 1, 0, 0, 0.01, [row], None)
+
+    samples = [result("x", "a", "b"), result("y", "a", "b", "c"), result("z", "a", "d")]
+    results = Results(samples, ["Genus", "Species"], [], {}, {"assignments": False, "consensus": False})
+    results.write(file := io.StringIO())
+    table = Abundance.of(Results.read(io.StringIO(file.getvalue())))
+    assert table.counts.T.to_dict("list") == {"G;a/b/c": [5, 5, 0], "G;a/d": [0, 0, 5], "Unassigned": [1, 1, 1]}
+    assert table.taxa["Candidates"].tolist() == ["a | b | c", "a | d", ""]
 
 
 def test_a_rare_exact_match_is_not_swallowed_by_an_abundant_relative():
@@ -140,27 +264,58 @@ def test_a_rare_exact_match_is_not_swallowed_by_an_abundant_relative():
 
 
 @pytest.fixture
-def run_folder(tmp_path):
-    for name in "barcode01", "barcode02", "=3":
+def run_folder(tmp_path, monkeypatch):
+    for name in "barcode01", "barcode02", "barcode03":
         (tmp_path / "pass" / name).mkdir(parents=True)
     for i, reads in enumerate([sample({0: 6}, 0.02), sample({0: 2, 9: 4}, 0.02, seed=1)]):
         with gzip.open(tmp_path / f"pass/barcode01/part{i}.FASTQ.gz", "wt") as file:
-            file.writelines(f"@same\n{read}\n+\n{'5' * len(read)}\n" for read in reads)
-    (tmp_path / "pass/barcode01/notes.txt").write_text("not reads")
-    (tmp_path / "pass/=3/reads.fa").write_text(fasta({"a": GENES[5]}))
-    save_model(fitted_to_genes(), tmp_path / "model")
+            file.writelines(f"@read{i}-{j}\n{read}\n+\n{'5' * len(read)}\n" for j, read in enumerate(reads))
+    (tmp_path / "pass/barcode03/reads.fa").write_text(fasta({"a": GENES[5], "b": GENES[0], "junk": "AT" * 99}))
+    save_model(with_relatives(), tmp_path / "model")
+    monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
-def test_the_command_gives_a_column_for_each_barcode_and_a_report(run_folder):
-    outputs = "-o", "table", "--report", "page", "--assignments", "reads", "--consensus", "fasta"
-    run("taxoclass", "estimate-abundance", "model", "pass", *outputs, cwd=run_folder)
-    assert pd.read_csv(run_folder / "reads", sep="\t")["Taxon"].value_counts().tolist() == [8, 4, 1]
+def run_command(*arguments):
+    result = CliRunner().invoke(
+        main, ["estimate-abundance", "model", "pass", "--n-jobs", "1", "-o", "table", *arguments]
+    )
+    assert result.exit_code == 0, result.output
+    return pd.read_csv("table", sep="\t", keep_default_na=False)
+
+
+def test_the_command_gives_a_column_for_each_barcode(run_folder):
+    table = run_command("--assignments", "reads", "--consensus", "fasta", "--taxonomy", "taxa").set_index("Taxon")
+    assert table.index.tolist() == [LABELS[0], LABELS[5], f"{LABELS[9]}/S030twin", "Unassigned"]
+    assert table.to_dict("list") == {"barcode01": [8, 0, 4, 0], "barcode02": [0] * 4, "barcode03": [1, 1, 0, 1]}
+    assert pd.read_csv("reads", sep="\t")["Taxon"].value_counts().tolist() == [9, 4, 1, 1]
+    assert pd.read_csv("taxa", sep="\t")["Reason"].fillna("").tolist() == ["", "", "tie", ""]
     assert (run_folder / "fasta").read_text().startswith(f">row1 identity=1.0000 nearest=0 {LABELS[0]}\n{GENES[0]}\n")
-    table = pd.read_csv(run_folder / "table", sep="\t", index_col="Taxon")
-    assert table.index.tolist() == [LABELS[0], LABELS[5], LABELS[9], "Unassigned"]
-    assert table.to_dict("list") == {"'=3": [0, 1, 0, 0], "barcode01": [8, 0, 4, 0], "barcode02": [0, 0, 0, 0]}
-    assert "13 reads in 3 samples: 100% have a name" in (run_folder / "page").read_text()
+
+
+def test_the_table_by_rank_has_the_ranks_then_the_candidates_then_the_counts(run_folder):
+    table = run_command("--format", "ranks")
+    assert table.columns[1:].tolist() == ["Family", "Genus", "Species", "Candidates", *(f"barcode0{i}" for i in "123")]
+    assert table.to_numpy().tolist()[2:] == [
+        ["D", "F0", "G03", "S030/S030twin", "S030 | S030twin", 4, 0, 0],
+        ["Unassigned", "NA", "NA", "NA", "NA", 0, 0, 1],
+    ]
+
+
+def test_the_report_counts_no_group_as_a_species_and_shows_files_and_controls(run_folder):
+    run_command("--report", "page", "--negative-control", "barcode03")
+    page = lxml.html.parse("page").getroot()
+    text = " ".join(page.text_content().split())
+    assert "15 reads in 3 samples: 66.7% have a name at species level, and 26.7% are in a group" in text
+    assert "The samples share 1 row of the table with 1 negative control (barcode03)." in text
+    assert all(name in text for name in ("part0.FASTQ.gz", "part1.FASTQ.gz", "reads.fa"))
+    (row,) = page.xpath("//section[h2='Negative controls']//tbody/tr")
+    assert [cell.text_content() for cell in row][2:] == ["8", "66.7%", "barcode03", "1", "50.0%"]
+
+
+def test_a_negative_control_must_be_a_sample():
+    with pytest.raises(ValueError, match="negative control 'blank' is not one of the samples"):
+        estimate_abundance({"a": []}, fitted_to_genes(), negative_controls=["blank"])
 
 
 @pytest.mark.parametrize(
@@ -175,7 +330,10 @@ def test_a_broken_file_is_named(run_folder, content):
 
 
 def test_a_run_without_any_assigned_read_still_has_a_report():
-    assert "0 reads in 1 sample" in estimate_abundance({"empty": []}, fitted_to_genes()).report()
+    assert (
+        "0 reads in 1 sample"
+        in estimate_abundance({"empty": []}, fitted_to_genes(), assignments=True, consensus=True).report()
+    )
 
 
 @pytest.mark.parametrize("method", ["neighbors", "naive-bayes"])

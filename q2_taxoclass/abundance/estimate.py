@@ -1,129 +1,100 @@
-"""Abundance tables from the raw reads of some samples."""
+"""Abundances from the raw reads of some samples."""
 
-import json
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import IO, Any
+from collections.abc import Collection, Iterable
+from typing import Any
 
-import pandas as pd
-
+from q2_taxoclass.abundance.results import Results, SampleResult
 from q2_taxoclass.abundance.sample import estimate_sample
 from q2_taxoclass.abundance.settings import AbundanceSettings
+from q2_taxoclass.abundance.table import CHOSEN_REASONS, Abundance
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.sequences import has_ids
-from q2_taxoclass.core.taxonomy import UNASSIGNED
-from q2_taxoclass.io.result_table import write_frame
-from q2_taxoclass.io.sequences import SequenceFile, write_fasta
+from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.runtime.threads import count_threads, thread_map
+from q2_taxoclass.runtime.wording import counted
 
 logger = logging.getLogger(__name__)
 
 MAX_AT_ONCE = 8  # samples. A small one cannot keep many threads busy, and each takes memory.
-TABLES = ("counts", "samples", "assignments", "consensus")
-
-
-@dataclass(frozen=True)
-class Abundance:
-    """The result of `estimate_abundance`.
-
-    Attributes
-    ----------
-    counts : the reads of each lineage (rows) in each sample (columns). Junk and chimeras are in the row 'Unassigned'.
-    samples : for each sample, its `reads`, how many are `junk` and `chimeras`, and its `error_rate`
-    ranks : the names of the ranks
-    names : each lineage's names at those ranks, down to its last
-    repairs : sentences on what was left out of the run, or repaired in the class weights
-    assignments : if asked for, each read's likeliest row of `counts`
-    consensus : if asked for, each row's consensus sequence, from the sample in which it has most reads
-    """
-
-    counts: pd.DataFrame
-    samples: pd.DataFrame
-    ranks: list[str]
-    names: dict[str, list[str]]
-    repairs: list[str]
-    assignments: pd.DataFrame | None = None
-    consensus: pd.DataFrame | None = None
-
-    @classmethod
-    def join(cls, parts: Sequence["Abundance"]) -> "Abundance":
-        counts = pd.concat([part.counts for part in parts], axis=1).fillna(0).astype(int)
-        counts = counts.loc[sorted(counts.index, key=lambda label: (label == UNASSIGNED, label))].rename_axis("Taxon")
-        names = {label: names for part in parts for label, names in part.names.items()}
-        repairs = list(dict.fromkeys(repair for part in parts for repair in part.repairs))
-        assignments = consensus = None
-        if parts[0].assignments is not None:
-            assignments = _stacked([part.assignments for part in parts])
-        if parts[0].consensus is not None:
-            consensus = _stacked([part.consensus for part in parts]).sort_values(
-                "Reads", ascending=False, kind="stable"
-            )
-            consensus = consensus.drop_duplicates("Taxon").sort_values("Taxon", ignore_index=True)
-        samples = pd.concat([part.samples for part in parts])
-        return cls(counts, samples, parts[0].ranks, names, repairs, assignments, consensus)
-
-    def write_table(self, file: IO[bytes]) -> None:
-        write_frame(self.counts.reset_index(allow_duplicates=True), file)
-
-    def write_consensus(self, file: IO[bytes]) -> None:
-        """Write FASTA. A header has the row's number, any identity and nearest reference, and the taxon."""
-        assert self.consensus is not None
-        write_fasta(
-            (
-                (
-                    f"row{self.counts.index.get_loc(taxon) + 1} "
-                    + (f"identity={identity:.4f} nearest={nearest} " if pd.notna(identity) else "")
-                    + taxon,
-                    sequence,
-                )
-                for _, taxon, _, identity, nearest, sequence in self.consensus.itertuples(index=False)
-            ),
-            file,
-        )
-
-    def write(self, file: IO[str]) -> None:
-        fields = vars(self).items()
-        json.dump({name: one.to_dict("split") if isinstance(one, pd.DataFrame) else one for name, one in fields}, file)
-
-    @classmethod
-    def read(cls, file: IO[str]) -> "Abundance":
-        fields = json.load(file)
-        tables = {name: pd.DataFrame(**fields[name]) for name in TABLES if fields[name]}
-        return cls(**fields | tables)
-
-
-def _stacked(tables: list[Any]) -> pd.DataFrame:
-    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+MAX_LOGGED_FILES = 4  # of one sample. The report lists them all.
+BULKY_SUMMARIES = ("shared", "lost_taxa", "history")  # parts of a model's summary that no Methods paragraph needs
 
 
 def estimate_abundance(
     samples: Any, classifier: Classifier, class_weight: Any = None, checklist: Any = None, **settings: Any
 ) -> Abundance:
     """Count the reads of each taxon in each sample. `q2_taxoclass.estimate_abundance` describes the arguments."""
+    return Abundance.of(estimate_samples(samples, classifier, class_weight, checklist, **settings))
+
+
+def estimate_samples(
+    samples: Any,
+    classifier: Classifier,
+    class_weight: Any = None,
+    checklist: Any = None,
+    negative_controls: Iterable[str] | None = None,
+    **settings: Any,
+) -> Results:
+    """Estimate each sample by itself, several at a time."""
     if not has_ids(samples) or isinstance(samples, SequenceFile):
         raise TypeError("samples must map each sample's name to its reads, as a dict or read_sample_files() does.")
     if not len(samples):
         raise ValueError("There are no samples. Give at least one file or folder of reads.")
-    checked, scoring = AbundanceSettings(**settings).checked(), classifier.scoring(class_weight, checklist)
-    n_threads, notes = count_threads(checked.n_jobs), getattr(samples, "notes", [])
+    checked = AbundanceSettings(**settings).checked()
+    controls = check_controls(negative_controls, [str(name) for name, _ in samples.items()])
+    scoring = classifier.scoring(class_weight, checklist, checked.habitat)
+    notes = getattr(samples, "notes", [])
     for note in notes:
         logger.warning(note)
+    n_threads = count_threads(checked.n_jobs)
     n_at_once = min(len(samples), n_threads, MAX_AT_ONCE)
 
-    def estimate(item: tuple[Any, Any]) -> Abundance:
-        name = str(item[0])
-        counts, facts, *tables = estimate_sample(name, item[1], scoring, checked, -(-n_threads // n_at_once))
-        logger.info("%s: %s reads", name, f"{facts['reads']:,}")
-        repairs = [*notes, *scoring.repairs]
-        if n_parents := facts.pop("duplex_parents"):
-            repairs.append(f"Left out {n_parents:,} reads of {name} that are the parents of its duplex reads.")
-            logger.warning(repairs[-1])
-        for table in tables:
-            if table is not None:
-                table.insert(0, "Sample", name)
-        names = {label: scoring.explainer.by_rank(label) for label in counts}
-        titles = scoring.taxonomy.columns.titles
-        return Abundance(pd.DataFrame({name: counts}), pd.DataFrame(facts, [name]), titles, names, repairs, *tables)
+    def estimate(item: tuple[Any, Any]) -> SampleResult:
+        name, reads = item
+        result = estimate_sample(str(name), reads, scoring, checked, -(-n_threads // n_at_once))
+        return result._replace(is_negative_control=result.is_negative_control or result.name in controls)
 
-    return Abundance.join(list(thread_map(estimate, samples.items(), n_at_once)))
+    results = []
+    for result in thread_map(estimate, samples.items(), n_at_once):
+        _log(result)
+        results.append(result)
+    used = checked.values | {"class_weight": class_weight is not None, "checklist": checklist is not None}
+    return Results(results, scoring.taxonomy.columns.titles, [*notes, *scoring.repairs], _fit_of(classifier), used)
+
+
+def check_controls(controls: Iterable[str] | None, samples: Collection[str]) -> set[str]:
+    """Return the names of the negative controls, having checked that each is a sample."""
+    names = {controls} if isinstance(controls, str) else set(map(str, controls or ()))
+    if unknown := sorted(names.difference(samples)):
+        raise ValueError(
+            f"The negative control {unknown[0]!r} is not one of the samples (first: {next(iter(samples))!r}). Give its "
+            "name as the table has it."
+        )
+    return names
+
+
+def _log(result: SampleResult) -> None:
+    name = f"{result.name} (negative control)" if result.is_negative_control else result.name
+    line = f"{name}: {counted(result.n_reads, 'read')}"
+    if result.files:
+        line += f" from {', '.join(result.files[:MAX_LOGGED_FILES])}"
+    if len(result.files) > MAX_LOGGED_FILES:
+        line += f" and {len(result.files) - MAX_LOGGED_FILES:,} more"
+    logger.info(line)
+    if chosen := [row for row in result.rows if row.reason in CHOSEN_REASONS]:
+        n_reads = sum(row.n_reads for row in chosen)
+        logger.info(f"{result.name}: {counted(len(chosen), 'row')} with {counted(n_reads, 'read')} {chosen[0].reason}")
+    if result.n_duplex_parents:
+        logger.warning(result.duplex_note)
+
+
+def _fit_of(classifier: Classifier) -> dict[str, Any]:
+    model = classifier.model
+    return {
+        "method": classifier.method,
+        "settings": model.settings,
+        "summary": {name: value for name, value in model.summary.items() if name not in BULKY_SUMMARIES},
+        "n_taxa": len(model.taxonomy),
+        "has_weights": model.weights is not None,
+    }

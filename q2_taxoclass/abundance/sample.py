@@ -1,156 +1,189 @@
 """One sample's abundances, from all of its reads together. docs/methods/abundance.md gives the steps in words."""
 
-import re
 import tempfile
-from collections.abc import Hashable, Iterator
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from q2_taxoclass.abundance.consensus import N_READS
-from q2_taxoclass.abundance.evidence import CHIMERA, JUNK, Evidence, Scored
-from q2_taxoclass.abundance.mixture import fit_mixture
-from q2_taxoclass.abundance.naming import Groups, name_groups
-from q2_taxoclass.abundance.samples import membership
+from q2_taxoclass.abundance.classifying import Call, Caller, Classified
+from q2_taxoclass.abundance.consensus import Pool, consensus_of, members_of
+from q2_taxoclass.abundance.naming import settle_calls
+from q2_taxoclass.abundance.origins import Origins
+from q2_taxoclass.abundance.reads import DistinctReads, InputRecords, take_in
+from q2_taxoclass.abundance.results import Row, SampleResult
 from q2_taxoclass.abundance.settings import AbundanceSettings
-from q2_taxoclass.abundance.templates import Templates, consensuses, find_templates
-from q2_taxoclass.core.distinct import packed
-from q2_taxoclass.core.sequences import Records, decode
+from q2_taxoclass.abundance.templates import Denoised, denoise
+from q2_taxoclass.core.calls import SCREENED_OUT, UNSCORED, Reason
+from q2_taxoclass.core.sequences import Sequences, decode
 from q2_taxoclass.core.taxonomy import UNASSIGNED
-from q2_taxoclass.io.runs.sources import sample_batches
+from q2_taxoclass.io.runs.sources import SampleReads
 from q2_taxoclass.pipeline.decision import aligned_columns
-from q2_taxoclass.pipeline.scoring import Scoring
+from q2_taxoclass.pipeline.scoring import Aligning, Scoring
+from q2_taxoclass.pipeline.settings import ClassifySettings
 
-DUPLEX = re.compile(r"([0-9a-f-]{36});([0-9a-f-]{36})")  # Dorado names a duplex read after its two parents.
-ASSIGNMENTS = ["Read ID", "Taxon", "Probability", "Reason", "Reads"]
-CONSENSUS = ["Taxon", "Reads", "Identity", "Nearest reference", "Sequence"]
-
-
-class Sample(NamedTuple):
-    counts: dict[str, int]
-    facts: dict[str, float]
-    assignments: pd.DataFrame | None
-    consensus: pd.DataFrame | None
+JUNK = -1  # in place of a row's number
+CHIMERA = -2
+UNNAMED = -3  # on target, but not even of one domain
+SPACER = "N" * 10  # between the halves of a pair, as DADA2 writes it
+DECIMALS = 4
 
 
-class Intake:
-    """Passes a sample's reads on, and notes for each its count and, if need be, its ID."""
+class Sources(NamedTuple):
+    """What a sample's reads are counted by: its templates, and then its distinct reads, which count if lone."""
 
-    def __init__(self, keeps_ids: bool) -> None:
-        self.keeps_ids, self.ids = keeps_ids, list[Hashable]()
-        self.counts, self.numbers = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
-        self._digests, self._parents = [np.empty(0, np.uint64)], list[str]()
-
-    def batches(self, name: str, reads: Any, size: int) -> Iterator[Records]:
-        for ids, sequences, counts in sample_batches(name, reads, size):
-            text = packed(ids)
-            self.counts.append(counts)
-            self._digests.append(text.digests()[:, 0].copy())
-            self.ids += ids if self.keeps_ids else []
-            if (text.bases == ord(";")).any():
-                self._parents += [
-                    one for name in ids if (found := DUPLEX.fullmatch(str(name))) for one in found.groups()
-                ]
-            yield ids, sequences
-
-    @property
-    def is_parent(self) -> np.ndarray:
-        return np.isin(np.concatenate(self._digests), packed(self._parents).digests()[:, 0])
+    n_templates: int
+    calls: np.ndarray  # object: a Call, or None
+    identities: np.ndarray
+    sizes: np.ndarray  # the reads that are copies of each
+    of_reads: np.ndarray  # the source of each distinct read. A chimera has that of its first part.
 
 
-def estimate_sample(name: str, reads: Any, scoring: Scoring, settings: AbundanceSettings, n_jobs: int) -> Sample:
-    intake = Intake(settings.assignments)
-
-    def scored() -> Iterator[Scored]:
-        batches = intake.batches(name, reads, scoring.reads_per_batch)
-        for part in scoring.run(lambda batch: Scored.of(batch, scoring), batches, n_jobs, np.inf):
-            intake.numbers.append(part.numbers.astype(np.int32))
-            yield from [part.result] if part.result else []
-
+def estimate_sample(name: str, source: Any, scoring: Scoring, settings: AbundanceSettings, n_jobs: int) -> SampleResult:
+    caller = Caller(scoring, ClassifySettings(confidence=settings.confidence, ties=settings.ties), n_jobs)
     with tempfile.TemporaryFile() as file:
-        evidence, is_parent = Evidence.gather(scored(), file), intake.is_parent
-        numbers, counts = np.concatenate(intake.numbers), np.concatenate(intake.counts)
-        copies = np.bincount(numbers, counts * ~is_parent)
-        rows = evidence.reads.rows if evidence else np.empty(0, np.int32)
-        calls = np.full(len(rows), UNASSIGNED, object), np.full(len(rows), np.nan)
-        totals, error_rate, consensus = dict[str, int](), np.nan, pd.DataFrame(columns=CONSENSUS)
-        if evidence and (rows >= 0).any():
-            # A duplex read's parents keep a trace of weight, so that no row of the evidence is empty.
-            mixture = fit_mixture(evidence, copies + 1e-9, len(scoring.taxonomy))
-            templates, error_rate = find_templates(evidence, mixture, copies, scoring, n_jobs), mixture.error_rate
-            rows[templates.is_chimera] = CHIMERA
-            groups = name_groups(evidence, mixture, templates, copies * (rows >= 0), scoring, settings)
-            labels, label_of = np.unique(groups.labels, return_inverse=True)
-            totals = dict(zip(labels, _whole_numbers(np.bincount(label_of, groups.sizes)).tolist(), strict=True))
-            if settings.assignments:
-                likeliest, calls[1][:] = _likeliest(
-                    groups.shares @ membership(label_of, len(labels)), label_of, rows, templates
-                )
-                calls[0][rows >= 0] = labels[likeliest[rows >= 0]]
-            if settings.consensus:
-                consensus = _consensus(evidence, groups, templates, copies, totals, scoring, n_jobs)
+        reads, records = take_in(name, source, scoring, file, settings.assignments, n_jobs)
+        denoised, sources = _find_sources(reads, caller)
+        row_calls, source_rows = _find_rows(sources, scoring, settings.confidence)
+        read_rows = _rows_of_reads(source_rows, sources, denoised.origins)
+        rows = _describe_rows(row_calls, np.where(sources.sizes > 0, source_rows, JUNK), sources, scoring)
+        counts = pd.Series(reads.copies).groupby(read_rows).sum()
+        rows = [row._replace(n_reads=int(counts[number])) for number, row in enumerate(rows)]
+        if settings.consensus and rows:
+            rows = _with_sequences(rows, source_rows, sources, denoised.templates, reads, scoring)
 
-    n_junk, n_chimeras = (int(copies[rows == kind].sum()) for kind in (JUNK, CHIMERA))
-    totals = {label: n for label, n in totals.items() if n} | {
-        UNASSIGNED: totals.get(UNASSIGNED, 0) + n_junk + n_chimeras
-    }
-    facts = {"reads": int(copies.sum()), "junk": n_junk, "chimeras": n_chimeras, "error_rate": error_rate}
-    facts["duplex_parents"], assignments = int(counts[is_parent].sum()), None
-    if settings.assignments:
-        reasons = np.array(["", "chimera", "junk"], object)[rows.clip(max=0)]
-        cells = intake.ids, calls[0][numbers], calls[1][numbers].round(4), reasons[numbers], counts
-        assignments = pd.DataFrame(dict(zip(ASSIGNMENTS, cells, strict=True)))[~is_parent]
-    return Sample(totals, facts, assignments, consensus if settings.consensus else None)
+    is_from_files = isinstance(source, SampleReads)
+    return SampleResult(
+        name=name,
+        files=source.files if is_from_files else [],
+        is_negative_control=is_from_files and source.is_negative_control,
+        n_reads=int(reads.copies.sum()),
+        n_junk=int(counts.get(JUNK, 0)),
+        n_chimeras=int(counts.get(CHIMERA, 0)),
+        n_duplex_parents=records.n_duplex_parents,
+        error_rate=denoised.error_rate,
+        rows=rows,
+        assignments=_assignments(records, read_rows, denoised.origins, rows) if settings.assignments else None,
+    )
 
 
-def _likeliest(
-    shares: sparse.csr_array, of_templates: np.ndarray, rows: np.ndarray, templates: Templates
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each distinct read's likeliest column of `shares`, and its share. A template has its reads whole."""
-    order = np.lexsort((-shares.data, np.arange(shares.shape[0]).repeat(np.diff(shares.indptr))))
-    best, is_matched = order[shares.indptr[:-1]][rows.clip(min=0)], templates.of_reads >= 0
-    columns = np.where(is_matched, of_templates[templates.of_reads], shares.indices[best])
-    return np.where(rows >= 0, columns, -1), np.select([rows < 0, is_matched], [np.nan, 1], shares.data[best])
+def _find_sources(reads: DistinctReads, caller: Caller) -> tuple[Denoised, Sources]:
+    """Make the templates, if the classifier aligns reads, and classify them and every lone read."""
+    of_reads = Classified.blank(len(reads))
+    scorer = caller.scoring.scorer
+    if isinstance(scorer, Aligning):
+        denoised = denoise(reads, of_reads, caller, scorer.library.index)
+    else:
+        denoised = Denoised(Sequences.pack([]), Origins.lone(len(reads)), np.nan)
+    is_lone = denoised.origins.templates < 0
+    caller.classify_reads(reads, np.flatnonzero(is_lone & pd.isna(of_reads.calls)), of_reads)
+
+    n_templates = len(denoised.templates)
+    numbers = np.where(is_lone, n_templates + np.arange(len(reads)), denoised.origins.templates)
+    plain_copies = np.where(denoised.origins.is_chimera, 0, reads.copies)
+    sizes = np.bincount(numbers, plain_copies, n_templates + len(reads)).astype(np.int64)
+    of_templates = caller.classify_templates(denoised.templates, sizes[:n_templates], denoised.error_rate)
+    return denoised, Sources(
+        n_templates=n_templates,
+        calls=np.append(of_templates.calls, of_reads.calls),
+        identities=np.append(of_templates.identities, of_reads.identities),
+        sizes=sizes,
+        of_reads=numbers,
+    )
 
 
-def _consensus(
-    evidence: Evidence,
-    groups: Groups,
-    templates: Templates,
-    copies: np.ndarray,
-    totals: dict[str, int],
+def _find_rows(sources: Sources, scoring: Scoring, confidence: float) -> tuple[list[Call], np.ndarray]:
+    """Return the call that names each row, and the row of each source."""
+    used = np.flatnonzero(sources.sizes)
+    sizes: Counter[Call] = Counter()
+    for call, size in zip(sources.calls[used], sources.sizes[used].tolist(), strict=True):
+        sizes[call] += size
+    numbers = {call: _reason_for_no_row(call) for call in sizes}
+    named = {call: size for call, size in sizes.items() if numbers[call] is None}
+    settled = settle_calls(named, set(sources.calls[: sources.n_templates]), scoring.taxonomy, confidence)
+    row_numbers = {call: number for number, call in enumerate(dict.fromkeys(settled.values()))}
+    numbers.update({call: row_numbers[row] for call, row in settled.items()})
+
+    source_rows = np.full(len(sources.sizes), JUNK, np.int32)
+    source_rows[used] = [numbers[call] for call in sources.calls[used]]
+    return list(row_numbers), source_rows
+
+
+def _reason_for_no_row(call: Call) -> int | None:
+    if call.reason == Reason.CHIMERA:
+        return CHIMERA
+    if call.reason in SCREENED_OUT or call.reason in UNSCORED:
+        return JUNK
+    return UNNAMED if call.label == UNASSIGNED else None
+
+
+def _rows_of_reads(source_rows: np.ndarray, sources: Sources, origins: Origins) -> np.ndarray:
+    """A chimera of two templates that share a row, such as two genes of one genome, is counted in that row."""
+    rows = source_rows[sources.of_reads]
+    is_of_one_row = (origins.last_parents >= 0) & (source_rows[origins.last_parents] == rows)
+    rows[origins.is_chimera & ~is_of_one_row] = CHIMERA
+    return rows
+
+
+def _describe_rows(calls: list[Call], source_rows: np.ndarray, sources: Sources, scoring: Scoring) -> list[Row]:
+    text = scoring.text
+    members = members_of(source_rows, sources.sizes, -sources.identities)
+    rows = []
+    for number, call in enumerate(calls):
+        names = text.by_rank(call.clade, call.group, call.reason)
+        grouped = call.group.members if call.group else ()
+        row = Row(
+            label=call.label,
+            n_reads=0,
+            names=names,
+            n_single_names=len(text.by_rank(call.group.clade)) if call.group else len(names),
+            members=[text.short_name(clade) for clade in grouped],
+            candidates=[text.short_name(clade) for clade in call.candidates if clade not in grouped],
+            reason=call.reason.text,
+            identity=round(float(sources.identities[members[number][0]]), DECIMALS),
+        )
+        rows.append(row)
+    return rows
+
+
+def _with_sequences(
+    rows: list[Row],
+    source_rows: np.ndarray,
+    sources: Sources,
+    templates: Sequences,
+    reads: DistinctReads,
     scoring: Scoring,
-    n_jobs: int,
-) -> pd.DataFrame:
-    """Return a row for each label, with the consensus of the largest group that has it."""
-    reads, n_groups = evidence.reads, len(groups.labels)
-    of_reads = _likeliest(groups.shares, np.arange(n_groups), reads.rows, templates)[0]
-    by_size = np.argsort(np.bincount(of_reads + 1, copies, n_groups + 1)[1:] + groups.sizes * 1e-9, kind="stable")
-    largest = {
-        label: group for group in by_size.tolist() if totals[label := groups.labels[group]] and label != UNASSIGNED
-    }
-    order = np.lexsort((reads.gap_rates, -copies, of_reads))
-    starts, members = np.searchsorted(of_reads[order], np.arange(n_groups + 1)), []
-    for group in largest.values():
-        own = order[starts[group] : starts[group + 1]]
-        if not len(own):  # It has only shares of reads that are likelier to be of another.
-            own = (groups.shares[:, [group]].toarray()[reads.rows.clip(min=0), 0] * (reads.rows >= 0)).argmax(
-                keepdims=True
-            )
-        members.append(own[:N_READS])
-    if not members:
-        return pd.DataFrame(columns=CONSENSUS)
-    sequences = consensuses(evidence, members, copies + 1e-9, n_jobs)
-    table = pd.DataFrame({"Taxon": list(largest), "Reads": [totals[label] for label in largest]})
-    batch = scoring.score(sequences)
-    table = table.assign(**aligned_columns(batch, batch.posterior.best(scoring.taxonomy), details=True))
-    return table.assign(Sequence=[decode(one).replace(" ", "N" * 10) for one in sequences]).reindex(columns=CONSENSUS)
+) -> list[Row]:
+    """Give each row its commonest template, or else the consensus of its lone reads."""
+    template_bases = list(templates)
+    consensuses = []
+    for own in members_of(source_rows, sources.sizes, -sources.identities).values():
+        if own[0] < len(templates):
+            consensuses.append(template_bases[own[0]])
+        else:
+            consensuses.append(consensus_of(Pool(own[own >= len(templates)] - len(templates)), reads))
+    batch = scoring.score(Sequences.pack(consensuses))
+    columns = aligned_columns(batch, batch.posterior.best(scoring.taxonomy), details=True)
+    identities = columns.get("Identity", np.full(len(rows), np.nan)).tolist()
+    references = columns.get("Nearest reference", np.full(len(rows), None))
+    return [
+        row._replace(identity=identity, nearest_reference=reference, sequence=decode(bases).replace(" ", SPACER))
+        for row, identity, reference, bases in zip(rows, identities, references, consensuses, strict=True)
+    ]
 
 
-def _whole_numbers(counts: np.ndarray) -> np.ndarray:
-    """Round counts so that their sum stays, by giving the spare reads to the largest remainders."""
-    whole = np.floor(counts).astype(np.int64)
-    whole[np.argsort(whole - counts, kind="stable")[: round(counts.sum()) - whole.sum()]] += 1
-    return whole
+def _assignments(records: InputRecords, read_rows: np.ndarray, origins: Origins, rows: list[Row]) -> pd.DataFrame:
+    numbers = read_rows[records.distinct]
+    labels = np.array([*(row.label for row in rows), UNASSIGNED], object)
+    reasons = np.select([numbers == JUNK, numbers == CHIMERA], ["junk", "chimera"], "").astype(object)
+    probabilities = origins.probabilities[records.distinct].astype(float).round(DECIMALS)
+    return pd.DataFrame(
+        {
+            "Read ID": records.ids,
+            "Taxon": labels[numbers.clip(min=-1)],
+            "Probability": np.where(numbers >= 0, probabilities, np.nan),
+            "Reason": reasons,
+            "Reads": records.counts,
+        }
+    )

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from q2_taxoclass.core.weights import habitat_parameter
 from q2_taxoclass.runtime.parameters import Settings, n_jobs_parameter, parameter, ties_parameter
 
 SAMPLE_READS_HELP = "The sequences of the table's features, unless its IDs are the sequences."
+CONTROLS_HELP = "The samples that are negative controls. The report shows which taxa the others share with them."
 
 
 @dataclass(kw_only=True)
@@ -37,18 +39,19 @@ class WeightSettings(PoolingSettings):
 class CountingSettings(Settings):
     confidence: float = parameter(
         0.7,
-        "Count a group of reads at the last rank for which they have this much support on average. Higher values give "
-        "fewer wrong names and more reads that stop above species.",
+        "Count reads at the last rank for which their sequence has this much support. Higher values give fewer wrong "
+        "names and more reads that stop above species.",
         low=0.51,
         high=1,
     )
     ties: str = ties_parameter("join")
+    habitat: str | None = habitat_parameter()
     n_jobs: int | str = n_jobs_parameter()
 
 
 @dataclass(kw_only=True)
 class AbundanceSettings(CountingSettings):
-    assignments: bool = parameter(False, "Also give each read's likeliest row. The report then offers that table.")
+    assignments: bool = parameter(False, "Also give each read's row. The report then offers that table.")
     consensus: bool = parameter(
         False, "Also give each row a consensus sequence, and its identity to the nearest reference, in the taxonomy."
     )

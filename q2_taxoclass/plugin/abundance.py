@@ -9,7 +9,6 @@ import pandas as pd
 import qiime2
 from q2_types.feature_table import BIOMV210Format
 
-import q2_taxoclass
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.io.files import atomic_output
 from q2_taxoclass.io.result_table import write_frame
@@ -19,11 +18,14 @@ from q2_taxoclass.plugin.jobs import own_action
 from q2_taxoclass.runtime.progress import reporting
 
 if TYPE_CHECKING:
-    from q2_taxoclass.abundance.estimate import Abundance
+    from q2_taxoclass.abundance.table import Abundance
 
 
-def estimate_abundance(ctx, sequences, classifier, class_weight=None, num_partitions=4, checklist=None, **settings):  # type: ignore[no-untyped-def]
-    n_parts = min(num_partitions, len(_samples_of(sequences.view(Demultiplexed))))
+def estimate_abundance(  # type: ignore[no-untyped-def]
+    ctx, sequences, classifier, class_weight=None, num_partitions=4, checklist=None, **settings
+):
+    samples = _samples_of(sequences.view(Demultiplexed))
+    n_parts = min(num_partitions, len(samples))
     estimate = own_action(ctx, "_estimate_part")
     parts = [
         estimate(sequences, classifier, part, n_parts, class_weight, checklist, **settings)[0]
@@ -43,30 +45,30 @@ def _estimate_part(
     **settings: Any,
 ) -> TaxoclassStepFormat:
     """Estimate the abundances of some samples"""
+    from q2_taxoclass.abundance.estimate import estimate_samples
+
     samples = list(_samples_of(sequences).items())
     own = dict(samples[len(samples) * part // num_partitions : len(samples) * (part + 1) // num_partitions])
     result = TaxoclassStepFormat()
     with reporting(), open(str(result), "w") as file:
-        q2_taxoclass.estimate_abundance(
-            own, classifier, weights_of(class_weight), names_of(checklist), **settings
-        ).write(file)
+        results = estimate_samples(own, classifier, weights_of(class_weight), names_of(checklist), **settings)
+        results.write(file)
     return result
 
 
 def _collate_abundances(results: TaxoclassStepFormat) -> (biom.Table, pd.DataFrame):  # type: ignore[syntax]
     """Join the samples' abundances"""
-    counts, consensus = (abundance := _joined(results)).counts, abundance.consensus
-    lineages = pd.DataFrame({"Taxon": counts.index}, counts.index.rename("Feature ID"))
-    if consensus is not None:
-        lineages = lineages.join(consensus.set_index("Taxon")[["Identity", "Nearest reference", "Sequence"]])
-    return biom.Table(counts.to_numpy(float), list(counts.index), list(counts.columns)), lineages
+    abundance = _joined(results)
+    counts = abundance.counts
+    return biom.Table(counts.to_numpy(float), list(counts.index), list(counts.columns)), abundance.taxonomy()
 
 
 def _report_abundances(output_dir: str, results: TaxoclassStepFormat) -> None:
     """Write the report"""
     from q2_taxoclass.reports.abundance import abundance_page
 
-    abundance, files = _joined(results), []
+    abundance = _joined(results)
+    files = []
     if abundance.assignments is not None:
         files = ["assignments.tsv.gz"]
         with atomic_output(Path(output_dir, files[0])) as file:
@@ -75,9 +77,10 @@ def _report_abundances(output_dir: str, results: TaxoclassStepFormat) -> None:
 
 
 def _joined(results: Iterable[TaxoclassStepFormat]) -> "Abundance":
-    from q2_taxoclass.abundance.estimate import Abundance
+    from q2_taxoclass.abundance.results import Results
+    from q2_taxoclass.abundance.table import Abundance
 
-    return Abundance.join([result.read_with(Abundance.read) for result in results])
+    return Abundance.of(Results.join([result.read_with(Results.read) for result in results]))
 
 
 def _samples_of(sequences: Demultiplexed) -> dict[str, Any]:
