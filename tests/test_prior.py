@@ -179,25 +179,28 @@ def by_the_formula(unaided, distances, length, prior):
     ratios = {taxon: 1 + prior.listed[taxon] / prior.unlisted_weight for taxon in distances}
     nearest_ratio = max(ratios[taxon] for taxon in nearest)
 
-    sharpened, weighted = {}, {}
-    for taxon, distance in distances.items():
-        ratio = ratios[taxon]
+    for taxon, ratio in ratios.items():
         if ratio > nearest_ratio:
-            ratio = nearest_ratio * (ratio / nearest_ratio) ** (least / distance)
-        standing = np.mean([unaided[one] for one in nearest]) if taxon in nearest else unaided[taxon]
-        sharpened[taxon] = unaided[taxon] * standing ** (rule.sharpness - 1)
-        weighted[taxon] = sharpened[taxon] * ratio**rule.sharpness
+            ratios[taxon] = nearest_ratio * (ratio / nearest_ratio) ** (least / distances[taxon])
+    weighted = {taxon: unaided[taxon] * ratio for taxon, ratio in ratios.items()}
+    best = max(weighted, key=weighted.get)
+    sharpened = {}
+    for taxon, ratio in ratios.items():
+        contrast = 1 - min(ratio / ratios[best], ratios[best] / ratio)
+        sharpened[taxon] = (weighted[taxon] / weighted[best]) ** (1 + (rule.sharpness - 1) * contrast)
 
-    outcomes = dict(weighted)
+    outcomes = dict(sharpened)
     for clade in unaided.keys() - distances.keys():
         members = np.flatnonzero((taxonomy.lineages[: len(taxonomy)] == clade).any(axis=1))
         hit = [taxon for taxon in members if taxon in distances]
-        before, middle, after = (sum(one[taxon] for taxon in hit) for one in (unaided, sharpened, weighted))
-        change = middle / after + prior.lacking[clade] / (prior.listed[members] + prior.unlisted_weight).sum()
-        nearness = np.exp(-min(distances[taxon] for taxon in hit) / length / rule.species_width)
-        outcomes[clade] = unaided[clade] * after / before * change ** (nearness if change < 1 else 1 - nearness)
+        before, middle, after = (sum(one[taxon] for taxon in hit) for one in (unaided, weighted, sharpened))
+        lacking_odds = prior.lacking[clade] / (prior.listed[members] + prior.unlisted_weight).sum()
+        change = max((before / middle) ** rule.sharpness, rule.least_new) + lacking_odds
+        edits = min(distances[taxon] for taxon in hit)
+        power = edits / (edits + 1) if change > 1 else np.exp(-((edits / length / rule.species_width) ** 2))
+        outcomes[clade] = unaided[clade] * after / before * change**power
 
-    trust = (1 - rule.distrust) * (1 - sum(sharpened.values()) / sum(weighted.values()))
+    trust = (1 - rule.distrust) * (1 - ratios[best] ** -rule.sharpness)
     total = sum(outcomes.values())
     return {node: trust * mass / total + (1 - trust) * unaided[node] for node, mass in outcomes.items()}
 

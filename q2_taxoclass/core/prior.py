@@ -30,12 +30,14 @@ class PriorRule(NamedTuple):
     unlisted_weight: float = 0.05
     # The chance that a table is wrong about a read's relatives. That much probability stays where the read put it.
     distrust: float = 0.05
-    # The odds between known taxa are raised to this power. With 1, the names that a habitat chooses are right far more
-    # often than their confidence says, and many reads stop without need.
-    sharpness: float = 2
-    # A prior may say that a read is of a known taxon, and not of a new one, only while the read is near to it. That
-    # power falls to 1/e at so many edits per base, which is where one bacterial species usually ends.
-    species_width: float = 0.03
+    # Where the prior tells two known taxa apart, the odds between them are raised to as much as this power. With 1, a
+    # twentieth of the gut reads stop without need. With more than this, they get more wrong names and no more right.
+    sharpness: float = 2.5
+    # A prior may multiply the odds that a read is of a new taxon by as little as `least_new`, but only while the read
+    # is near to a known one. That power falls to 1/e at `species_width` edits per base, and is gone at twice as many.
+    # Few reads of one species are further from its reference than that.
+    least_new: float = 0.01
+    species_width: float = 0.02
     # For a classifier that measures no distances, a taxon with this probability is a clear match.
     clear_match: float = 0.9
 

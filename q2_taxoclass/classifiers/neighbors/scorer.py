@@ -43,7 +43,7 @@ class NeighborsScorer(Scorer[CladeEvidence, Weighing]):
     chimera_rule: ChimeraRule
     novelty: float
 
-    limits_prior = True
+    weighs_new_taxa = True
 
     def with_library(self, library: Library) -> "NeighborsScorer":
         """Return a scorer that applies what this one has learnt to another library. This one does not change."""

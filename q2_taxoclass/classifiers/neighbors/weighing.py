@@ -18,7 +18,7 @@ class Weighing(NamedTuple):
 
     has_prior: bool
     rule: PriorRule
-    log_ratios: np.ndarray  # of a taxon: how many times more it is expected than one that the prior does not list
+    ratios: np.ndarray  # of a taxon: how many times more it is expected than one that the prior does not list
     lacking_odds: np.ndarray  # the weight of its children that the reference lacks, over that of its taxa
     listed: np.ndarray  # the weight that the prior itself gives to its taxa
 
@@ -32,13 +32,13 @@ class Weighing(NamedTuple):
         # The network already expects a label such as 'g__; s__' as often as the many species that it pools.
         shares = fitted_shares(library, constants)
         unlisted = prior.unlisted_weight * shares / np.median(shares)
-        log_ratios = np.zeros(n_clades)
-        log_ratios[tree.leaves] = np.log1p(prior.expected / unlisted)
+        ratios = np.ones(n_clades)
+        ratios[tree.leaves] = 1 + prior.expected / unlisted
 
         lineages = tree.lineages_of_taxa()
         known = sum_over_lineages(lineages, prior.listed + unlisted, n_clades)
         listed = sum_over_lineages(lineages, prior.listed, n_clades)
-        return cls(True, prior.rule, log_ratios, _lacking_by_clade(prior, tree) / known, listed)
+        return cls(True, prior.rule, ratios, _lacking_by_clade(prior, tree) / known, listed)
 
 
 def _lacking_by_clade(prior: Prior, tree: Tree) -> np.ndarray:

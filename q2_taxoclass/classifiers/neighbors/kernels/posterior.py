@@ -76,7 +76,7 @@ def _fill_posteriors(
             doubt_labels(clades, tree, constants, shares, children)
             sum_up(clades, tree, shares, children)
             pass_down(clades, shares)
-            weigh(clades, tree, length, weighing, constants, shares, notes)
+            weigh(clades, length, weighing, constants, shares, notes)
             prefer_names(clades, tree, weighing, constants, shares, takers)
             prefer_genera(clades, weighing, constants, shares, takers)
             pass_down(clades, shares)
