@@ -192,3 +192,36 @@ def test_a_repeat_gives_a_reference_no_more_votes_than_the_read_has_seeds():
     assert index.search(pack(references[:1]), 1).table[["reference", "votes"]].tolist() == [
         (0, len(references[0]) - K + 1)
     ]
+
+
+def family_of(gene, edits, rng):
+    return [mutate(gene, n_edits, rng) for n_edits in edits]
+
+
+def test_stopping_early_leaves_out_only_hits_that_are_far_behind():
+    rng, (gene,) = np.random.default_rng(0), random_reads(1, 250)
+    references = family_of(gene, [0, 1, 2, 3, 4, 5, *[25] * 300], rng)
+    index, reads = index_of(references), pack(family_of(gene, [0, 1, 2, 3], rng))
+    early, full = index.search(reads, 64, stops_early=True), index.search(reads, 64)
+    assert np.diff(early.offsets).max() <= 32
+    for read in range(len(reads)):
+        few, many = (hits.table[hits.offsets[read] : hits.offsets[read + 1]] for hits in (early, full))
+        assert set(few["reference"]) >= set(range(6))
+        assert sorted(few["edits"])[:6] == sorted(many["edits"])[:6]
+        edits = early.block_edits[early.block_offsets[read] :][: len(few) * early.n_blocks[read]]
+        assert edits.reshape(len(few), -1).sum(axis=1).tolist() == few["distance"].tolist()
+
+
+@pytest.mark.parametrize(("n_tied", "n_edits"), [(40, 1), (60, 3), (200, 0)])
+def test_stopping_early_keeps_every_member_of_a_tie(n_tied, n_edits):
+    rng, (gene, *tails) = np.random.default_rng(0), random_reads(1 + n_tied, 250)
+    references = [mutate(gene, n_edits, rng) + tail[:20] for tail in tails] + family_of(gene, [25] * 300, rng)
+    found = index_of(references).search(pack([gene]), 64, stops_early=True).table["reference"]
+    assert set(found) >= set(range(n_tied))
+
+
+def test_stopping_early_depends_on_the_read_alone():
+    index, reads = index_of(list(BASE_REFERENCE.values())), list(BASE_READS.values())[::4]
+    together = index.search(pack(reads), 64, compare=True, stops_early=True).table
+    alone = [index.search(pack([read]), 64, compare=True, stops_early=True).table for read in reads]
+    assert together.tolist() == np.concatenate(alone).tolist()

@@ -12,6 +12,21 @@ class SearchConstants(NamedTuple):
     # Where no affordable seed covers the read, one that is up to so many times as common as they are may vote. Their
     # limit is found to within an eighth, and the seeds of one species differ by less.
     commoner_seeds: float = 1.5
+    # Reading so many references' votes in order costs about as much as visiting one entry's again. A search takes the
+    # cheaper way, and that decides among the references that tie for the last hit.
+    votes_per_visit: float = 32
+
+    # When a search may stop early. The rarest seeds vote first, up to `first_budget` of the budget. The rest are left
+    # out if one reference has `sure_votes` of them, since one that is so near shares rare seeds with its rivals too.
+    # These must stand for `sure_kmers` of the read's k-mers, so that a rival with three edits keeps some of them.
+    first_budget: float = 0.15
+    sure_votes: float = 0.6
+    sure_kmers: float = 44
+    # The hits with most votes are aligned first. The rest are left out once under `close_share` of those are close:
+    # at most `close_edits` further than the best, plus `close_factor` for each edit of the best.
+    close_share: float = 0.4
+    close_edits: float = 6
+    close_factor: float = 0.5
 
     # Where the read lies on a reference
     same_diagonal: float = 12  # bases by which the diagonals of seeds may differ, and still count as one

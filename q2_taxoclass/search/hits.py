@@ -32,6 +32,7 @@ HIT = np.dtype(
         ("n_unknown", np.int32),  # Ns of the reference that the alignment took for matches
     ]
 )
+_HIT_BYTES = f"V{HIT.itemsize}"  # NumPy copies these at once, and records field by field.
 
 
 class Hidden(NamedTuple):
@@ -79,11 +80,18 @@ class Hits(NamedTuple):
             block_edits=np.empty(block_offsets[-1], np.uint8),
         )
 
+    def firsts(self, counts: np.ndarray) -> "Hits":
+        """Return the first counts[i] hits of each read i."""
+        offsets = offsets_of(counts)
+        if offsets[-1] == len(self.table):
+            return self
+        rows = np.arange(offsets[-1]) + (self.offsets - offsets)[:-1].repeat(counts)
+        return self._replace(offsets=offsets, table=self.table.view(_HIT_BYTES).take(rows).view(HIT))
+
     def followed_by(self, others: "Hits") -> "Hits":
         """Return each read's hits and then its others, which were aligned to the same stretch."""
         places = self.offsets[1:].repeat(np.diff(others.offsets))
-        as_bytes = f"V{HIT.itemsize}"  # NumPy would copy the records field by field.
-        table = np.insert(self.table.view(as_bytes), places, others.table.view(as_bytes)).view(HIT)
+        table = np.insert(self.table.view(_HIT_BYTES), places, others.table.view(_HIT_BYTES)).view(HIT)
         ends = self.block_offsets[:-1] + np.diff(self.offsets) * self.n_blocks
         return self._replace(
             offsets=self.offsets + others.offsets,

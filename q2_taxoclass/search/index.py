@@ -123,17 +123,27 @@ class Index:
         constants = self.constants._replace(budget=times * SearchConstants().budget / self._budget_factor)
         return replace(self, search_constants=as_record(constants))
 
-    def search(self, reads: Sequences, n_hits: int, compare: bool = False, hidden: Hidden | None = None) -> Hits:
+    def search(
+        self,
+        reads: Sequences,
+        n_hits: int,
+        compare: bool = False,
+        hidden: Hidden | None = None,
+        stops_early: bool = False,
+    ) -> Hits:
         """Align each read, as it lies, to the `n_hits` references that share most seeds with it.
 
         A whole gene gets half as many, and a read for which many tie gets more.
 
         `compare` prepares the hits for comparing with each other. The ends of a read that some of its near references
         lack are then left out for all, and an end that they match poorly gets further hits of its own.
+
+        `stops_early` is for a caller that needs only the references about as near as the nearest. If there is a near
+        one, fewer seeds vote, and if few are close to it, fewer are aligned.
         """
         n_hits = min(n_hits, MAX_HITS)
         n_wanted = np.where(reads.lengths > self.constants.long_read, (n_hits + 1) // 2, n_hits)
-        hits = self._align_whole(reads, *self._propose(reads, n_wanted, hidden))
+        hits = self._align_whole(reads, *self._propose(reads, n_wanted, hidden, stops_early), stops_early)
         if not compare:
             return hits
         self._keep_common_stretches(reads, hits)
@@ -146,11 +156,12 @@ class Index:
         table["diagonal"] = diagonals
         return self._align_whole(reads, offsets, table)
 
-    def _align_whole(self, reads: Sequences, offsets: np.ndarray, table: np.ndarray) -> Hits:
+    def _align_whole(self, reads: Sequences, offsets: np.ndarray, table: np.ndarray, stops_early: bool = False) -> Hits:
+        from q2_taxoclass.search.kernels.alignment import align
+
         stretches = np.column_stack([np.zeros(len(reads)), reads.lengths]).astype(np.int32)
         hits = Hits.unaligned(reads, stretches, offsets, table)
-        self._align(reads, np.ones(len(reads), bool), hits)
-        return hits
+        return align(reads, np.arange(len(reads)), self._references, self.constants, hits, stops_early)
 
     def _keep_common_stretches(self, reads: Sequences, hits: Hits) -> None:
         from q2_taxoclass.search.kernels.stretches import narrow_stretches
@@ -174,7 +185,12 @@ class Index:
         return hits.followed_by(others)
 
     def _propose(
-        self, reads: Sequences, n_wanted: np.ndarray, hidden: Hidden | None, known: Hits | None = None
+        self,
+        reads: Sequences,
+        n_wanted: np.ndarray,
+        hidden: Hidden | None,
+        stops_early: bool = False,
+        known: Hits | None = None,
     ) -> "Proposals":
         """Return the hits that seeds propose, apart from any that are known."""
         from q2_taxoclass.search.kernels.proposing import Proposals, Request, propose
@@ -186,6 +202,7 @@ class Index:
             n_wanted=n_wanted,
             most_tied=0 if known else MAX_HITS,
             budgets=(constants.budget * self._budget_factor * counted_bases).astype(np.int64),
+            stops_early=stops_early,
             hidden=hidden or Hidden.nothing(),
             known=Proposals(known.offsets, known.table) if known else Proposals.none(len(reads)),
             constants=constants,

@@ -70,7 +70,9 @@ class NeighborsScorer(Scorer[CladeEvidence, Weighing]):
 
     def evidence_without(self, reads: Sequences, left_out: LeftOut) -> tuple[CladeEvidence, Alignments]:
         """Find the evidence as if the reference lacked some records, which may be others for each read."""
-        hits = self.library.index.search(reads, int(self.constants.n_hits), compare=True, hidden=left_out.hidden)
+        hits = self.library.index.search(
+            reads, int(self.constants.n_hits), compare=True, hidden=left_out.hidden, stops_early=True
+        )
         return self.evidence_of(hits, left_out)
 
     def evidence_of(self, hits: Hits, left_out: LeftOut) -> tuple[CladeEvidence, Alignments]:

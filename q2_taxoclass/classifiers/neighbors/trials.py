@@ -150,7 +150,9 @@ def run_trials(library: Library, constants: Constants, trials: Trials) -> Outcom
         emptied = left_out.clades
     kinds = np.where(emptied >= 0, tree.levels[emptied], trials.hidden)
 
-    hits = library.index.search(trials.reads, int(constants.n_hits), compare=True, hidden=left_out.hidden)
+    hits = library.index.search(
+        trials.reads, int(constants.n_hits), compare=True, hidden=left_out.hidden, stops_early=True
+    )
     blank = Network.of(np.zeros(N_VALUES))  # Only the features are wanted, and not the scores.
     scores, features = describe_clades(hits, library, blank, constants, left_out)
     examples, trial_of_example = _examples(scores, features, tree, tree.leaves[taxa], emptied)

@@ -48,6 +48,7 @@ LANDMARKS_OF_FORMAT_3 = {"min_agreeing": 8, "substitutions_per_gap": 1.3, "same_
 SEARCH_OF_FORMAT_3 = {
     "min_shared_seeds": 16,
     "commoner_seeds": 1.5,
+    "votes_per_visit": 32,
     "same_diagonal": 12,
     "min_lead": 4,
     "sure_matches": 24,
@@ -55,6 +56,12 @@ SEARCH_OF_FORMAT_3 = {
     "unmatched_edits": 12,
     "reach": 96,
     "min_matches": 22,
+    "first_budget": 1,  # These six let no search stop early.
+    "sure_votes": 0,
+    "sure_kmers": 0,
+    "close_share": 0,
+    "close_edits": 0,
+    "close_factor": 0,
 }
 
 

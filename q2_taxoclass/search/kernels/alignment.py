@@ -15,7 +15,17 @@ from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kerne
 from q2_taxoclass.runtime.vectors import aligned_zeros, as_bits, first_bit, lane, load, store, where
 from q2_taxoclass.search.constants import SearchConstants
 from q2_taxoclass.search.hits import BLOCK, MAX_BLOCK_EDITS, Hits
-from q2_taxoclass.search.kernels.bands import BANDS, LANES, MIDDLE, Bands, advance, centre_band, count_gaps, reset_band
+from q2_taxoclass.search.kernels.bands import (
+    BANDS,
+    HALF_LANES,
+    LANES,
+    MIDDLE,
+    Bands,
+    advance,
+    centre_band,
+    count_gaps,
+    reset_band,
+)
 from q2_taxoclass.search.kernels.blocks import ANYWHERE, BOUNDS, NOT_FOUND, cut_blocks, find_block
 from q2_taxoclass.search.kernels.planes import (
     ALL_BITS,
@@ -73,14 +83,24 @@ class Room(NamedTuple):
     progress: np.ndarray  # one record of PROGRESS
 
 
-def align(reads: Sequences, chosen: np.ndarray, references: References, constants: SearchConstants, hits: Hits) -> None:
+def align(
+    reads: Sequences,
+    chosen: np.ndarray,
+    references: References,
+    constants: SearchConstants,
+    hits: Hits,
+    stops_early: bool = False,
+) -> Hits:
     """Align the stretches of the chosen reads to their hits, whose reference and diagonal are given.
 
-    That fills in the rest of `hits`.
+    That fills in the rest of `hits`. If it may stop early, only the hits that were aligned are returned.
     """
     blocks = np.empty(reads.lengths.max(initial=0), BOUNDS)
     room = Room(blocks, aligned_zeros((1,), BANDS), aligned_zeros((1,), PROGRESS))
-    _align(*reads.arrays, chosen, references, constants, room, hits)
+    n_aligned = np.diff(hits.offsets)
+    rule = constants if stops_early else constants._replace(close_share=0.0)
+    _align(*reads.arrays, chosen, references, rule, room, hits, n_aligned)
+    return hits.firsts(n_aligned) if stops_early else hits
 
 
 @filling_kernel
@@ -92,6 +112,7 @@ def _align(
     constants: SearchConstants,
     room: Room,
     hits: Hits,
+    n_aligned: np.ndarray,
 ) -> None:
     n_reads = len(offsets) - 1
     for i in chosen:
@@ -103,10 +124,15 @@ def _align(
         hits.is_pair[i] = is_pair
         hits.gaps[i] = 0
         if i + 1 < n_reads:
-            prefetch_hits(hits.table[hits.offsets[i + 1] : hits.offsets[i + 2]], references)
+            following = hits.table[hits.offsets[i + 1] : hits.offsets[i + 2]]
+            prefetch_hits(following[: first_group_size(following, constants)], references)
 
-        for first in range(0, len(table), LANES):
-            members = table[first : first + LANES]
+        n_done = 0
+        while n_done < len(table) and (n_done == 0 or needs_more_hits(table, n_done, constants)):
+            size = LANES if n_done else first_group_size(table, constants)
+            members = table[n_done : n_done + size]
+            if n_done:
+                prefetch_hits(members, references)
             group = Group(len(members), room.bands[0], room.progress[0])
             start_alignments(members, references.offsets, group.progress)
             for number in range(n_blocks):
@@ -115,17 +141,45 @@ def _align(
                 block = Block(bounds.start, bounds.end, is_first, is_pair)
                 block_bases = read[block.start : block.end]
                 place_bands(block_bases, block, references.planes, constants, group)
-                advance(block_bases, group.bands)
+                if group.size <= HALF_LANES:
+                    advance(block_bases, group.bands, HALF_LANES)
+                else:
+                    advance(block_bases, group.bands, LANES)
                 # Counting gaps is slow, so it is done only for a read's first hit.
-                if first == 0 and 0 < group.bands.block_edits[0] < constants.unmatched_edits:
+                if n_done == 0 and 0 < group.bands.block_edits[0] < constants.unmatched_edits:
                     hits.gaps[i] += count_gaps(group.bands, len(block_bases), not is_first)
                 finish_block(block, constants, group)
                 for j in range(group.size):
-                    block_edits[uint64((first + j) * n_blocks + number)] = group.bands.block_edits[j]
+                    block_edits[uint64((n_done + j) * n_blocks + number)] = group.bands.block_edits[j]
             write_hits(group.progress, room.blocks[0].start, room.blocks[n_blocks - 1].end, references.planes, members)
+            n_done += group.size
+        n_aligned[i] = n_done
 
 
 @inlined_kernel
+def first_group_size(table: np.ndarray, constants: SearchConstants) -> int:
+    """Take half a group if the search may stop early, and the votes fall so fast that it probably will."""
+    may_stop = constants.close_share > 0 and len(table) > HALF_LANES
+    return HALF_LANES if may_stop and table[HALF_LANES].votes < constants.sure_votes * table[0].votes else LANES
+
+
+@inlined_kernel
+def needs_more_hits(table: np.ndarray, n_aligned: int, constants: SearchConstants) -> bool:
+    """Tell, once the first hits are aligned, whether one with fewer votes may still be close to the best."""
+    if not constants.close_share or table[n_aligned].votes == table[0].votes:
+        return True
+    best = 0
+    for i in range(n_aligned):
+        if table[i].score > table[best].score:
+            best = i
+    limit = table[best].distance * (1 + constants.close_factor) + constants.close_edits
+    n_close = 0
+    for i in range(n_aligned):
+        n_close += int(table[i].distance <= limit)
+    return n_close >= constants.close_share * n_aligned
+
+
+@inner_kernel
 def prefetch_hits(table: np.ndarray, references: References) -> None:
     for i in range(len(table)):
         start = references.offsets[table[i].reference] + table[i].diagonal - MIDDLE

@@ -20,6 +20,7 @@ BAND = 32  # diagonals: the bits of a word
 MIDDLE = BAND // 2
 ROWS_BEFORE_MIDDLE = uint64(2**MIDDLE - 1)
 LANES = 32  # references that advance together
+HALF_LANES = LANES // 2
 
 BANDS = np.dtype(
     [
@@ -48,23 +49,26 @@ def reset_band(bands: Bands, i: int) -> None:
 
 
 @inner_kernel
-def advance(bases: np.ndarray, bands: Bands) -> None:
-    """Take every band through a block, against its window. Note the block's edits, and the row where it ends best."""
+def advance(bases: np.ndarray, bands: Bands, n_lanes: int) -> None:
+    """Take the first bands through a block, against their windows. Note its edits, and the row where it ends best.
+
+    `n_lanes` must be a constant, and this is compiled once for each.
+    """
     for base in range(4):
-        windows = load(bands.windows, base * LANES, LANES)
+        windows = load(bands.windows, base * LANES, n_lanes)
         place = (1 << base) * 2 * LANES
         store(bands.matches, place, convert(windows, uint32))
         store(bands.matches, place + LANES, convert(windows >> 32, uint32) << 1)
 
-    rises = load(bands.rises, 0, LANES)
-    falls = load(bands.falls, 0, LANES)
-    first_row_edits = zeros(LANES, uint32)
+    rises = load(bands.rises, 0, n_lanes)
+    falls = load(bands.falls, 0, n_lanes)
+    first_row_edits = zeros(n_lanes, uint32)
     for column in range(len(bases)):
         code = bases[column]
         if TWO_BIT[code] < 0:
             write_ambiguous_matches(bands, code)
-        first_half = load(bands.matches, code * 2 * LANES, LANES)
-        second_half = load(bands.matches, code * 2 * LANES + LANES, LANES)
+        first_half = load(bands.matches, code * 2 * LANES, n_lanes)
+        second_half = load(bands.matches, code * 2 * LANES + LANES, n_lanes)
         equal = (first_half >> column) | (second_half << (31 - column))
 
         # Hyyrö's D0: the rows whose distance is that of the cell before them on their diagonal
@@ -81,8 +85,8 @@ def advance(bases: np.ndarray, bands: Bands) -> None:
     store(bands.rises, 0, rises)
     store(bands.falls, 0, falls)
 
-    least, best_row = lowest_row(rises, falls)
-    store(bands.block_edits, 0, convert(first_row_edits, int32) + least - load(bands.least, 0, LANES))
+    least, best_row = lowest_row(rises, falls, n_lanes)
+    store(bands.block_edits, 0, convert(first_row_edits, int32) + least - load(bands.least, 0, n_lanes))
     store(bands.least, 0, least)
     store(bands.best_row, 0, best_row)
 
@@ -98,10 +102,10 @@ def write_ambiguous_matches(bands: Bands, code: int) -> None:
 
 
 @inlined_kernel
-def lowest_row(rises: Lanes, falls: Lanes) -> tuple[Lanes, Lanes]:
+def lowest_row(rises: Lanes, falls: Lanes, n_lanes: int) -> tuple[Lanes, Lanes]:
     """Return each band's least distance, less that of its first row, and of the rows that have it the most central."""
     # One number sorts the rows: 6 bits of distance, 5 for how far the row is from the middle, and 5 for the row.
-    distance = zeros(LANES, int16)
+    distance = zeros(n_lanes, int16)
     best = distance + (MIDDLE << 5)
     for half in range(0, BAND, 16):
         next_rises = convert(rises >> half, int16)

@@ -5,15 +5,23 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.core.sequences import Sequences
-from q2_taxoclass.runtime.jit import filling_kernel, signed
+from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, signed
 from q2_taxoclass.runtime.vectors import prefetch
 from q2_taxoclass.search.constants import SearchConstants
 from q2_taxoclass.search.hits import HIT, MAX_HITS, Hidden
 from q2_taxoclass.search.kernels.diagonals import Unplaced, list_unplaced, place_by_seeds, share_diagonal
 from q2_taxoclass.search.kernels.planes import References
-from q2_taxoclass.search.kernels.ranking import VOTES_PER_VISIT, Ballot, list_leading, list_voted, take_best
+from q2_taxoclass.search.kernels.ranking import Ballot, list_leading, list_voted, take_best
 from q2_taxoclass.search.kernels.seeds import Seeds
-from q2_taxoclass.search.kernels.voting import ReadSeeds, choose_seeds, clear_hidden, look_up_seeds, vote
+from q2_taxoclass.search.kernels.voting import (
+    UNCHOSEN,
+    ReadSeeds,
+    choose_seeds,
+    clear_hidden,
+    list_voters,
+    look_up_seeds,
+    vote,
+)
 
 
 class Proposals(NamedTuple):
@@ -33,6 +41,7 @@ class Request(NamedTuple):
     n_wanted: np.ndarray  # int64: references
     most_tied: int  # All that tie for first place are taken, up to so many, since any may be identical to the read.
     budgets: np.ndarray  # int64: entries of the index to read
+    stops_early: bool  # whether a part of the budget may be enough
     hidden: Hidden
     known: Proposals  # Their references are passed over too.
     constants: SearchConstants
@@ -42,6 +51,7 @@ class Room(NamedTuple):
     """For the work on one read."""
 
     listed: ReadSeeds  # all its seeds
+    rounds: np.ndarray  # uint8: in which each of them votes
     voters: ReadSeeds  # those that vote
     ballot: Ballot
     unplaced: Unplaced
@@ -52,8 +62,9 @@ def propose(reads: Sequences, seeds: Seeds, references: References, request: Req
     longest = reads.lengths.max(initial=0)
     room = Room(
         listed=ReadSeeds.for_length(longest),
+        rounds=np.empty(longest, np.uint8),
         voters=ReadSeeds.for_length(longest),
-        ballot=Ballot.for_references(n_references),
+        ballot=Ballot.for_sizes(n_references, longest),
         unplaced=Unplaced.for_references(n_references),
     )
     offsets, table = Proposals.none(len(reads))
@@ -85,7 +96,7 @@ def _propose(
     proposals: Proposals,
 ) -> int:
     """Go through the reads from `first` on, while the table has room. Return the first that is left."""
-    listed, voters, ballot, unplaced = room
+    _, _, voters, ballot, unplaced = room
     constants = request.constants
     known = request.known
     for i in range(first, len(offsets) - 1):
@@ -95,16 +106,15 @@ def _propose(
         read = bases[offsets[i] : offsets[i + 1]]
 
         # The read's seeds vote.
-        n_listed = look_up_seeds(read, seeds, listed)
-        n_voters = choose_seeds(listed, n_listed, seeds.k, request.budgets[i], constants, voters)
-        n_entries = vote(seeds, voters, n_voters, ballot.tally)
-        if len(request.hidden.starts):
-            clear_hidden(seeds, voters, n_voters, request.hidden, i, ballot.tally)
+        n_voters = hold_vote(read, i, seeds, request, room)
         for j in range(known.offsets[i], known.offsets[i + 1]):
             ballot.tally[known.table[j].reference] = 0
 
         # The references with most votes become its hits.
-        if VOTES_PER_VISIT * n_entries < len(ballot.tally):
+        n_entries = 0
+        for j in range(n_voters):
+            n_entries += voters.sizes[j]
+        if constants.votes_per_visit * n_entries < len(ballot.tally):
             n_candidates, most_votes = list_voted(seeds.references, voters, n_voters, ballot)
         else:
             n_candidates, most_votes = list_leading(ballot, request.n_wanted[i])
@@ -121,3 +131,23 @@ def _propose(
         n_unplaced = share_diagonal(read, references, constants.sure_matches, hits[:n_hits], unplaced)
         place_by_seeds(seeds, voters, n_voters, constants, hits, unplaced, n_unplaced)
     return len(offsets) - 1
+
+
+@inlined_kernel
+def hold_vote(read: np.ndarray, number: int, seeds: Seeds, request: Request, room: Room) -> int:
+    """Let the rarest seeds vote, and then more if no reference is near. List all that voted, and return their count."""
+    constants = request.constants
+    rounds = room.rounds[: look_up_seeds(read, seeds, room.listed)]
+    for i in range(len(rounds)):
+        rounds[i] = UNCHOSEN
+    first_round = signed(0)
+    for this_round in range(0 if request.stops_early else 1, 2):
+        share = constants.first_budget if this_round == 0 else 1
+        choose_seeds(room.listed, seeds.k, int(share * request.budgets[number]), constants, this_round, rounds)
+        n_voters = list_voters(room.listed, rounds, this_round, room.voters)
+        most_votes = vote(seeds, room.voters, n_voters, room.ballot.tally)
+        if len(request.hidden.starts):
+            most_votes = clear_hidden(seeds, room.voters, n_voters, request.hidden, number, room.ballot.tally)
+        if most_votes >= max(constants.sure_votes * n_voters, constants.sure_kmers / seeds.step):
+            break
+    return list_voters(room.listed, rounds, first_round, room.voters)

@@ -11,7 +11,6 @@ from q2_taxoclass.search.kernels.voting import ReadSeeds
 
 N_ROWS = 16  # A tally is read as so many rows, whose columns' maxima show where the best references are.
 WIDTH = 32  # votes that are compared at once
-VOTES_PER_VISIT = 32  # Reading so many references' votes in order costs about as much as visiting one entry's again.
 
 
 class Ballot(NamedTuple):
@@ -21,9 +20,10 @@ class Ballot(NamedTuple):
     maxima: np.ndarray  # uint16: of the tally's columns
     candidates: np.ndarray  # uint32
     votes: np.ndarray  # uint16: those of the candidates
+    places: np.ndarray  # int64: for each number of votes, where the next candidate with so many goes among the hits
 
     @classmethod
-    def for_references(cls, n_references: int) -> "Ballot":
+    def for_sizes(cls, n_references: int, most_votes: int) -> "Ballot":
         n_columns = (n_references // N_ROWS + 1) | 1  # With an odd number, a column is spread over the cache's sets.
         size = N_ROWS * n_columns + WIDTH
         return cls(
@@ -31,6 +31,7 @@ class Ballot(NamedTuple):
             maxima=np.zeros(n_columns + WIDTH, uint16),
             candidates=np.empty(size, uint32),
             votes=np.empty(size, uint16),
+            places=np.empty(most_votes + 1, np.int64),
         )
 
 
@@ -92,14 +93,17 @@ def write_maxima(tally: np.ndarray, n_columns: int, maxima: np.ndarray) -> int:
     return signed(greatest(overall))
 
 
-@inner_kernel
+@inlined_kernel
 def cutoff_for(votes: np.ndarray, n_values: int, most_votes: int, n_wanted: int) -> int:
     """Return the greatest number that `n_wanted` of the votes reach, or else 1. WIDTH zeros must follow them."""
     low = 1
     high = most_votes + 1
     while high - low > 1:
         middle = (low + high) // 2
-        if count_reaching(votes, n_values, middle) >= n_wanted:
+        n_reaching = 0
+        for start in range(0, n_values, WIDTH):
+            n_reaching += count_bits(as_bits(load(votes, start, WIDTH) >= middle))
+        if n_reaching >= n_wanted:
             low = middle
         else:
             high = middle
@@ -107,32 +111,26 @@ def cutoff_for(votes: np.ndarray, n_values: int, most_votes: int, n_wanted: int)
 
 
 @inner_kernel
-def count_reaching(votes: np.ndarray, n_values: int, least: int) -> int:
-    count = 0
-    for start in range(0, n_values, WIDTH):
-        count += count_bits(as_bits(load(votes, start, WIDTH) >= least))
-    return count
-
-
-@inner_kernel
 def take_best(
     ballot: Ballot, n_candidates: int, most_votes: int, n_wanted: int, most_tied: int, hits: np.ndarray
 ) -> int:
-    """Write the candidates with most votes to `hits`, with the very best first. Return their number."""
-    votes = ballot.votes
-    store(votes, n_candidates, zeros(WIDTH, uint16))
-    least = cutoff_for(votes, n_candidates, most_votes, n_wanted)
-    if least == most_votes:
-        n_wanted = max(n_wanted, most_tied)
-    n_spare = n_wanted - count_reaching(votes, n_candidates, least + 1)  # for those that tie for the last place
-    n_hits = 0
+    """Write the candidates with most votes to `hits`, in falling order of votes. Return their number."""
+    places = ballot.places  # This is a counting sort.
+    for votes in range(most_votes + 1):
+        places[votes] = 0
     for i in range(n_candidates):
-        if votes[i] > least or (votes[i] == least and n_spare > 0):
-            n_spare -= int(votes[i] == least)
-            place = 0 if n_hits and votes[i] > hits[0].votes else n_hits
-            hits[n_hits].reference = hits[0].reference
-            hits[n_hits].votes = hits[0].votes
+        places[ballot.votes[i]] += 1
+    n_hits = min(max(n_wanted, min(places[most_votes], most_tied)), n_candidates)
+    n_with_more = 0
+    for votes in range(most_votes, 0, -1):
+        n_with_these = places[votes]
+        places[votes] = n_with_more
+        n_with_more += n_with_these
+    for i in range(n_candidates):
+        votes = ballot.votes[i]
+        place = places[votes]
+        if place < n_hits:
+            places[votes] = place + 1
             hits[place].reference = ballot.candidates[i]
-            hits[place].votes = votes[i]
-            n_hits += 1
+            hits[place].votes = votes
     return n_hits

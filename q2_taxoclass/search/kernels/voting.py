@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint32, uint64
+from numpy import uint16, uint32, uint64
 
 from q2_taxoclass.runtime.jit import inlined_kernel, inner_kernel, signed
 from q2_taxoclass.runtime.vectors import prefetch
@@ -14,6 +14,7 @@ from q2_taxoclass.search.kernels.seeds import Seeds, list_seeds
 SEEDS_AHEAD = 3  # The entries of a seed are fetched into the cache so many seeds before its turn.
 ENTRIES_AHEAD = 256  # of one seed that are fetched so. The processor follows a longer run by itself.
 ENTRIES_PER_LINE = 16  # of the cache
+UNCHOSEN = 255  # the round of a seed that does not vote
 
 
 class ReadSeeds(NamedTuple):
@@ -42,30 +43,37 @@ def look_up_seeds(read: np.ndarray, seeds: Seeds, listed: ReadSeeds) -> int:
 
 @inner_kernel
 def choose_seeds(
-    listed: ReadSeeds, n_listed: int, k: int, budget: int, constants: SearchConstants, chosen: ReadSeeds
-) -> int:
-    """Copy the seeds that will vote to `chosen`, and return their number.
+    listed: ReadSeeds, k: int, budget: int, constants: SearchConstants, this_round: int, rounds: np.ndarray
+) -> None:
+    """Choose the listed seeds that will vote. `rounds` has the round in which each was first chosen, or UNCHOSEN.
 
     Common seeds cost the most and tell the least, so only the rarest are taken, up to `budget` entries of the index.
     Where hundreds of references are nearly identical, most seeds are about equally common and the budget buys few or
     none. So somewhat commoner ones are taken too, wherever no other seed covers the read.
     """
-    affordable = largest_affordable(listed.sizes[:n_listed], budget, int(constants.min_shared_seeds))
+    affordable = largest_affordable(listed.sizes[: len(rounds)], budget, int(constants.min_shared_seeds))
     affordable_if_uncovered = int(constants.commoner_seeds * (affordable + 1))
-    n_chosen = uint64(0)
     covered_until = 0
-    for i in range(n_listed):
+    for i in range(len(rounds)):
         size = listed.sizes[i]
         position = listed.positions[i]
         limit = affordable if position < covered_until else affordable_if_uncovered
         is_chosen = (size > 0) & (size <= limit)
         covered_until = position + k if is_chosen else covered_until
+        rounds[i] = min(rounds[i], this_round if is_chosen else UNCHOSEN)
+
+
+@inner_kernel
+def list_voters(listed: ReadSeeds, rounds: np.ndarray, first_round: int, voters: ReadSeeds) -> int:
+    """Copy the seeds that were chosen in `first_round` or later to `voters`, and return their number."""
+    n_voters = uint64(0)
+    for i in range(len(rounds)):
         # Every seed is written and only a chosen one is kept, because the processor could not predict a branch.
-        chosen.firsts[n_chosen] = listed.firsts[i]
-        chosen.sizes[n_chosen] = size
-        chosen.positions[n_chosen] = position
-        n_chosen += uint64(is_chosen)
-    return signed(n_chosen)
+        voters.firsts[n_voters] = listed.firsts[i]
+        voters.sizes[n_voters] = listed.sizes[i]
+        voters.positions[n_voters] = listed.positions[i]
+        n_voters += uint64((rounds[i] >= first_round) & (rounds[i] != UNCHOSEN))
+    return signed(n_voters)
 
 
 @inlined_kernel
@@ -97,11 +105,10 @@ def largest_affordable(sizes: np.ndarray, budget: int, min_shared: int) -> int:
 def vote(seeds: Seeds, voters: ReadSeeds, n_voters: int, tally: np.ndarray) -> int:
     """Give each reference a vote for each seed that it has, however often, so that 16 bits suffice.
 
-    Return the number of entries that were read.
+    Return the most votes that one of them then has.
     """
-    n_entries = 0
+    most_votes = uint16(0)
     for i in range(n_voters):
-        n_entries += voters.sizes[i]
         prefetch(seeds.references, voters.firsts[i])
         prefetch(seeds.positions, voters.firsts[i])
     for i in range(n_voters):
@@ -111,14 +118,17 @@ def vote(seeds: Seeds, voters: ReadSeeds, n_voters: int, tally: np.ndarray) -> i
         previous = uint32(len(tally))  # no reference
         for entry in range(uint64(voters.firsts[i]), uint64(voters.firsts[i] + voters.sizes[i])):
             reference = seeds.references[entry]
-            tally[reference] += int(reference != previous)
+            votes = uint16(tally[reference] + int(reference != previous))
+            tally[reference] = votes
+            most_votes = max(most_votes, votes)
             previous = reference
-    return n_entries
+    return signed(most_votes)
 
 
 @inner_kernel
-def clear_hidden(seeds: Seeds, voters: ReadSeeds, n_voters: int, hidden: Hidden, read: int, tally: np.ndarray) -> None:
-    """Clear the votes of the references that a read does not see."""
+def clear_hidden(seeds: Seeds, voters: ReadSeeds, n_voters: int, hidden: Hidden, read: int, tally: np.ndarray) -> int:
+    """Clear the votes of the references that a read does not see. Return the most votes that another one has."""
+    most_votes = 0
     start = hidden.starts[read]
     end = hidden.ends[read]
     for i in range(n_voters):
@@ -130,3 +140,5 @@ def clear_hidden(seeds: Seeds, voters: ReadSeeds, n_voters: int, hidden: Hidden,
             is_outside = (most < start) | (least >= end)
             is_hidden = is_outside if hidden.is_inverted else is_inside
             tally[reference] = 0 if is_hidden else tally[reference]
+            most_votes = max(most_votes, signed(tally[reference]))
+    return most_votes
