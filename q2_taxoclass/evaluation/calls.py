@@ -17,7 +17,8 @@ from q2_taxoclass.evaluation.metrics import NO_CALL
 from q2_taxoclass.evaluation.renaming import taxonomy_of
 
 TEXT_COLUMNS = ["Taxon", "Reason", "Candidates"]
-NUMBER_COLUMNS = ["Confidence", "Identity"]
+# The columns of numbers, with their limits. Another tool's confidence may be a percentage, and ours is -1 if disabled.
+NUMBER_COLUMNS = {"Confidence": (-1, 100), "Identity": (0, 1)}
 
 
 @dataclass(frozen=True)
@@ -118,8 +119,9 @@ def _tidy_table(classification: Any) -> pd.DataFrame:
         raise ValueError("The classification needs one row for each feature, and a column called Taxon.")
     table = classification.reindex(columns=TEXT_COLUMNS).astype(object)
     table = table.where(table.notna(), "").astype(str)
-    for title in classification.columns.intersection(NUMBER_COLUMNS):
+    for title in classification.columns.intersection(list(NUMBER_COLUMNS)):
         numbers = pd.to_numeric(classification[title], errors="coerce")
+        numbers = numbers.where(numbers.between(*NUMBER_COLUMNS[title]))
         if numbers.notna().any():
             table[title] = numbers
     table.attrs = {}
