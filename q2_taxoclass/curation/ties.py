@@ -31,8 +31,10 @@ TIED_SHARE = "Sequences that tie"
 
 
 class Tie(NamedTuple):
-    species: frozenset[int]  # those that tie for some sequences of one of them
-    share: float  # of that one's sequences, or NaN if it is not known
+    """Some sequences of one species that do not get its name."""
+
+    species: frozenset[int]  # those that they may be. None, if they stop for another reason than a tie of species.
+    share: float  # of its sequences, or NaN if that is not known
 
 
 class TiedCount(NamedTuple):
@@ -76,14 +78,14 @@ class ReferenceTies:
         else:
             self.ties = self._ties_of_copies(classifier.model.summary.get("shared", []))
         self._in_order = cache(self._sorted_by_precedence)
-        self._stop = cache(lambda species: self._scoring.groups.gather(tuple(species)).clade)
+        self._clade_of_all = cache(lambda species: self._scoring.groups.gather(tuple(species)).clade)
 
     def _ties_met(self) -> dict[int, list[Tie]]:
         ties = {}
         for species in self.species:
             tried = self._scoring.groups.own_ties(species)
             n_copies = sum(n for _, n in tried)
-            if own := [Tie(tied, n / n_copies) for tied, n in tried if len(tied) > 1]:
+            if own := [Tie(tied, n / n_copies) for tied, n in tried if tied != {species}]:
                 ties[species] = own
         return ties
 
@@ -103,7 +105,9 @@ class ReferenceTies:
     def _count(self, rank: Rank) -> TiedCount:
         named = set(np.flatnonzero((self.taxonomy.ranks == rank) & self.taxonomy.is_named).tolist())
         clade_of = [*self.taxonomy.ancestors(rank).tolist(), -1]  # The last is for a tie of two domains.
-        tied = {clade_of[one] for one, ties in self.ties.items() if clade_of[self._stop(_union(ties))] != clade_of[one]}
+        tied = set(self.ties)
+        if rank != Rank.SPECIES:
+            tied = {clade_of[one] for one in tied if clade_of[self._common_ancestor(one)] != clade_of[one]}
         return TiedCount(rank, len(tied & named), len(named))
 
     def _table(self) -> pd.DataFrame:
@@ -116,7 +120,8 @@ class ReferenceTies:
             group_name = short_name(split_ranks(self._scoring.text.group_label(group))) if group else ""
             share = min(sum(tie.share for tie in ties), 1)
             others = self._names(rivals, {species})
-            rows.append((labels[species], group_name, share, others, labels[self._stop(rivals)]))
+            ancestor = labels[self._common_ancestor(species)] if others else ""
+            rows.append((labels[species], group_name, share, others, ancestor))
         table = pd.DataFrame(rows, columns=["Taxon", "Group", TIED_SHARE, "Ties with", "Common ancestor"])
         return table if self.is_complete else table.drop(columns=["Group", TIED_SHARE])
 
@@ -151,11 +156,23 @@ class ReferenceTies:
 
     def _state(self, members: set[int]) -> tuple[str, str]:
         """Return how well the clade of these species can be named, and the species outside it that it ties with."""
-        ties = [tie for species in members for tie in self.ties.get(species, []) if not tie.species <= members]
+
+        def is_hindrance(tie: Tie) -> bool:
+            return len(members) == 1 or not tie.species <= members
+
+        ties = [tie for species in members for tie in self.ties.get(species, []) if is_hindrance(tie)]
         if not ties:
             return NAMED, ""
         mostly_ties = 2 * sum(tie.share for tie in ties) >= len(members)
         return TIED if mostly_ties else PARTLY_TIED, self._names(_union(ties), members)
+
+    def _common_ancestor(self, species: int) -> int:
+        """Return the clade that holds a species and all that it ties with, or -1."""
+        rivals = _union(self.ties[species])
+        if not rivals:
+            return species
+        clade = self._clade_of_all(rivals)
+        return self._scoring.groups.gather((species, clade)).clade if clade >= 0 else -1
 
     def _sorted_by_precedence(self, clades: frozenset[int]) -> list[int]:
         return sorted(clades, key=self._scoring.groups.precedence)

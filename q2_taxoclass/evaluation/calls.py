@@ -10,7 +10,7 @@ import pandas as pd
 
 from q2_taxoclass.abundance.samples import Samples
 from q2_taxoclass.core.call_text import WrittenCall, read_call
-from q2_taxoclass.core.calls import Reason
+from q2_taxoclass.core.calls import OUTGROUPS, Reason
 from q2_taxoclass.core.names import Kind
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Taxonomy, split_ranks
 from q2_taxoclass.evaluation.metrics import NO_CALL
@@ -60,6 +60,11 @@ class StudyCalls:
 
     def has_reason(self, *reasons: Reason) -> np.ndarray:
         return self.where(lambda call: call.reason in reasons)
+
+    @cached_property
+    def is_outgroup(self) -> np.ndarray:
+        """Whether each feature was recognised as of a domain or an organelle that the reference lacks."""
+        return self.has_reason(*OUTGROUPS)
 
     @cached_property
     def reads(self) -> np.ndarray:

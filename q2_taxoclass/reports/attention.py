@@ -84,14 +84,14 @@ def attention_summary(calls: StudyCalls) -> Headline:
 
 def organelle_warnings(calls: StudyCalls, classifier: Classifier | None) -> list[str]:
     """Warn if many 16S reads stop at the domain, and neither the reference nor the classifier knows organelles."""
-    if calls.where(lambda call: bool(call.reason and call.reason.is_outgroup)).any():
+    share = calls.share_of(calls.last_ranks == calls.is_named.columns[0])
+    if share < MANY_AT_DOMAIN or calls.is_outgroup.any():
         return []
     # Without the classifier, the calls are all that is known of the reference.
     taxonomy = classifier.model.taxonomy if classifier else calls.taxonomy
     names = {name.bare for name in taxonomy.names}
     lacking = sorted(ORGANELLES - {name.lower() for name in names})
-    share = calls.share_of(calls.last_ranks == calls.is_named.columns[0])
-    if names.isdisjoint(PROKARYOTES) or not lacking or share < MANY_AT_DOMAIN:
+    if names.isdisjoint(PROKARYOTES) or not lacking:
         return []
     return [
         f"Warning: {percent(share)} of the {unit(calls)} stop at the domain, and no "

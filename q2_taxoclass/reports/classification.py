@@ -207,8 +207,7 @@ def _novelty(calls: StudyCalls, classifier: Classifier | None) -> Section:
     missing = Section(title, ["This estimate needs the calls of neighbors, and that classifier."])
     if not isinstance(classifier, Neighbors) or "Identity" not in calls.table:
         return missing
-    is_outgroup = calls.where(lambda call: bool(call.reason and call.reason.is_outgroup))
-    aligned = calls.table[calls.table["Identity"].notna() & ~is_outgroup]
+    aligned = calls.table[calls.table["Identity"].notna() & ~calls.is_outgroup]
     novelty = classifier.novelty_of(aligned["Identity"].to_numpy())
     if novelty is None:
         return missing

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from q2_taxoclass.core.taxonomy import split_ranks
 from q2_taxoclass.curation.check import ReferenceCheck
 from q2_taxoclass.curation.findings import CHIMERIC, MISLABELLED, OFF_TARGET, SURE, TWO_LINEAGES
 from q2_taxoclass.curation.ties import ABSENT, LOST, NAMED, PARTLY_TIED, TIED
@@ -89,7 +90,16 @@ def _joined(joined: pd.DataFrame) -> Section:
         "The genus of each of these records has another lineage elsewhere in the reference, and the sequences of the "
         "two agree. A fit gives them all the suggested one, so you need not change them."
     )
-    return Section("Genera with two lineages", [text], table=joined.reset_index(), formats=PROBLEM_FORMATS)
+    table = joined[["Taxon", "Rank", "Suggested taxon"]].reset_index()
+    differences = map(_first_difference, table["Taxon"], table["Suggested taxon"])
+    table[["Name at that rank", "Suggested name"]] = list(differences)
+    formats = PROBLEM_FORMATS | {"Name at that rank": OTHER_NAMES, "Suggested name": OTHER_NAMES}
+    return Section("Genera with two lineages", [text], table=table, formats=formats)
+
+
+def _first_difference(label: str, other_label: str) -> tuple[str, str]:
+    pairs = zip(split_ranks(label), split_ranks(other_label), strict=False)
+    return next(((name, other) for name, other in pairs if name != other), ("", ""))
 
 
 def _how_many_listed(checklist: pd.DataFrame) -> str:

@@ -18,8 +18,9 @@ TIES_TITLE = "Taxa that this amplicon cannot tell apart"
 TIE_TERMS = {
     "Group": "The name under which the species is reported if ties are joined. A group's members tie both ways, for "
     "most of their sequences.",
-    TIED_SHARE: "The share of the species' reference sequences that get no species when they are classified.",
-    "Common ancestor": "The clade at which such a call stops at the highest.",
+    TIED_SHARE: "The share of the species' reference sequences that do not get its name when they are classified.",
+    "Ties with": "It is blank if those sequences stop for another reason, such as a near relative without a name.",
+    "Common ancestor": "The clade that holds the species and all that it ties with.",
 }
 NOUNS = {Rank.SPECIES: ("species", "species"), Rank.GENUS: ("genus", "genera"), None: ("named taxon", "named taxa")}
 KIND_TITLES = {
@@ -91,7 +92,7 @@ def tie_summary(ties: TieSummary, summary: Mapping[str, Any]) -> Headline:
         conclusion = f"{counts} tie with others."
         method = (
             "The reference's own sequences were classified as reads, without any habitat or weights. A taxon is listed "
-            "if some of its sequences then tie with another taxon, so that their call stops above it. Real reads "
+            "if some of its sequences then do not get its name, which is nearly always because of a tie. Real reads "
             "differ from the reference, and can tie where its own sequences do not."
         )
     else:

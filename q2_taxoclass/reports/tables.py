@@ -21,7 +21,7 @@ MAX_UNBROKEN = 15  # letters. A column with a longer cell has its lines broken.
 LETTER_WIDTH = 0.62  # that of a digit in the widest of the usual fonts
 PADDING_WIDTH = 1
 # Any narrower, and names would be broken in the middle. style.html has the same numbers.
-BROKEN_WIDTHS = {"long": 8, "lineage": 13}
+BROKEN_WIDTHS = {"long": 8, "lineage": 13, "sentence": 13}
 
 
 class Format(NamedTuple):
@@ -82,7 +82,7 @@ class Column(NamedTuple):
 
     @property
     def css_class(self) -> str:
-        is_long = self.format.content != "lineage" and max(map(len, self.shown)) > MAX_UNBROKEN
+        is_long = self.format.content not in BROKEN_WIDTHS and max(map(len, self.shown)) > MAX_UNBROKEN
         return "long" if is_long else self.format.content
 
     @property
