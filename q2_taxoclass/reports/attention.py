@@ -27,16 +27,16 @@ class Mark(NamedTuple):
 
 def find_marks(calls: StudyCalls) -> list[Mark]:
     """Return the marks that some feature has."""
-    is_organelle = calls.where(_is_organelle)
+    is_from_organelle = calls.where(is_organelle)
     is_other_domain = calls.has_reason(Reason.ARCHAEON, Reason.BACTERIUM)
     is_chimeric = calls.has_reason(Reason.CHIMERA)
-    is_explained = is_organelle | is_other_domain | is_chimeric
+    is_explained = is_from_organelle | is_other_domain | is_chimeric
     is_off_target = (calls.where(lambda call: not call.names) | calls.has_reason(Reason.FAR)) & ~is_explained
     is_distant = np.asarray(calls.table.get("Identity", np.nan) < NEW_BELOW)
     is_new = is_distant & ~calls.has_reason(Reason.NONE) & ~is_explained & ~is_off_target
     marks = [
         Mark("off target", "These are Unassigned, or far from every reference.", is_off_target),
-        Mark("organelle", "These are from chloroplasts or mitochondria.", is_organelle),
+        Mark("organelle", "These are from chloroplasts or mitochondria.", is_from_organelle),
         Mark("of another domain", "The reference lacks their domain, such as Archaea.", is_other_domain),
         Mark("chimeric", "The two ends of each are of different taxa.", is_chimeric),
         Mark("probably new", f"Each has a Reason, and under {NEW_BELOW:.0%} identity to every reference.", is_new),
@@ -49,7 +49,7 @@ def find_marks(calls: StudyCalls) -> list[Mark]:
     return [mark for mark in marks if mark.has_it.any()]
 
 
-def _is_organelle(call: WrittenCall) -> bool:
+def is_organelle(call: WrittenCall) -> bool:
     if call.reason in (Reason.CHLOROPLAST, Reason.MITOCHONDRION):
         return True
     return any(parse_name(name).bare.lower() in ORGANELLES for name in call.names)

@@ -15,7 +15,7 @@ from q2_taxoclass.evaluation.origin import check_classifier, settings_of
 from q2_taxoclass.evaluation.resemblance import NO_HABITAT, Resemblance, find_resemblance
 from q2_taxoclass.reference.clades import FAMILY, GENUS, SPECIES
 from q2_taxoclass.reports import charts
-from q2_taxoclass.reports.attention import attention_summary, organelle_warnings
+from q2_taxoclass.reports.attention import attention_summary, is_organelle, organelle_warnings
 from q2_taxoclass.reports.features import (
     FEATURE_FORMATS,
     FEATURE_SHARE,
@@ -31,7 +31,6 @@ from q2_taxoclass.reports.page import Headline, Section, render
 from q2_taxoclass.reports.tables import COUNT, LINEAGE, OTHER_LINEAGE, SHARE, percent
 from q2_taxoclass.runtime.wording import counted
 
-N_RANKS_BY_SAMPLE = 6  # the deepest ones, which is phylum to species in most references
 SURE = 0.9  # the confidence under which the top of the page counts a name as less sure
 # A sample stands out if its share of named reads is below the median by this much, and by so many standard deviations.
 MIN_SHORTFALL = 0.2
@@ -156,11 +155,14 @@ def _samples(calls: StudyCalls, resemblance: Resemblance) -> Section | None:
         return None
     stops = {
         "Unassigned": calls.where(lambda call: not call.names),
+        "Organelle": calls.where(is_organelle),
         "Tie": calls.has_reason(Reason.TIE),
         "New": calls.where(lambda call: bool(call.reason and call.reason.is_new)),
         "Chimera": calls.has_reason(Reason.CHIMERA),
     }
-    marks = calls.is_named.iloc[:, -N_RANKS_BY_SAMPLE:]
+    titles = list(calls.is_named.columns)
+    # There is room for the second rank and the last three, which in most references are phylum, and family to species.
+    marks = calls.is_named[[title for title in titles if title in titles[1:2] + titles[-3:]]]
     marks = marks.assign(**{title: has_it for title, has_it in stops.items() if has_it.any()})
     shares = pd.DataFrame(calls.shares_by_sample(marks.to_numpy()), columns=marks.columns)
 
@@ -172,7 +174,7 @@ def _samples(calls: StudyCalls, resemblance: Resemblance) -> Section | None:
         table["Looks like"] = ["" if habitat == NO_HABITAT else HABITATS[habitat] for habitat in resemblance.habitats]
     table["Reads"] = calls.sample_reads
     text = (
-        "The columns give the share of each sample's reads that is named at each rank, or stops for each reason. "
+        "The columns give the share of each sample's reads that is named at some ranks, or stops for each reason. "
         f"Samples with far fewer names {at_rank(rank)} than most stand out, and come first: {stands_out.sum():,} of "
         f"{len(table):,}. Controls and samples that are rich in host DNA often do."
     )
