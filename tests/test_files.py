@@ -3,16 +3,20 @@
 import bz2
 import gzip
 import lzma
+import os
 import zipfile
 
 import biom
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from q2_taxoclass import read_candidates, read_class_weights, read_samples, read_sequences, read_taxonomy
-from q2_taxoclass.core.sequences import decode, records
+from q2_taxoclass.core.sequences import decode, encoded_batches, record_batches, records
 from q2_taxoclass.evaluation.candidates import parse_candidates
-from q2_taxoclass.io.files import atomic_output
+from q2_taxoclass.io import sequences as sequence_files
+from q2_taxoclass.io.files import atomic_output, atomic_outputs
 
 
 @pytest.fixture
@@ -233,3 +237,49 @@ def test_a_gzip_file_that_ends_like_a_zip_is_read(saved):
 def test_a_table_with_semicolons_may_have_spaces_in_its_sample_names(saved):
     table = read_samples(saved(f";{'AC' * 20};{'GT' * 20}\ngut A;0;3\ngut B;5;1\nsoil C;2;2\n"))
     assert (table.ids().tolist(), table.sum("sample").tolist()) == (["gut A", "gut B", "soil C"], [3, 6, 4])
+
+
+PIECES = [">", "@", "+", "\n", "\n", "\r\n", "\r", " ", "\t", "r1", "é", "ACGT", "acgun", "-", "!", "IIII"]
+RECORDS = [">a b\nACGT\nAC\n", ">c\r\nacgu\r\n", "@d e\nACGT\n+\nIIII\n", "@f\r\nAC\r\n+f\r\n@+\r\n", "@g\n\n+\n\n"]
+
+
+@given(
+    st.sampled_from([RECORDS[:2], RECORDS[2:]]).flatmap(
+        lambda own: st.lists(st.sampled_from(own * 20 + PIECES), max_size=12)
+    ),
+    st.integers(1, 4),
+)
+def test_the_compiled_parser_gives_the_records_or_the_error_of_the_plain_one(tmp_path_factory, pieces, size):
+    (path := tmp_path_factory.mktemp("reads") / "reads").write_bytes("".join(pieces).encode())
+
+    def outcome(batches):
+        try:
+            return [record for ids, reads in batches() for record in zip(ids, reads, strict=True)]
+        except ValueError as error:
+            return type(error)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sequence_files, "CHUNK_BYTES", 40)
+        compiled = outcome(lambda: record_batches(read_sequences(path), size))
+    assert compiled == outcome(lambda: encoded_batches(read_sequences(path).items(), size))
+
+
+def test_an_odd_record_does_not_make_the_file_be_read_again(saved):
+    path = saved("@a\nACGT\n+\nIIII\n@é\nAC \n+\nII\n@c\nGG\n+\nII\n")
+    batches = record_batches(read_sequences(path), 9)
+    first_ids, _ = next(batches)
+    path.unlink()
+    assert [list(first_ids), *(list(ids) for ids, _ in batches)] == [["a"], ["é", "c"]]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_failed_write_names_its_own_file(tmp_path):
+    def write_both():
+        with atomic_outputs() as open_output:
+            full = open_output("/dev/full")
+            open_output(tmp_path / "report")
+            full.write(bytes(1 << 20))
+
+    with pytest.raises(OSError, match="/dev/full"):
+        write_both()
+    assert not list(tmp_path.iterdir())

@@ -1,7 +1,6 @@
-"""From what sequencers write to each sample's reads."""
+"""Reading a sample's files: pairs, counts, and the reads that show a name to be wrong."""
 
 import gzip
-import lzma
 import struct
 import uuid
 
@@ -11,175 +10,138 @@ import pytest
 import qiime2
 from artifacts import ours
 from helpers import fasta, fitted_to_genes, mutate, pack, random_reads, reverse_complement, run, simulated_genes
-from hypothesis import given
-from hypothesis import strategies as st
 from q2_types.per_sample_sequences import CasavaOneEightSingleLanePerSampleDirFmt
+from run_files import READS, bam, depths, fastq, write, write_reads
 
-from q2_taxoclass import estimate_abundance, read_sample_files, read_sequences, save_model
-from q2_taxoclass.core.sequences import decode, encoded_batches, record_batches
-from q2_taxoclass.io import sequences as sequence_files
+from q2_taxoclass import estimate_abundance, read_sample_files, save_model
+from q2_taxoclass.core.sequences import decode
+from q2_taxoclass.io.runs import checks
+from q2_taxoclass.io.runs.samples import read_demultiplexed
 from q2_taxoclass.io.runs.sources import sample_batches
+from q2_taxoclass.io.sequences import BAM_END_MARKER
 from q2_taxoclass.stock_action import as_stock_pipeline
 
 GENES, LABELS = simulated_genes()
 
 
-def fastq(reads):
-    return "".join(f"@{name}\n{bases}\n+\n{'I' * len(bases)}\n" for name, bases in reads.items()).encode()
+@pytest.mark.parametrize("copy", ["barcode01.fastq.gz", "barcode01_filtered.fastq"])
+def test_a_joined_file_beside_its_chunks_stops_the_run(tmp_path, copy):
+    chunk = "barcode01/FAX1_pass_barcode01_0a1b2c3d_4e5f6a7b_{}.fastq.gz"
+    write(tmp_path, f"{chunk.format(0)} {chunk.format(1)}=a barcode01/{copy}=a")
+    with pytest.raises(ValueError, match=rf"'a\.0' is in both .*_1\.fastq\.gz and .*{copy}"):
+        depths(read_sample_files(tmp_path))
 
 
-def bam(reads, tags=b""):
-    content = b"BAM\1" + struct.pack("<ii", 0, 0)
-    for name, bases in reads.items():
-        codes = [*("=ACMGRSVT".index(base) for base in bases), 0]
-        fields = struct.pack("<iiBBHHHiiii", -1, -1, len(name) + 1, 0, 4680, 0, 4, len(bases), -1, -1, 0)
-        packed = bytes(16 * one + other for one, other in zip(codes[:-1:2], codes[1::2], strict=False))
-        record = fields + name.encode() + b"\0" + packed + b"\x1e" * len(bases) + tags
-        content += struct.pack("<i", len(record)) + record
-    return gzip.compress(content)
+def test_mates_that_a_sheet_lists_as_two_single_files_stop_the_run(tmp_path):
+    for mate in 1, 2:
+        write_reads(tmp_path / f"{mate}.fq", {f"r.7/{mate}": READS[0]})
+    (tmp_path / "sheet").write_text("sample-id,file\na,1.fq\na,2.fq\n")
+    with pytest.raises(ValueError, match="would count it twice"):
+        depths(read_sample_files(tmp_path / "sheet"))
 
 
-def write(folder, layout):
-    """Write two reads to each file. Files whose names have the same text after a '=' get the same IDs and reads."""
-    for entry in layout.split(" | " if " | " in layout else None):
-        name, _, key = entry.partition("=")
-        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
-        reads = {f"{(key or name).replace(' ', '')}.{i}": GENES[i][:200] for i in (5, 6)}
-        packing = {".gz": gzip.compress, ".bgz": gzip.compress, ".xz": lzma.compress}.get(path.suffix, bytes)
-        is_reads = path.suffix not in (".csv", ".pod5", ".summary", ".pbi", ".md5")
-        path.write_bytes(bam(reads) if path.suffix == ".bam" else packing(fastq(reads)) if is_reads else b"notes")
+def tagged_file(tags):
+    reads = [READS[0]] * len(tags)
+    if isinstance(tags[0], bytes):
+        return bam({f"r{i}": read for i, read in enumerate(reads)}, tags)
+    return fastq({f"r{i} {tag}": read for i, (tag, read) in enumerate(zip(tags, reads, strict=True))})
 
 
-def depths(samples):
-    return {name: sum(sum(counts) for *_, counts in sample_batches(name, reads, 3)) for name, reads in samples.items()}
-
-
-CHUNK = "FAX1_pass_{}0a1b2c3d_4e5f6a7b_{}.fastq.gz"
-LAYOUTS = {
-    "dorado demux": (
-        "K-24_barcode01.bam K-24_barcode02.bam unclassified.bam",
-        {"barcode01": 2, "barcode02": 2},
-        "without a barcode",
-    ),
-    "lima": (
-        "m1.demux.bc1--bc2.fastq.gz m1.demux.bc1--bc3.fastq.gz m1.demux.lima.summary",
-        {"bc1--bc2": 2, "bc1--bc3": 2},
-        "",
-    ),
-    "Revio": (
-        "hifi_reads/m1.hifi_reads.bc2001.bam hifi_reads/m1.hifi_reads.bc2001.bam.pbi "
-        "hifi_reads/m1.hifi_reads.unassigned.bam fail_reads/m1.fail_reads.bc2001.bam",
-        {"bc2001": 2},
-        "failed reads",
-    ),
-    "Illumina lanes": (
-        "A_1_S1_L001_R1_001.fastq.gz=a A_1_S1_L001_R2_001.fastq.gz=a A_1_S1_L002_R1_001.fastq.gz=b "
-        "A_1_S1_L002_R2_001.fastq.gz=b A_1_S1_L001_I1_001.fastq.gz B_S2_R1_001.fastq.gz "
-        "Undetermined_S0_L001_R1_001.fastq.gz Reports/stats.csv",
-        {"A_1": 4, "B": 2},
-        "index reads",
-    ),
-    "BaseSpace": ("A_L001-ds.1/A_S1_L001_R1_001.fastq.gz A_L002-ds.2/A_S1_L002_R1_001.fastq.gz", {"A": 4}, ""),
-    "SRA": ("SRR1_1.fastq=a SRR1_2.fastq=a SRR1.fastq SRR2.fastq SRR2.fastq.md5", {"SRR1": 4, "SRR2": 2}, ""),
-    "plain pairs": (
-        "a_R1.fq=a a_R2.fq=a b.1.fq=b b.2.fq=b c_R1_trimmed.fq=c c_R2_trimmed.fq=c",
-        {"a": 2, "b": 2, "c": 2},
-        "",
-    ),
-    "MinKNOW": (
-        f"fastq_pass/barcode01/{CHUNK.format('barcode01_', 1)} "
-        f"fastq_pass/barcode01/{CHUNK.format('barcode01_', 2)} fastq_pass/gut/{CHUNK.format('gut_', 0)} "
-        "fastq_pass/unclassified/a.fastq fastq_fail/barcode01/a.fastq bam_pass/barcode01/a.bam pod5/a.pod5 "
-        "other_reports/a.csv",
-        {"barcode01": 4, "gut": 2},
-        "reads outside fastq_pass: run/bam_pass",
-    ),
-    "MinKNOW without barcodes": (
-        f"fastq_pass/{CHUNK.format('', 0)} fastq_pass/{CHUNK.format('', 1)} fastq_fail/a.fastq",
-        {"run": 4},
-        "failed",
-    ),
-    "flat MinKNOW": (
-        " ".join(CHUNK.format(f"barcode0{i}_", n) for i in (1, 2) for n in (1, 2)),
-        {"barcode01": 4, "barcode02": 4},
-        "",
-    ),
-    "chunks": ("a_0.fastq a_1.fastq a_2.fastq", {"run": 6}, ""),
-    "odd endings": (
-        "barcode01/a.fastq.bgz | barcode01/b.fastq (1).gz | barcode01/c.fastq.txt | barcode01/d.FQ.xz | "
-        "barcode01/reads",
-        {"barcode01": 10},
-        "",
-    ),
-    "copies": ("a.fastq=a | a.fastq.gz=a | a (1).fastq=a | a.bam=a", {"run": 2}, "copies of other files"),
-}
-
-
-@pytest.mark.parametrize("title", LAYOUTS)
-def test_each_layout_gives_its_samples_with_every_read_once(tmp_path, title):
-    layout, expected, note = LAYOUTS[title]
-    write(tmp_path / "run", layout)
-    samples = read_sample_files(tmp_path / "run")
-    assert depths(samples) == expected
-    assert note in " ".join(samples.notes) if note else not samples.notes
+def lima_tag(*barcodes):
+    return b"bcBS" + struct.pack("<iHH", 2, *barcodes)
 
 
 @pytest.mark.parametrize(
-    ("layout", "message"),
+    "tags",
     [
-        ("gut.fastq soil.fastq", "one sample, 'run', in 2 files, or 2 samples: 'gut', 'soil'"),
-        ("mouse_1.fastq mouse_2.fastq", "or 2 samples: 'mouse_1', 'mouse_2'"),
-        ("one_barcode01.fastq two_barcode01.fastq", "whether barcode01 .* is one sample"),
-        ("a.fastq b/c.fastq", "holds both reads"),
-        ("a.fastq b.cram", "b.cram may hold reads"),
-        ("1/barcode01/a.fastq 2/barcode01/a.fastq", "Two samples are called 'barcode01'"),
-        ("A_S1_L001_R1_001.fastq A_S1_L001_R2_001.fastq", "out of step"),
-        ("pod5/a.pod5", "no samples. Left out raw signal"),
+        ("ch=1 barcode=barcode01", "ch=1 barcode=barcode02"),
+        ("\tBC:Z:gut", "\tBC:Z:soil"),
+        ("\tSM:Z:barcode01", "\tSM:Z:barcode02"),
+        ("\tal:Z:gut", "\tal:Z:soil"),
+        ("\tRG:Z:0d85_dna_sup@v5.2.0_SQK-16S114-24_barcode01", "\tRG:Z:0d85_dna_sup@v5.2.0_SQK-16S114-24_barcode02"),
+        ("\tRG:Z:0d85_dna_sup@v5.2.0_gut", "\tRG:Z:0d85_dna_sup@v5.2.0_soil"),
+        ("bc=3,3 bq=100", "bc=3,4 bq=100"),
+        ("\tbc:B:S,3,3", "\tbc:B:S,4,4"),
+        (b"BCZgut\0", b"BCZsoil\0"),
+        (b"RGZaaaa/0--0\0", b"RGZaaaa/1--1\0"),
+        (lima_tag(0, 10), lima_tag(1, 10)),
     ],
+    ids=range(11),
 )
-def test_an_unclear_layout_is_refused(tmp_path, layout, message):
-    write(tmp_path / "run", layout)
-    with pytest.raises(ValueError, match=message):
-        depths(read_sample_files(tmp_path / "run"))
-
-
-def test_dangling_links_partial_copies_and_pooled_barcodes_are_refused(tmp_path):
-    write(tmp_path, "a/barcode01/x.fastq b/x.fastq.gz=x")
-    (tmp_path / "a/barcode01/y.fastq").symlink_to("gone")
-    (tmp_path / "b/x.fastq").write_bytes(fastq({"x.5": GENES[5][:200]}))
-    (tmp_path / "c").write_bytes(fastq({f"r{i} barcode=barcode0{i}": GENES[0] for i in (1, 2)}))
-    for name, message in ("a", "gone, which is missing"), ("b", "the same 1 read"), ("c", "several samples"):
-        with pytest.raises(ValueError, match=message):
-            read_sample_files(tmp_path / name)
-
-
-def test_files_named_one_by_one_are_samples_in_that_order_unless_they_are_mates(tmp_path):
-    write(tmp_path, "z.fastq m_1.fastq=m m_2.fastq=m k_1.fastq k_2.fastq K_barcode01.fastq unclassified.fastq")
-    names = "z", "m_2", "m_1", "k_1", "k_2", "K_barcode01"
-    assert list(read_sample_files(tmp_path / f"{name}.fastq" for name in names)) == [
-        "z",
-        "m",
-        "k_1",
-        "k_2",
-        "K_barcode01",
-    ]
-    assert depths(read_sample_files(tmp_path / "unclassified.fastq")) == {"unclassified": 2}
+def test_a_second_barcode_anywhere_in_a_file_stops_the_run(tmp_path, monkeypatch, tags):
+    monkeypatch.setattr(checks, "HEAD_BYTES", 1000)
+    one, other = tags
+    (tmp_path / "a").write_bytes(tagged_file([one] * 9))
+    assert depths(read_sample_files(tmp_path / "a")) == {"a": 9}
+    (tmp_path / "a").write_bytes(tagged_file([one] * 9 + [other]))
+    with pytest.raises(ValueError, match="several samples"):
+        depths(read_sample_files(tmp_path / "a"))
 
 
 @pytest.mark.parametrize(
-    ("sheet", "expected"),
+    "tags",
     [
-        ("sample-id\tabsolute-filepath\nx\t{0}/barcode01/a.fastq\nx\t{0}/barcode02\n", {"x": 6}),
-        ("My run\r\nSample;Forward;Reverse\r\n\r\nx;barcode02/b.fastq;barcode02/c.fastq\r\n", {"x": 2}),
-        ("flow_cell_id,barcode,alias\nF,barcode01,gut\nF,barcode07,blank\n", {"gut": 2, "blank": 0, "barcode02": 4}),
-        ("[Data]\nSample_ID,Sample_Name\n1,gut\n2,gut\n", {"gut": 6}),
+        ("barcode=barcode01\tBC:Z:barcode03", "barcode=barcode02\tBC:Z:barcode03"),
+        ("\tRG:Z:0d85_dna_sup@v5.2.0_barcode01", "\tRG:Z:77aa_dna_sup@v5.2.0_barcode01"),
+        ("\tBC:Z:ACGTACGT", "\tBC:Z:ACGTACGA"),
+        (lima_tag(1, 2), lima_tag(2, 1)),
+    ],
+    ids=["classified again", "two runs", "an error in an index", "either strand"],
+)
+def test_tags_that_differ_within_one_sample_are_accepted(tmp_path, tags):
+    (tmp_path / "a").write_bytes(tagged_file(tags))
+    assert depths(read_sample_files(tmp_path / "a")) == {"a": 2}
+
+
+def test_a_bam_file_without_its_end_marker_stops_the_run(tmp_path):
+    (tmp_path / "a.bam").write_bytes(bam({"r": READS[0]}).removesuffix(BAM_END_MARKER))
+    with pytest.raises(ValueError, match="truncated"):
+        depths(read_sample_files(tmp_path / "a.bam"))
+
+
+@pytest.mark.parametrize("length", [250, 1400])
+def test_replicates_whose_reads_were_numbered_alike_are_no_pair(tmp_path, length):
+    for number in 1, 2:
+        write_reads(tmp_path / f"mouse_{number}.fq", {f"read{i}": GENES[number][:length] for i in range(3)})
+    assert depths(read_sample_files(sorted(tmp_path.iterdir()))) == {"mouse_1": 3, "mouse_2": 3}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ({"a": GENES[0]}, {"a": GENES[1]}, "are no pair"),
+        ({"a": READS[0]}, {"b": READS[1]}, "out of step: 'a' meets 'b'"),
+        ({"a": READS[0]}, {"a": READS[1], "b": READS[1]}, "'the end' meets 'b'"),
+        ({"a barcode=barcode01": READS[0], "b barcode=barcode02": READS[0]}, {}, "several samples"),
     ],
     ids=range(4),
 )
-def test_a_sample_sheet_settles_the_samples_and_names_them(tmp_path, sheet, expected):
-    write(tmp_path / "run", "barcode01/a.fastq barcode02/b.fastq=b barcode02/c.fastq=b")
-    (tmp_path / "sheet").write_text(sheet.format(tmp_path / "run"), newline="")
-    assert depths(read_sample_files(tmp_path / "run", tmp_path / "sheet")) == expected
+def test_the_reads_of_an_artifact_are_checked_too(tmp_path, first, second, message):
+    write_reads(tmp_path / "1.fastq.gz", first)
+    write_reads(tmp_path / "2.fastq.gz", second)
+    (tmp_path / "MANIFEST").write_text("sample-id,filename,direction\ns,1.fastq.gz,forward\ns,2.fastq.gz,reverse\n")
+    with pytest.raises(ValueError, match=message):
+        depths(read_demultiplexed(tmp_path))
+
+
+@pytest.mark.parametrize(("insert", "mate"), [(460, 250), (253, 150), (900, 300)])
+def test_pairs_that_the_sra_did_not_split_stop_the_run(tmp_path, insert, mate):
+    amplicons = {f"SRR1.{i + 1}": GENES[i][:insert] for i in range(4)}
+    write_reads(tmp_path / "SRR1.fastq", amplicons)
+    assert depths(read_sample_files(tmp_path)) == {"SRR1": 4}
+    unsplit = {name: bases[:mate] + reverse_complement(bases)[:mate] for name, bases in amplicons.items()}
+    write_reads(tmp_path / "SRR1.fastq", unsplit)
+    with pytest.raises(ValueError, match="fasterq-dump --split-3 SRR1"):
+        depths(read_sample_files(tmp_path))
+
+
+def test_a_size_counts_wherever_it_first_appears(tmp_path):
+    names = ["a", "b", "c", "d", "e;size=40;", "size=5;f", "prize_size=9"]
+    (tmp_path / "a.fasta").write_text(fasta(dict.fromkeys(names, READS[0])))
+    assert depths(read_sample_files(tmp_path / "a.fasta")) == {"a": 50}
+    (tmp_path / "a.fasta").write_text(fasta({"a 1:N:0;size=40": READS[0]}))
+    with pytest.raises(ValueError, match="after a space"):
+        depths(read_sample_files(tmp_path / "a.fasta"))
 
 
 def test_the_parents_of_a_duplex_read_are_not_counted(tmp_path):
@@ -230,31 +192,6 @@ def test_both_mates_inform_a_pair_that_counts_once_in_qiime_and_in_the_command(t
     assert (
         estimate_abundance(read_sample_files(pairs.save(str(tmp_path / "a"))), classifier).counts.to_dict() == expected
     )
-
-
-PIECES = [">", "@", "+", "\n", "\n", "\r\n", "\r", " ", "\t", "r1", "é", "ACGT", "acgun", "-", "!", "IIII"]
-RECORDS = [">a b\nACGT\nAC\n", ">c\r\nacgu\r\n", "@d e\nACGT\n+\nIIII\n", "@f\r\nAC\r\n+f\r\n@+\r\n", "@g\n\n+\n\n"]
-
-
-@given(
-    st.sampled_from([RECORDS[:2], RECORDS[2:]]).flatmap(
-        lambda own: st.lists(st.sampled_from(own * 20 + PIECES), max_size=12)
-    ),
-    st.integers(1, 4),
-)
-def test_the_compiled_parser_gives_the_records_or_the_error_of_the_plain_one(tmp_path_factory, pieces, size):
-    (path := tmp_path_factory.mktemp("reads") / "reads").write_bytes("".join(pieces).encode())
-
-    def outcome(batches):
-        try:
-            return [record for ids, reads in batches() for record in zip(ids, reads, strict=True)]
-        except ValueError as error:
-            return type(error)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sequence_files, "CHUNK_BYTES", 40)
-        compiled = outcome(lambda: record_batches(read_sequences(path), size))
-    assert compiled == outcome(lambda: encoded_batches(read_sequences(path).items(), size))
 
 
 def test_dark_tails_are_cut_on_both_strands_and_on_each_side_of_a_break():

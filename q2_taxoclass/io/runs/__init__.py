@@ -1,1 +1,1 @@
-"""From what a sequencer or a demultiplexer wrote to each sample's reads. docs/long-reads.md lists the layouts."""
+"""From what a sequencer or a demultiplexer wrote to each sample's reads. docs/samples.md lists the layouts."""

@@ -1,96 +1,50 @@
-"""What the name of a file or folder says about its reads."""
+"""What the name of a file says, whichever program wrote it."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 COPY = r"(?: ?\(\d+\)| - Copy| copy(?: \d+)?)?"  # what a browser or a file manager adds to a second copy
-ENDING = re.compile(
-    rf"{COPY}(?:\.(?:fastq|fq|fasta|fas?|fna|u?bam){COPY}(?:\.txt)?|\.txt)?{COPY}(?:\.(?:b?gz|bz2|xz|zstd?))?$", re.I
-)
-READS = re.compile(r"\.(fastq|fq|fasta|fas?|fna|u?bam)( |\(|\.|$)", re.I)
-BESIDE_READS = re.compile(r"\.(md5(sum)?|sha\d*(sum)?|pbi|bai|fai|gzi|log|html|json|xml|pdf|png)$|_fastqc\.zip$", re.I)
-UNREADABLE = re.compile(r"\.(cram|sam|sra|ora|qza|zip|7z|rar|tgz|tar(\.\w+)?|part(ial)?|crdownload|download)$", re.I)
+FORMATS = r"(?:fastq|fq|fasta|fas?|fna|u?bam)"
+ENDING = re.compile(rf"{COPY}(?:\.{FORMATS}{COPY}(?:\.txt)?|\.txt)?{COPY}(?:\.(?:b?gz|bz2|xz|zstd?))?$", re.I)
+READS = re.compile(rf"\.{FORMATS}( |\(|\.|$)", re.I)
 
-PASSED = ("fastq_pass", "bam_pass", "pass", "hifi_reads")  # Where there are several, they hold the same reads.
-LEFT_OUT = {
-    "failed reads": re.compile(
-        r"^(\w+_)?(fail|skip)$|(^|\.)fail_reads(\.|$)|^\w+?_(fail|skip)_.*\d$|\.(subreads|scraps)$"
-    ),
-    "reads without a barcode": re.compile(
-        r"(^|[._-])(unclassified|unbarcoded|unassigned|Undetermined)([._-]|$)|\.removed$"
-    ),
-    "index reads": re.compile(r"_I[12](_\d{3})?$"),
-    "raw signal": re.compile(r"^(pod5|fast5)(_\w+)?$|\.(pod5|fast5)$"),
-}
+BARCODE = re.compile(r"barcode(?P<number>\d+)", re.I)  # Oxford Nanopore's name for a barcode
 
-BARCODE = re.compile(r"(?P<run>.*?)(?P<sample>(?i:barcode)\d{1,3})(?!\d)")
-# Each of these gives the sample that a file belongs to. The first that matches decides.
-ILLUMINA = re.compile(
-    r"(?P<sample>.+?)(?:_(?P<number>S\d+|(?:\d+|[ACGT+-]{6,})(?=_L\d{3})))?(?P<lane>_L\d{3})?_R(?P<mate>[123])(?P<part>_\d{3})(?P<rest>[._-].*)?"
-)
-MINKNOW = [
-    re.compile(rf"\w+?_pass(?:_(?P<sample>.+?))??(?P<run>(?:_{digits}){{1,2}})_\d+")
-    for digits in ("[0-9a-f]{8}", "[0-9a-f]+")
-]
-LIMA = re.compile(r"(?:(?P<run>.*)\.)?(?P<sample>[^.]*\d[^.]*--[^.]+|bc\d{4}\w*)(?:\.hifi_reads|\.ccs)?")
-MATE = re.compile(
-    r"(?P<sample>.+?)(?P<lane>_L\d{3})?[._-](?:(?:R|read)?(?P<mate>[12])|(?P<word>forward|reverse|fwd|rev|F|R))(?P<rest>(?<=[A-Za-z][12])[._-].*|[._-](?:trim|clean|filt|val|pair).*)?"
-)
-GUPPY = re.compile(r"(?:fastq|bam)_runid_([0-9a-f]+)_[\d_]+")
-ACCESSION = re.compile(r"[SED]RR\d+")
-CHUNK = re.compile(r"(?P<stem>.*?)(?P<number>\d+)")
-CHUNK_WORD = re.compile(r"(part|chunk|batch|split|reads)[._-]?$", re.I)
+# The marks of the first and the second file of a pair. A mark stands between separators, or at the end of the name.
+MATE_MARKS = {"1": "2", "r1": "r2", "read1": "read2", "f": "r", "fwd": "rev", "forward": "reverse", "1p": "2p"}
+FIRST_MARK = re.compile(rf"[._-](?P<mark>{'|'.join(MATE_MARKS)})(?=[._-]|$)", re.I)
+TREATMENT = re.compile(r"[._-](trim|clean|filt|val|pair).*", re.I)  # after the mark, where it is no part of the name
 
 
-class Name(NamedTuple):
-    sample: str  # blank for a run without barcodes
-    run: str = ""  # what else must agree between the files of one sample
-    mate: int = 0
-    pair: str = ""  # what the two mates' names share
-    lane: str = ""
-    is_sure: bool = True  # Otherwise it is a mate only if its reads have the IDs of the other's.
+class PairName(NamedTuple):
+    """The names that a pair has if some file is its first."""
+
+    sample: str
+    second_stem: str  # in lower case
+    n_letters_after: int  # the mark. Of several marks, the last is the likeliest to be the mate's.
 
 
-def stem_of(file_name: str) -> str:
+def stem_of(path: Path) -> str:
     """Return a file's name without its endings.
 
-    >>> stem_of("b.fastq (1).gz"), stem_of("a.1.FQ.txt.zst")
+    >>> stem_of(Path("b.fastq (1).gz")), stem_of(Path("a.1.FQ.txt.zst"))
     ('b', 'a.1')
     """
-    return ENDING.sub("", file_name, 1) or file_name
+    return ENDING.sub("", path.name, count=1) or path.name
 
 
-def left_out_as(name: str) -> str:
-    """Return what a file or folder holds, if that is no sample's reads."""
-    return next((what for what, pattern in LEFT_OUT.items() if pattern.search(stem_of(name))), "")
+def pair_names(stem: str) -> list[PairName]:
+    """Return each way to read a name as that of a pair's first file.
 
-
-def parse(stem: str) -> Name | None:
-    """Take apart a name that follows the rules of a sequencer or a demultiplexer.
-
-    >>> [parse(stem).sample for stem in ("gut_1_S7_L001_R2_001", "FAX1_pass_barcode07_0a1b2c3d_4e5f6a7b_12", "SRR12_2")]
-    ['gut_1', 'barcode07', 'SRR12']
+    >>> [(one.sample, one.second_stem) for one in pair_names("soil_1_R1_trimmed")]
+    [('soil_R1_trimmed', 'soil_2_r1_trimmed'), ('soil_1', 'soil_1_r2_trimmed')]
     """
-    if found := ILLUMINA.fullmatch(stem):
-        pair = stem[: found.start("mate")] + stem[found.end("mate") :]
-        run = (found["number"] or "") + (found["rest"] or "")
-        return Name(found["sample"], run, int(found["mate"]), pair, found["lane"] or "")
-    if found := MINKNOW[0].fullmatch(stem) or MINKNOW[1].fullmatch(stem):
-        return Name(found["sample"] or "", stem.partition("_")[0])
-    if found := GUPPY.fullmatch(stem):
-        return Name("", found[1])
-    if found := LIMA.fullmatch(stem) or BARCODE.match(stem):
-        return Name(found["sample"], found["run"] or "")
-    if found := MATE.fullmatch(stem):
-        mate = int(found["mate"] or 1 + found["word"].lower().startswith("r"))
-        pair = found["sample"] + (found["lane"] or "") + (found["rest"] or "")
-        return Name(found["sample"], found["rest"] or "", mate, pair, found["lane"] or "", is_sure=False)
-    return Name(stem) if ACCESSION.fullmatch(stem) else None
-
-
-def are_chunks(stems: list[str]) -> bool:
-    """Tell whether files are numbered as a program numbers the parts of one output: from 0, or as 'part' or 'chunk'."""
-    found = [one for stem in stems if (one := CHUNK.fullmatch(stem))]
-    if len(found) < len(stems) or len({one["stem"] for one in found}) > 1:
-        return False
-    return bool(CHUNK_WORD.search(found[0]["stem"])) or any(int(one["number"]) == 0 for one in found)
+    ways = []
+    for found in FIRST_MARK.finditer(stem):
+        after = stem[found.end() :]
+        sample = stem[: found.start()] + ("" if TREATMENT.fullmatch(after) else after)
+        second_after = after.replace("_val_1", "_val_2")  # Trim Galore marks each mate twice.
+        second_stem = stem[: found.start("mark")] + MATE_MARKS[found["mark"].lower()] + second_after
+        ways.append(PairName(sample, second_stem.lower(), len(after)))
+    return ways

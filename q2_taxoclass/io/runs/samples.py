@@ -1,24 +1,22 @@
-"""Reading a run: each sample's sources, from paths of any kind."""
+"""Reading a run: each sample's sources, from paths of any kind and an optional sample sheet."""
 
 import os
-import re
-import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+from q2_taxoclass.io.files import FilePath
+from q2_taxoclass.io.runs import layouts
+from q2_taxoclass.io.runs.drafts import unclear_samples
+from q2_taxoclass.io.runs.groups import FileGroup, repeated_name, share_reads, with_numbers_where_needed
+from q2_taxoclass.io.runs.listed import demultiplexed_groups, groups_in_file, listed_groups, read_sheet_file
+from q2_taxoclass.io.runs.listing import BESIDE_READS, LeftOut, Listing, list_folder, why_no_sample, without_copies
+from q2_taxoclass.io.runs.names import BARCODE, READS, stem_of
+from q2_taxoclass.io.runs.naming import match_rows, named_by_sheet
+from q2_taxoclass.io.runs.sheets import SampleSheet
+from q2_taxoclass.io.runs.sources import Run, SampleReads, files_of
+from q2_taxoclass.io.sequences import SequenceFile
 
-from q2_taxoclass.io.feature_tables import FEATURE_TABLES, mostly_sequences, read_samples
-from q2_taxoclass.io.files import FilePath, artifact_type, open_input
-from q2_taxoclass.io.runs import names
-from q2_taxoclass.io.runs.folders import Finder, Sample, source_of
-from q2_taxoclass.io.runs.sheets import Entry, is_sheet, read_entries
-from q2_taxoclass.io.runs.sources import Counted, Mates, Run, SampleReads, Source
-from q2_taxoclass.io.sequences import BAM_MAGIC, SequenceFile
-from q2_taxoclass.io.tables import read_sheet
-
-N_SHOWN = 3  # of the paths that were left out for one reason
+STANDARD_INPUT = Path("-")
 
 
 def read_sample_files(paths: FilePath | Iterable[FilePath], sample_sheet: FilePath | None = None) -> Run:
@@ -26,163 +24,148 @@ def read_sample_files(paths: FilePath | Iterable[FilePath], sample_sheet: FilePa
 
     A path is a folder as a sequencer or a demultiplexer wrote it, a file of reads or one of a pair, a manifest, a
     feature table, a demultiplexed .qza, or '-'. A sample sheet names the barcodes, or lists each sample's files.
+    If the files do not show their samples, the ValueError holds a draft sheet.
     """
-    given = [
-        Path(path if path == "-" else os.path.abspath(path))
-        for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)
-    ]
-    finder, samples, files, entries = Finder(), list[Sample](), list[Path](), _entries(sample_sheet)
-    if sample_sheet and any(entry.first for entry in entries):
-        samples += _listed(entries, [Path(sample_sheet).parent, *given], finder)
-        _note_unlisted(given, samples, finder)
-        given, entries = [], []
-    places: dict[Any, int] = {}  # of each file and each other sample's name among the given paths
-    for place, path in enumerate(given):
-        places[path] = place
-        if path.is_dir():
-            found = list(finder.in_folder(path, path.parent.name if path.name in names.PASSED else path.name))
-            samples += found if found or finder.left_out else [Sample(path.name, [])]
-        elif str(path) == "-":
-            samples.append(Sample("stdin", [SequenceFile("-")]))
-        elif (several := _samples_of_file(path, finder)) is None:
-            files.append(path)
-        else:
-            samples += several
-        places |= {one.name: place for one in samples if one.name not in places}
-    for one in finder.in_files(files):
-        places.setdefault(one.name, places[Path(_merged([one]).paths[0])])
-        samples.append(one)
-    run = _merged(sorted(samples, key=lambda one: places.get(one.name, 0)))
-    for what, left in finder.left_out.items():
-        if left:
-            shown = ", ".join(os.path.join(path.parent.name, path.name) for path in sorted(left)[:N_SHOWN])
-            more = f" and {len(left) - N_SHOWN:,} more" if len(left) > N_SHOWN else ""
-            run.notes.append(f"Left out {what}: {shown}{more}.")
-    if not run:
-        raise ValueError(
-            " ".join(["There are no samples.", *run.notes, "Give files or folders of FASTQ, FASTA or BAM."])
-        )
-    return _renamed(run, entries) if entries else run
+    if isinstance(paths, str | os.PathLike):
+        paths = [paths]
+    given = list(dict.fromkeys(STANDARD_INPUT if path == "-" else Path(os.path.abspath(path)) for path in paths))
+    sheet = read_sheet_file(Path(sample_sheet)) if sample_sheet else None
+    left_out = LeftOut()
+    notes: list[str] = []
+
+    if sheet and sheet.lists_files:
+        groups = listed_groups(sheet, [path for path in given if path.is_dir()], left_out)
+        _note_unlisted(given, groups, left_out)
+    else:
+        groups = _find_groups(given, sheet, left_out, notes)
+        if sheet and groups:
+            groups = named_by_sheet(groups, sheet, notes)
+
+    notes += left_out.notes()
+    if not groups:
+        raise ValueError(" ".join(["There are no samples.", *notes, "Give files or folders of FASTQ, FASTA or BAM."]))
+    return _run_of(groups, notes)
 
 
 def read_demultiplexed(folder: FilePath) -> Run:
     """Return the samples in the data folder of a QIIME 2 artifact, in the order of their names."""
-    entries = sorted(_entries(Path(folder, "MANIFEST")))
-    return _merged([_sample_of(entry, lambda name: SequenceFile(Path(folder, name))) for entry in entries])
+    sheet = read_sheet_file(Path(folder, "MANIFEST"))
+    groups = demultiplexed_groups(sheet, lambda name: SequenceFile(Path(folder, name)))
+    return _run_of(sorted(groups, key=lambda group: group.name), [])
 
 
-def _entries(sheet: FilePath | None, member: str = "") -> list[Entry]:
-    if sheet is None:
-        return []
-    with open_input(sheet, member=member) as file:
-        return read_entries(file, sheet)
-
-
-def _sample_of(entry: Entry, file_of: Callable[[str], SequenceFile]) -> Sample:
-    return Sample(
-        entry.name, [Mates(file_of(entry.first), file_of(entry.second)) if entry.second else file_of(entry.first)]
-    )
-
-
-def _samples_of_file(path: Path, finder: Finder) -> list[Sample] | None:
-    """Return the samples of a file that holds or lists several, or None if it is one sample's reads."""
-    kind = artifact_type(path) or ""
-    if kind.startswith("SampleData["):
-        with zipfile.ZipFile(path) as archive:
-            manifest = next((name for name in archive.namelist() if re.fullmatch(r"[^/]+/data/MANIFEST", name)), None)
-        if manifest is None:
-            raise ValueError(f"{path} is a {kind}, where demultiplexed reads with qualities are needed.")
-        folder = manifest.removesuffix("MANIFEST")
-        return [_sample_of(entry, lambda name: SequenceFile(path, folder + name)) for entry in _entries(path, manifest)]
-    if kind not in FEATURE_TABLES:
-        if kind or not path.is_file() or names.READS.search(path.name):
-            return None
-        with open_input(path) as file:
-            start = file.peek(200).lstrip(b"\xef\xbb\xbf \t\r\n")
-            if not start or start.startswith((b">", b"@", BAM_MAGIC)):
-                return None
-            if not start.startswith((b"\x89HDF", b"{")) and read_sheet(file, path, is_sheet).header:
-                return _listed(_entries(path), [path.parent], finder)
-    return list(_columns(path))
-
-
-def _columns(path: Path) -> Iterator[Sample]:
-    table = read_samples(path)
-    features, counts = table.ids("observation"), table.matrix_data.tocsc()
-    if not mostly_sequences(features.tolist()) or (counts.data % 1).any():
-        raise ValueError(
-            f"{path} is a feature table, which must have sequences as its IDs and whole numbers of reads (its first ID "
-            f"is {features[0]!r:.60}). Otherwise give the raw reads, or use classify on its representative sequences."
-        )
-    for sample, start, end in zip(table.ids(), counts.indptr, counts.indptr[1:], strict=False):
-        yield Sample(
-            str(sample),
-            [Counted(features[counts.indices[start:end]].tolist(), counts.data[start:end].astype(np.int64))],
-        )
-
-
-def _listed(entries: list[Entry], folders: list[Path], finder: Finder) -> list[Sample]:
-    """Return the samples of a manifest, whose relative paths start at one of these folders."""
-    samples, seen = dict[str, list[Source]](), set[Path]()
-
-    def file_of(text: str) -> SequenceFile:
-        places = (folder / os.path.expanduser(os.path.expandvars(text)) for folder in (*folders, Path()))
-        if (path := next((place.resolve() for place in places if place.exists()), None)) is None or path in seen:
-            problem = "is listed twice" if path else "does not exist"
-            raise ValueError(f"{text or 'A file'} of the manifest {problem}. Give each file once, by its whole path.")
-        seen.add(path)
-        return SequenceFile(path)
-
-    for entry in entries:
-        (source,) = sources = _sample_of(entry, file_of).sources
-        if isinstance(source, SequenceFile):
-            path = Path(source.path)
-            sources = next(finder.in_folder(path, entry.name, True)).sources if path.is_dir() else [source_of(path)]
-        samples.setdefault(entry.name, []).extend(sources)
-    return [Sample(*item) for item in samples.items()]
-
-
-def _note_unlisted(given: list[Path], samples: list[Sample], finder: Finder) -> None:
-    listed = {Path(path).resolve() for path in _merged(samples).paths}
+def _find_groups(given: list[Path], sheet: SampleSheet | None, left_out: LeftOut, notes: list[str]) -> list[FileGroup]:
+    """Return the groups of files in the order of the paths that they come from."""
+    by_path: dict[Path, list[FileGroup]] = {}
+    named_files = []
+    unexplained = []
     for path in given:
-        files = path.rglob("*") if path.is_dir() else [path]
-        unlisted = [one for one in files if names.READS.search(one.name) and one.resolve() not in listed]
-        finder.left_out["files that the manifest does not list"] += unlisted
+        if path == STANDARD_INPUT:
+            by_path[path] = [FileGroup("stdin", [SequenceFile("-")])]
+        elif path.is_dir():
+            by_path[path], is_sure = _groups_in_folder(path, sheet, left_out)
+            if not is_sure:
+                unexplained.append(path)
+        elif (several := groups_in_file(path, left_out)) is not None:
+            by_path[path] = several
+        else:
+            named_files.append(path)
+    for group in _one_group_each(named_files, left_out, notes):
+        by_path[group.paths[0]] = [group]
+
+    groups = _with_lanes_joined([group for path in given for group in by_path.get(path, [])])
+    if unexplained:
+        raise unclear_samples(f"The files in {unexplained[0]} do not show which samples they are of.", groups)
+    return groups
 
 
-def _merged(samples: list[Sample]) -> Run:
-    """Join the lanes of one sample."""
-    run, lanes = Run(), dict[str, frozenset[str]]()
-    for name, sources, own in samples:
-        if name in run and not (own and lanes[name] and "" not in own and own.isdisjoint(lanes[name])):
-            raise ValueError(
-                f"Two samples are called {name!r}. Rename one, or list the files of each in a sample sheet, where "
-                "rows with the same name are one sample."
-            )
-        run.setdefault(name, SampleReads([])).sources.extend(sources)
-        lanes[name] = lanes.get(name, own) | own
-    return run
+def _groups_in_folder(folder: Path, sheet: SampleSheet | None, left_out: LeftOut) -> tuple[list[FileGroup], bool]:
+    """Return the groups in a folder, and whether they are sure. Otherwise they serve only for a draft sheet."""
+    listing = list_folder(folder, left_out)
+    groups = layouts.recognise(listing.files, left_out) if listing.files else []
+    if groups is not None:
+        return _with_empty_samples(groups, listing, folder), True
+    if sheet:  # A sheet that has a row for every file, or else for every folder, explains them.
+        for groups in layouts.each_file_or_pair(listing.files), layouts.each_folder(listing.files):
+            if len(match_rows(groups, sheet)) == len(groups) and not share_reads(groups):
+                return groups, True
+    return layouts.guess_groups(listing.files), False
 
 
-def _renamed(run: Run, entries: list[Entry]) -> Run:
-    """Give each barcode its name. One that the sheet lacks keeps its own, and one without reads is empty."""
+def _with_empty_samples(groups: list[FileGroup], listing: Listing, root: Path) -> list[FileGroup]:
+    """An empty folder is a sample without reads if it is a barcode's, or lies beside those of other samples."""
+    holders = {path.parent.parent for group in groups for path in group.paths[:1] if path.parent.name == group.name}
+    empty = [
+        FileGroup(folder.name, [])
+        for folder in listing.empty_folders
+        if BARCODE.fullmatch(folder.name) or folder.parent in holders or folder == root
+    ]
+    return sorted([*groups, *empty], key=lambda group: group.name) if empty else groups
 
-    def key(name: str) -> str:
-        return re.sub(r"^(?:barcode|bc|nb)?0*(?=\d+$)", "", name.lower())
 
-    renamed, name_of = Run(), dict[str, str]()
-    for entry in entries:
-        if name_of.setdefault(key(entry.key), entry.name) != entry.name:
-            raise ValueError(
-                f"The sample sheet gives {entry.key} to both {name_of[key(entry.key)]!r} and {entry.name!r}."
-            )
-        renamed[entry.name] = SampleReads([])
-    if not any(key(name) in name_of or name in renamed for name in run):
-        raise ValueError(
-            f"The sample sheet has {entries[0].key!r}, and the files have {next(iter(run))!r}. "
-            "Use the sheet of this run."
+def _one_group_each(paths: list[Path], left_out: LeftOut, notes: list[str]) -> list[FileGroup]:
+    """Make a sample of each file or pair that the user named. A wildcard also names those that are no sample's."""
+    reasons = {path: why_no_sample(stem_of(path)) for path in paths}
+    if not all(reasons.values()):
+        for path in filter(reasons.get, paths):
+            left_out[reasons[path]].append(path)
+        paths = [path for path in paths if not reasons[path]]
+    paths = without_copies(paths, left_out)
+
+    if not all(path.is_file() for path in paths):  # A pipe cannot be looked into first.
+        return [FileGroup(stem_of(path), [SequenceFile(path)]) for path in paths]
+
+    its_left_out = LeftOut()
+    of_illumina = layouts.illumina(paths, its_left_out)
+    if of_illumina and all(len(group.sources) == 1 for group in of_illumina):
+        left_out.add(its_left_out)
+        return of_illumina
+    if of_illumina or (len(paths) > 1 and all(layouts.library_of_chunk(path) for path in paths)):
+        notes.append(
+            "Each file or pair that you named is a sample of its own, though their names are those of lanes or chunks. "
+            "To join those of one sample, give their folder instead."
         )
-    for name, sample in run.items():
-        renamed.setdefault(name_of.get(key(name), name), SampleReads([])).sources.extend(sample.sources)
-    renamed.notes = run.notes
-    return renamed
+    return layouts.each_file_or_pair(paths)
+
+
+def _with_lanes_joined(groups: list[FileGroup]) -> list[FileGroup]:
+    """Join the lanes of an Illumina sample whose folders, as BaseSpace makes one for each, were given one by one."""
+    joined = []
+    by_number: dict[tuple[str, int], FileGroup] = {}
+    for group in groups:
+        earlier = group if group.number is None else by_number.setdefault((group.name, group.number), group)
+        if earlier is not group and layouts.are_lanes([*earlier.paths, *group.paths]):
+            earlier.sources.extend(group.sources)
+        else:
+            joined.append(group)
+    return joined
+
+
+def _note_unlisted(given: list[Path], groups: list[FileGroup], left_out: LeftOut) -> None:
+    known = {path.resolve() for group in groups for path in group.paths}
+    known |= {path.resolve() for paths in left_out.values() for path in paths}
+    for path in given:
+        for file in path.rglob("*") if path.is_dir() else [path]:
+            if READS.search(file.name) and not BESIDE_READS.search(file.name) and file.resolve() not in known:
+                left_out["files that the sample sheet does not list"].append(file)
+
+
+def _run_of(groups: list[FileGroup], notes: list[str]) -> Run:
+    groups = with_numbers_where_needed(groups)
+    if (name := repeated_name(groups)) is not None:
+        raise unclear_samples(f"Two samples are called {name!r}, and may be one sample or two.", groups)
+    sample_of: dict[tuple[str, str], str] = {}
+    for group in groups:
+        for file in files_of(group.sources):
+            identity = os.path.realpath(file.path), file.member
+            if identity in sample_of:
+                raise ValueError(
+                    f"{file} is given twice, for the samples {sample_of[identity]!r} and {group.name!r}. Give each "
+                    "file once, and remove any link to it."
+                )
+            sample_of[identity] = group.name
+
+    run = Run()
+    run.update((group.name, SampleReads(group.sources, group.is_negative_control)) for group in groups)
+    run.notes = notes
+    return run

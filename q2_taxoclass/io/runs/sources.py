@@ -1,34 +1,33 @@
-"""The sources of a sample's reads: files, pairs of files, and columns of a feature table."""
+"""The sources of a sample's reads, which are files, pairs of files and columns of a feature table, and reading them."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, zip_longest
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
+from q2_taxoclass.core.distinct import packed
 from q2_taxoclass.core.sequences import MAX_LENGTH, Ids, Records, Sequences, encoded_batches, items_of
+from q2_taxoclass.io.runs.checks import RepeatedReads, SampleFile, refuse_unsplit_mates
+from q2_taxoclass.io.runs.mates import Mates, are_interleaved, join_interleaved, join_two_files
 from q2_taxoclass.io.sequences import SequenceFile
 
-SRA_MATE = re.compile(r"[SED]RR\d+\.\d+\.[12]")
-SIZE = re.compile(r";size=(\d+)")  # of vsearch's dereplicated reads
-
-
-class Mates(NamedTuple):
-    """Two files with the mates of each pair in the same order, or one file in which they alternate."""
-
-    first: SequenceFile
-    second: SequenceFile | None
+SIZE = re.compile(r"(?:^|;)size=(\d{1,15})(?!\d)")  # how many reads a dereplicated one stands for, as vsearch writes it
 
 
 @dataclass(frozen=True)
 class Counted:
     """One sample of a feature table."""
 
+    path: str
     sequences: list[str]
     counts: np.ndarray
+
+    def __str__(self) -> str:
+        return f"its column of {self.path}"
 
 
 Source = SequenceFile | Mates | Counted
@@ -44,14 +43,11 @@ class SampleReads:
     @property
     def files(self) -> list[str]:
         """Return a text for each file or pair of files, as the user is shown it."""
-        pairs = (source if isinstance(source, Mates) else [source] for source in self.sources)
-        return [
-            " + ".join(str(one.member or one.path) for one in pair if isinstance(one, SequenceFile)) for pair in pairs
-        ]
+        return [str(source) for source in self.sources]
 
 
 class Run(dict[str, SampleReads]):
-    """The sources of each sample, and sentences on the files that were left out."""
+    """The reads of each sample, and sentences on the files that were left out."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -59,97 +55,86 @@ class Run(dict[str, SampleReads]):
 
     @property
     def paths(self) -> list[str]:
-        files = (
-            one
-            for sample in self.values()
-            for source in sample.sources
-            for one in (source if isinstance(source, Mates) else [source])
-        )
-        return [str(one.path) for one in files if isinstance(one, SequenceFile)]
+        return [str(file.path) for sample in self.values() for file in files_of(sample.sources)]
 
 
-def pair_id(read_id: str) -> str:
-    """Return what the IDs of two mates share."""
-    return read_id[:-2] if read_id.endswith(("/1", "/2")) or SRA_MATE.fullmatch(read_id) else read_id
-
-
-def first_ids(file: SequenceFile, n: int) -> list[str]:
-    return [pair_id(name) for name, _ in islice(file.items(), n)]
+def files_of(sources: Iterable[Source]) -> Iterator[SequenceFile]:
+    for source in sources:
+        if isinstance(source, Mates):
+            yield from source
+        elif isinstance(source, SequenceFile):
+            yield source
 
 
 def sample_batches(name: str, reads: Any, size: int) -> Iterator[tuple[Ids, Sequences, np.ndarray]]:
-    """Yield a sample's IDs and reads, and how many reads each stands for."""
+    """Yield a sample's IDs and reads, and how many reads each stands for. A pair is one read.
+
+    `reads` is a `SampleReads`, a source or a list of sources, or the sequences themselves as `classify` takes them.
+    """
+    sources = _sources_of(name, reads)
+    if sources is None:
+        for ids, sequences in _encoded(items_of(reads), size, f"sample {name!r}"):
+            yield ids, sequences, _sizes(ids)
+        return
+
+    repeats = RepeatedReads(name)
+    for source in sources:
+        if isinstance(source, Counted):
+            yield from _counted_batches(source, size)
+            continue
+        repeats.start_file(str(source))
+        for ids, sequences in _file_batches(source, size):
+            if len(sources) > 1:
+                repeats.add(ids)
+            yield ids, sequences, _sizes(ids)
+
+
+def _sources_of(name: str, reads: Any) -> list[Source] | None:
+    """Return a sample's sources, or None if it was given as sequences."""
     if isinstance(reads, str | bytes | os.PathLike):
         raise TypeError(f"Sample {name!r} is one string or path. Give a list of reads, or use read_sample_files().")
     if isinstance(reads, SampleReads):
-        if not reads.sources:
-            return
-        reads = reads.sources
-    is_list = (
-        isinstance(reads, list | tuple)
-        and not isinstance(reads, Mates)
-        and any(isinstance(one, Source) for one in reads[:1])
-    )
-    for source in reads if is_list else [reads]:
-        if isinstance(source, Counted):
-            for start in range(0, len(source.counts), size):
-                texts = source.sequences[start : start + size]
-                yield texts, next(_batches(texts, size, name))[1], source.counts[start : start + size]
-            continue
-        is_sized = None
-        for ids, sequences in _pairs(source, size) if isinstance(source, Mates) else _batches(source, size, name):
-            is_sized = bool(SIZE.search(str(ids[0]))) if is_sized is None else is_sized
-            sizes = [int(found[1]) if (found := SIZE.search(str(one))) else 1 for one in ids] if is_sized else 1
-            yield ids, sequences, np.full(len(ids), sizes, np.int64)
+        return reads.sources
+    if isinstance(reads, Source):
+        return [reads]
+    if isinstance(reads, list | tuple) and reads and isinstance(reads[0], Source):
+        return list(reads)
+    return None
 
 
-def _batches(source: Any, size: int, sample: str = "") -> Iterator[Records]:
-    """A read past the limit of length is no amplicon, and counts as junk."""
-
-    def encode(items: Iterator[Any]) -> Iterator[Records]:
-        items = ((key, "" if len(read) > MAX_LENGTH else read) for key, read in items)
-        return encoded_batches(items, size, f"In {getattr(source, 'path', f'sample {sample!r}')}: ")
-
-    return source.plain_batches(size, encode) if isinstance(source, SequenceFile) else encode(items_of(source))
+def _counted_batches(column: Counted, size: int) -> Iterator[tuple[Ids, Sequences, np.ndarray]]:
+    start = 0
+    for ids, sequences in _encoded(zip(column.sequences, column.sequences, strict=True), size, column.path):
+        yield ids, sequences, column.counts[start : start + len(ids)]
+        start += len(ids)
 
 
-def _pairs(mates: Mates, size: int) -> Iterator[Records]:
-    from q2_taxoclass.io.kernels.mates import join_mates
-
-    if mates.second is None:
-        both = _in_step(_batches(mates.first, 2 * size), 2 * size)
-        halves: Any = (
-            [(ids[side::2], reads.take(np.arange(side, len(reads), 2))) for side in (0, 1)] for ids, reads in both
-        )
-    else:
-        halves = zip_longest(*(_in_step(_batches(file, size), size) for file in mates), fillvalue=([], None))
-    for (ids, firsts), (other_ids, seconds) in halves:
-        if list(ids) != list(other_ids) and list(map(pair_id, ids)) != list(map(pair_id, other_ids)):
-            files = " and ".join(str(file.member or file.path) for file in mates if file)
-            one, other = next(
-                two for two in zip_longest(ids, other_ids, fillvalue="") if len(set(map(pair_id, two))) > 1
-            )
-            raise ValueError(
-                f"The mates in {files} are out of step: "
-                f"{one or 'the end'!r} meets {other or 'the end'!r}. Use the files as the sequencer wrote them, or "
-                "filter both together."
-            )
-        firsts, seconds = firsts.without_dark_tails(), seconds.without_dark_tails()
-        seconds = seconds.take(np.arange(len(ids)), np.ones(len(ids), bool))
-        bases, offsets = np.empty(len(firsts.bases) + len(seconds.bases) + len(ids), np.uint8), 0 * firsts.offsets
-        join_mates(*firsts.arrays, *seconds.arrays, bases, offsets)
-        yield ids, Sequences(bases[: offsets[-1]], offsets)
+def _file_batches(source: SequenceFile | Mates, size: int) -> Iterator[Records]:
+    if isinstance(source, Mates):
+        return join_two_files(_parsed(source.first, size), _parsed(source.second, size), source, size)
+    batches = _parsed(source, size)
+    first = next(batches, None)
+    if first is None:
+        return iter(())
+    batches = chain([first], batches)
+    if are_interleaved(first):
+        return join_interleaved(batches, source, size)
+    refuse_unsplit_mates(first, source)
+    return batches
 
 
-def _in_step(batches: Iterator[Records], size: int) -> Iterator[Records]:
-    """Regroup batches of at most this size, so that all but the last have it."""
-    held: Records | None = None
-    for ids, reads in batches:
-        if held:
-            ids, reads = [*held[0], *ids], Sequences.join([held[1], reads])
-        if len(ids) > size:
-            yield ids[:size], reads.take(np.arange(size))
-            ids, reads = ids[size:], reads.take(np.arange(size, len(reads)))
-        held = ids, reads
-    if held:
-        yield held
+def _parsed(file: SequenceFile, size: int) -> Iterator[Records]:
+    return SampleFile(file.path, file.member).plain_batches(size, lambda items: _encoded(items, size, str(file)))
+
+
+def _encoded(items: Iterator[Any], size: int, place: str) -> Iterator[Records]:
+    """A read past the limit of length is no amplicon. It is emptied, and so counts as junk."""
+    items = ((read_id, "" if len(read) > MAX_LENGTH else read) for read_id, read in items)
+    return encoded_batches(items, size, f"In {place}: ")
+
+
+def _sizes(ids: Ids) -> np.ndarray:
+    if b"size=" not in packed(ids).bases.tobytes():
+        return np.ones(len(ids), np.int64)
+    matches = (SIZE.search(str(read_id)) for read_id in ids)
+    return np.array([int(found[1]) if found else 1 for found in matches], np.int64)
