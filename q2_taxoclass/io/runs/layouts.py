@@ -41,9 +41,8 @@ ILLUMINA = re.compile(
 AVITI = re.compile(r"(?P<sample>.+?)(?:_L\d)?_(?P<read>[RIU][12])")
 MGI = re.compile(r"(?P<lane>[A-Z]{1,2}\d{8,}_L0\d)_(?P<sample>.+?)(?:_(?P<read>[12]))?")
 SRA = re.compile(r"(?P<sample>[SED]RR\d+)(?:\.sra|\.lite\.1|_pass|_subreads)?(?:_(?P<read>[12]))?")
-# These follow the sample's name, which is that of the folder.
-NOVOGENE_MATE = r"(?:_[A-Z]+\d+-\w+?_[A-Z0-9]+)?(?:_L\d+)?_(?P<read>[12])"
-NOVOGENE_COPY = r"\.(?:raw_[12]|extendedFrags)"
+NOVOGENE = re.compile(r"(?P<sample>.+?)(?:_[A-Z]+\d+-\w+?_[A-Z0-9]+)?(?:_L\d+)?_(?P<read>[12])")
+NOVOGENE_COPIES = (".raw_1", ".raw_2", ".extendedFrags")  # These follow the sample's name.
 LANE_OR_PART = re.compile(r"[._-](?:L|lane|part|chunk)[._-]?\d+(?=[._-]|$)", re.I)
 
 
@@ -221,10 +220,9 @@ def novogene(paths: list[Path], left_out: LeftOut) -> list[FileGroup] | None:
     """Novogene: gut/gut_1.fastq.gz and gut_2, or a pair for each lane, beside the same reads untrimmed and merged."""
     samples = {}
     for folder, own_paths in _by_folder(paths).items():
-        own_name = re.escape(folder.name)
-        copies = [path for path in own_paths if re.fullmatch(own_name + NOVOGENE_COPY, stem_of(path))]
-        parsed = _parse_all(re.compile(own_name + NOVOGENE_MATE), [path for path in own_paths if path not in copies])
-        if not parsed:
+        copies = [path for path in own_paths if stem_of(path).removeprefix(folder.name) in NOVOGENE_COPIES]
+        parsed = _parse_all(NOVOGENE, [path for path in own_paths if path not in copies])
+        if not parsed or any(name["sample"] != folder.name for _, name in parsed):
             return None
         samples[folder.name, folder] = parsed
         if copies:
