@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import os
+import shutil
 import zipfile
 
 import biom
@@ -155,6 +156,13 @@ def test_damage_is_named_whichever_library_decompresses(saved, compress):
     for damaged in whole[:-20], whole[:12] + b"\xff" * 40 + whole[52:]:
         with pytest.raises(ValueError, match="input is truncated or damaged"):
             list(read_sequences(saved(damaged)).items())
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar"])
+def test_an_archive_is_named_as_one(tmp_path, saved, kind):
+    archive = shutil.make_archive(tmp_path / "reads", kind, tmp_path, saved(FASTA).name)
+    with pytest.raises(ValueError, match="is an archive"):
+        list(read_sequences(archive).items())
 
 
 def test_an_artifacts_data_is_found_by_name_and_not_by_size(tmp_path):
