@@ -116,6 +116,8 @@ def _find_columns(table: Sheet, rows: list[Row], path: FilePath) -> Columns:
     first = find_column(header, (*FORWARD_TITLES, *FILE_TITLES))
     second = find_column(header, REVERSE_TITLES)
     key = find_column(header, BARCODE_TITLES)
+    if not any(cell_at(row.cells, key) for row in rows):
+        key = None
     if first is None and key is None and "samplename" in header:  # as in Illumina's sheets
         key = find_column(header, ["sampleid", "run"])
     name = _name_column(table, rows, key, path)
@@ -168,8 +170,12 @@ def _parse_row(row: Row, table: Sheet, columns: Columns, path: FilePath) -> Shee
     key = cell_at(row.cells, columns.key)
     name = cell_at(row.cells, columns.name) or key
     first = cell_at(row.cells, columns.first)
-    if not name or (columns.first is not None and not first):
-        raise ValueError(f"Line {row.line:,} of {path} lacks a sample's name, or its file: {row.cells!r:.150}.")
+    lacks_file = columns.first is not None and not first
+    lacks_key = columns.first is None and columns.key is not None and not column_key(key)
+    if not name or lacks_file or lacks_key:
+        raise ValueError(
+            f"Line {row.line:,} of {path} lacks a sample's name, or its file or barcode: {row.cells!r:.150}."
+        )
     return SheetRow(
         row.line,
         name,
