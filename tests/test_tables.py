@@ -110,6 +110,7 @@ PROFILES = {
         "Bacteria  Blautia  Blautia obeum    5  0",
         "Unassigned  NA  NA    90  3",
     ),
+    "ours by ranks without names": tabs("Rank1  Rank2  a", "Blautia  Blautia luti  3", "Blautia  Blautia obeum  1"),
     "features with their taxonomy": tabs(
         "#OTU ID  a  taxonomy", f"1  2  {TAXONOMY.taxa[0]}", f"2  1  {TAXONOMY.taxa[0]}", f"3  1  {TAXONOMY.taxa[1]}"
     ),

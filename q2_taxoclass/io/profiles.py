@@ -65,6 +65,7 @@ OTHER_COLUMNS = (
     *TOTALS,
 )
 RANK_PREFIXES = {
+    Rank.NONE: "",
     Rank.DOMAIN: "d__",
     Rank.SUPERKINGDOM: "d__",
     Rank.KINGDOM: "k__",
@@ -136,7 +137,16 @@ def read_profile(file: IO[bytes], path: FilePath) -> Profile:
 
 
 def _is_header(header: list[str]) -> bool:
-    titles = (*LINEAGE_COLUMNS, *NAME_COLUMNS, SYLPH_NAME_COLUMN, *ID_COLUMNS, *AMOUNT_COLUMNS, "genus", "family")
+    titles = (
+        *LINEAGE_COLUMNS,
+        *NAME_COLUMNS,
+        SYLPH_NAME_COLUMN,
+        *ID_COLUMNS,
+        *AMOUNT_COLUMNS,
+        "genus",
+        "family",
+        "rank1",
+    )
     return len(header) > 1 and (header[0] == "" or find_column(header, titles) is not None)
 
 
@@ -164,9 +174,7 @@ def _rows_without_header(rows: Iterable[Row], separator: str | None) -> Iterator
 
 def _find_columns(sheet: Sheet, path: FilePath) -> Columns:
     header = sheet.header
-    # A title such as 'D7' may stand for a rank in a taxonomy, but here it is a sample's.
-    numbers = [rank_of_column(key) for key in header]
-    ranks = {numbers.index(rank): rank for rank in Rank if rank in numbers}
+    ranks = _rank_columns(header)
     label = find_column(header, (*LINEAGE_COLUMNS, SYLPH_NAME_COLUMN))
     if label is None and len(ranks) < 2:
         label = find_column(header, NAME_COLUMNS)
@@ -185,6 +193,14 @@ def _find_columns(sheet: Sheet, path: FilePath) -> Columns:
     if not others:
         raise ValueError(f"{path} has no column of numbers beside its names. Add one with the title 'Weight'.")
     return Columns(label, ranks, others, None, may_repeat_labels)
+
+
+def _rank_columns(header: list[str]) -> dict[int, Rank]:
+    """Return the columns of the ranks, from the top down. A title such as 'D7' is a sample's here, and no rank's."""
+    numbers = [rank_of_column(key) for key in header]
+    known = {numbers.index(rank): rank for rank in Rank if rank in numbers}
+    unknown = {column: Rank.NONE for column, key in enumerate(header) if re.fullmatch(r"rank\d+", key)}
+    return dict(sorted((known | unknown).items())) if unknown else known
 
 
 def _profile_of_rows(sheet: Sheet, columns: Columns, path: FilePath) -> Profile:
@@ -258,7 +274,7 @@ def _with_clear_points(rows: Iterator[Row], columns: Columns, path: FilePath) ->
 def _label(cells: list[str], columns: Columns, header: list[str]) -> str:
     if columns.label is None:
         names = ((from_text(cell_at(cells, column)), RANK_PREFIXES.get(rank)) for column, rank in columns.ranks.items())
-        lineage = [_prefixed(name, prefix) for name, prefix in names if prefix and name not in NO_VALUE]
+        lineage = [_prefixed(name, prefix) for name, prefix in names if prefix is not None and name not in NO_VALUE]
         return "; ".join(lineage)
     label = from_text(cell_at(cells, columns.label))
     if SYLPH_NAME_COLUMN in header and (name := NAME_IN_HEADER.search(label)):
