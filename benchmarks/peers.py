@@ -63,9 +63,10 @@ def kraken(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
 
 
 def sintax(folder: Path, sequences: Fasta, lineages: Lineages) -> Result:
+    """It needs vsearch 2.28 or later, whose manual recommends `--sintax_random`."""
     tags = {key: ",".join(map("{}:n{}".format, "dpcofgs", nodes)) for key, nodes in lineages.items()}
     harness.write_fasta(folder / "reference.fasta", {f"{key};tax={tags[key]};": sequences[key] for key in sequences})
-    command = "--sintax reads.fasta --db reference.fasta --tabbedout calls --threads 2"
+    command = "--sintax reads.fasta --sintax_random --db reference.fasta --tabbedout calls --threads 2"
     cost = harness.run("vsearch", *command.split(), "--randseed", 1, cwd=folder)
     return _calls(folder / "calls", 1), cost
 

@@ -93,3 +93,9 @@ def its_benchmark(data: Path) -> Split:
         for key, label in expected.items()
     }
     return Split(sequences, labels | truth, {f"read_{key}": bases for key, bases in reads.items()})
+
+
+@functools.cache
+def any_split(data: Path, name: str, eighth: int) -> Split:
+    """Like `split`, but its-benchmark comes with reads of its own."""
+    return its_benchmark(data) if name == "its-benchmark" else split(data, name, eighth)
