@@ -134,7 +134,8 @@ def estimate_abundance(
         Replaces the classifier's own weights.
     checklist : list of names, optional, as for `classify`
     **settings
-        `confidence`, `ties` and `n_jobs`. With `assignments` or `consensus`, the result has that table too.
+        `habitat`, `confidence`, `ties` and `n_jobs`. With `assignments` or `consensus`, the result has that table too.
+        `negative_controls` names the samples that are controls.
 
     Examples
     --------

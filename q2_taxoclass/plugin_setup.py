@@ -26,7 +26,7 @@ from qiime2.plugin import (
 )
 
 import q2_taxoclass
-from q2_taxoclass.abundance.settings import SAMPLE_READS_HELP, AbundanceSettings, WeightSettings
+from q2_taxoclass.abundance.settings import CONTROLS_HELP, SAMPLE_READS_HELP, AbundanceSettings, WeightSettings
 from q2_taxoclass.classifiers import CLASSIFIERS, Classifier
 from q2_taxoclass.classifiers.base import CLASS_WEIGHT_HELP, SWAPPED_WEIGHT_HELP
 from q2_taxoclass.core.checklist import CHECKLIST_HELP
@@ -86,7 +86,7 @@ plugin.register_artifact_class(
     formats.TaxoclassScores, formats.TaxoclassScoresDirectoryFormat, "Scores of classifiers."
 )
 plugin.register_artifact_class(formats.TaxoclassStep, formats.TaxoclassStepDirectoryFormat, "A step of a pipeline.")
-plugin.register_views(Classifier, SequenceFile, formats.Demultiplexed)
+plugin.register_views(Classifier, SequenceFile, formats.Demultiplexed, formats.TableOrReads)
 for transformer in formats.TRANSFORMERS:
     plugin.register_transformer(transformer)
 
@@ -207,9 +207,11 @@ register(
     examples={"classify_partitioned": examples.classify_partitioned},
 )
 
+RAW_READS = SampleData[SequencesWithQuality | JoinedSequencesWithQuality | PairedEndSequencesWithQuality]
+CONTROLS = {"negative_controls": (List[Str], CONTROLS_HELP)}
 SAMPLE_INPUTS = {
     "sequences": (
-        SampleData[SequencesWithQuality | JoinedSequencesWithQuality | PairedEndSequencesWithQuality],
+        RAW_READS,
         "Each sample's raw reads, long, short or paired. Strands may be mixed, and adapters may be on.",
     ),
     "classifier": (TaxonomicClassifier, "Use neighbors, which allows for sequencing errors and finds chimeras."),
@@ -217,7 +219,7 @@ SAMPLE_INPUTS = {
 }
 ABUNDANCES = {
     "table": (FeatureTable[Frequency], "The reads of each lineage in each sample. Junk and chimeras are Unassigned."),
-    "taxonomy": (FeatureData[Taxonomy], "The lineage of each feature of the table."),
+    "taxonomy": (FeatureData[Taxonomy], "The lineage of each feature of the table, with its reason and candidates."),
 }
 register(
     plugin.pipelines,
@@ -226,13 +228,13 @@ register(
         SAMPLE_INPUTS,
         AbundanceSettings,
         ABUNDANCES | {"report": (Visualization, "Each sample's composition, junk, chimeras and error rate.")},
-        PARTITIONS | CHECKLIST,
+        PARTITIONS | CHECKLIST | CONTROLS,
     ),
     name="Estimate abundances from raw reads",
     description=(
         "Count the reads of each taxon in each sample, for Nanopore, PacBio or Illumina reads. The reads that have "
         "a clear match help to assign the ambiguous reads of the same sample, and species that cannot be told apart "
-        "share a row that names them all. "
+        "share one row. "
         "--parallel sends the samples to Parsl's workers."
     ),
     examples={"estimate_abundance": examples.estimate_abundance},
@@ -278,8 +280,11 @@ register(
     **describe(
         evaluation.generate_class_weights,
         inputs={
-            "samples": (FeatureTable[Frequency], "Samples from your habitat. More give better weights."),
-            "classifier": (TaxonomicClassifier, "A classifier without weights, which names each feature."),
+            "samples": (
+                FeatureTable[Frequency] | RAW_READS,
+                "Samples from your habitat, as a feature table or as raw reads. More give better weights.",
+            ),
+            "classifier": (TaxonomicClassifier, "The classifier that names each feature."),
             **SAMPLE_READS,
         },
         settings=WeightSettings,
@@ -287,8 +292,8 @@ register(
     ),
     name="Generate class weights from samples",
     description=(
-        "Estimate how common each taxon is in a habitat, from the reads of your own samples. The weights work in "
-        "this plugin and in q2-feature-classifier."
+        "Estimate how common each taxon is in a habitat, from the reads of your own samples. Taxa that the reads "
+        "cannot tell apart get equal weights."
     ),
     citations=[citations["kaehler2019species"]],
     examples={"generate_class_weights": examples.generate_class_weights},
@@ -370,7 +375,11 @@ for kind, step in [
     (
         plugin.methods,
         describe(
-            abundance._estimate_part, SAMPLE_INPUTS, AbundanceSettings, SAMPLES_RESULT, PART | PARTITIONS | CHECKLIST
+            abundance._estimate_part,
+            SAMPLE_INPUTS,
+            AbundanceSettings,
+            SAMPLES_RESULT,
+            PART | PARTITIONS | CHECKLIST | CONTROLS,
         ),
     ),
     (plugin.methods, describe(abundance._collate_abundances, RESULTS, outputs=ABUNDANCES)),

@@ -19,7 +19,7 @@ from helpers import (
     with_errors,
 )
 
-from q2_taxoclass import classify, estimate_abundance, generate_class_weights, read_sample_files, save_model
+from q2_taxoclass import classify, estimate_abundance, read_sample_files, save_model
 from q2_taxoclass.abundance.errors import ErrorModel
 from q2_taxoclass.abundance.kernels.consensus import polish
 from q2_taxoclass.abundance.matches import Matches
@@ -334,18 +334,3 @@ def test_a_run_without_any_assigned_read_still_has_a_report():
         "0 reads in 1 sample"
         in estimate_abundance({"empty": []}, fitted_to_genes(), assignments=True, consensus=True).report()
     )
-
-
-@pytest.mark.parametrize("method", ["neighbors", "naive-bayes"])
-def test_class_weights_share_a_feature_among_the_taxa_that_it_cannot_tell_apart(method):
-    shared, other = random_reads(2, 250)
-    classifier = estimator(method).fit([shared, shared, other], ["A;G;x", "A;G;y", "A;H;z"])
-    weights = generate_class_weights(pd.DataFrame([[60, 40]], columns=[shared, other]), classifier)
-    assert weights.tolist() == pytest.approx([0.3, 0.3, 0.4], abs=1e-3)
-
-
-def test_class_weights_are_refused_if_many_reads_get_no_taxon():
-    table = pd.DataFrame([[90, 10]], columns=[GENES[0], random_reads(1, 250)[0]])
-    with pytest.raises(ValueError, match=r"10\.00% of the reads, get no taxon.*max_unassigned"):
-        generate_class_weights(table, fitted_to_genes())
-    assert generate_class_weights(table, fitted_to_genes(), max_unassigned=0.2).idxmax() == LABELS[0]

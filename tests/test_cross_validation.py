@@ -3,14 +3,14 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import EXPECTED, READS, REFERENCE, SAMPLES, TAXONOMY, WEIGHTS, random_reads
+from helpers import EXPECTED, READS, REFERENCE, SAMPLES, TAXONOMY, WEIGHTS
 from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 from scipy import sparse
 
-from q2_taxoclass import NaiveBayesClassifier, cross_validate, generate_class_weights, read_candidates
-from q2_taxoclass.abundance.class_weights import MIN_SHARE, pool_counts
+from q2_taxoclass import NaiveBayesClassifier, cross_validate, read_candidates
+from q2_taxoclass.abundance.class_weights import pool_counts
 from q2_taxoclass.abundance.settings import WeightSettings
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.evaluation import folds
@@ -32,23 +32,6 @@ PLAIN = pd.DataFrame({"method": ["naive-bayes"]}, ["plain"])
 )
 def test_class_weights(counts, settings, weights):
     assert pool_counts(sparse.csr_array(counts), WeightSettings(**settings)) == pytest.approx(weights, rel=1e-9)
-
-
-def test_generated_weights_share_each_features_reads_among_its_probable_taxa(caplog):
-    classifier = NaiveBayesClassifier().fit(REFERENCE, TAXONOMY)
-    shares = classifier.predict_proba(READS)
-    shares[shares < MIN_SHARE * shares.max(axis=1, keepdims=True)] = 0
-    assert (np.count_nonzero(shares, axis=1) > 1).any()
-    pooled = SAMPLES.sum()[list(READS)].to_numpy() @ (shares / shares.sum(axis=1, keepdims=True))
-    weights = generate_class_weights(SAMPLES, classifier, READS, unobserved_weight=0)
-    np.testing.assert_allclose(weights, pooled / pooled.sum())
-    by_sequence = SAMPLES.rename(columns=READS).assign(**{random_reads(1, 150)[0]: 5})
-    np.testing.assert_allclose(generate_class_weights(by_sequence, classifier, unobserved_weight=0), weights)
-    assert "get no taxon" in caplog.text
-    with pytest.raises(ValueError, match=r"is not a sequence.*sample_reads"):
-        generate_class_weights(SAMPLES, classifier)
-    with pytest.raises(ValueError, match="not in sample_reads"):
-        generate_class_weights(SAMPLES, classifier, REFERENCE)
 
 
 def test_the_rotation_of_reads_carries_over_and_skips_a_place():

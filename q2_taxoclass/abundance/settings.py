@@ -26,6 +26,11 @@ class PoolingSettings(Settings):
 
 @dataclass(kw_only=True)
 class WeightSettings(PoolingSettings):
+    new_taxa: bool = parameter(
+        True,
+        "With neighbors, add rows for the organisms that the reference lacks. Turn it off for weights that "
+        "q2-feature-classifier accepts: the reads of those organisms then count for their nearest taxa.",
+    )
     max_unassigned: float = parameter(
         0.05,
         "Stop if a greater share of the reads gets no taxon, because the weights would then describe only a part of "

@@ -20,10 +20,10 @@ from q2_taxoclass.cli.options import (
 from q2_taxoclass.cli.running import running
 from q2_taxoclass.core.checklist import CHECKLIST_HELP
 from q2_taxoclass.io.checklist import read_checklist
-from q2_taxoclass.io.feature_tables import read_samples
 from q2_taxoclass.io.named_models import open_classifier
 from q2_taxoclass.io.rank_table import split_by_rank
 from q2_taxoclass.io.result_table import write_frame, write_table
+from q2_taxoclass.io.samples_or_reads import read_table_or_reads
 from q2_taxoclass.io.sequences import read_sequences
 from q2_taxoclass.pipeline.classification import classify_reads
 from q2_taxoclass.pipeline.settings import ClassifySettings
@@ -54,13 +54,22 @@ def classify(
 
 @click.command("generate-class-weights", epilog=NAMED_MODEL)
 @click.argument("model", type=INPUT_OR_NAME)
-@click.argument("samples", type=INPUT)
+@click.argument("samples", type=click.Path(exists=True, allow_dash=True), nargs=-1, required=True)
 @SAMPLE_READS
 @options_of(WeightSettings)
 @output_option("TABLE")
-def generate_class_weights(model: str, samples: str, sample_reads: str | None, output: str, **settings: Any) -> None:
-    """Estimate how common each taxon of MODEL is in your habitat, from the feature table SAMPLES."""
-    with running(output, model, samples, sample_reads) as file:
-        classifier = open_classifier(model, settings["n_jobs"])
-        inputs = read_samples(samples), classifier, sample_reads and read_sequences(sample_reads)
-        write_frame(q2_taxoclass.generate_class_weights(*inputs, **settings).reset_index(), file)
+def generate_class_weights(
+    model: str, samples: tuple[str, ...], sample_reads: str | None, output: str, **settings: Any
+) -> None:
+    """Estimate how common each taxon of MODEL is in your habitat.
+
+    SAMPLES is a feature table, or files and folders of raw reads as estimate-abundance takes them.
+    """
+    with running(output, model, *samples, sample_reads) as file:
+        weights = q2_taxoclass.generate_class_weights(
+            read_table_or_reads(samples),
+            open_classifier(model, settings["n_jobs"]),
+            read_sequences(sample_reads) if sample_reads else None,
+            **settings,
+        )
+        write_frame(weights.reset_index(), file)

@@ -22,13 +22,16 @@ if TYPE_CHECKING:
 
 
 def estimate_abundance(  # type: ignore[no-untyped-def]
-    ctx, sequences, classifier, class_weight=None, num_partitions=4, checklist=None, **settings
+    ctx, sequences, classifier, class_weight=None, num_partitions=4, checklist=None, negative_controls=None, **settings
 ):
+    from q2_taxoclass.abundance.estimate import check_controls
+
     samples = _samples_of(sequences.view(Demultiplexed))
+    check_controls(negative_controls, samples)
     n_parts = min(num_partitions, len(samples))
     estimate = own_action(ctx, "_estimate_part")
     parts = [
-        estimate(sequences, classifier, part, n_parts, class_weight, checklist, **settings)[0]
+        estimate(sequences, classifier, part, n_parts, class_weight, checklist, negative_controls, **settings)[0]
         for part in range(n_parts)
     ]
     table, taxonomy = own_action(ctx, "_collate_abundances")(parts)
@@ -42,6 +45,7 @@ def _estimate_part(
     num_partitions: int,
     class_weight: BIOMV210Format = None,
     checklist: qiime2.Metadata = None,
+    negative_controls: list = None,  # type: ignore[assignment]  # noqa: RUF013
     **settings: Any,
 ) -> TaxoclassStepFormat:
     """Estimate the abundances of some samples"""
@@ -49,9 +53,10 @@ def _estimate_part(
 
     samples = list(_samples_of(sequences).items())
     own = dict(samples[len(samples) * part // num_partitions : len(samples) * (part + 1) // num_partitions])
+    controls = own.keys() & (negative_controls or ())
     result = TaxoclassStepFormat()
     with reporting(), open(str(result), "w") as file:
-        results = estimate_samples(own, classifier, weights_of(class_weight), names_of(checklist), **settings)
+        results = estimate_samples(own, classifier, weights_of(class_weight), names_of(checklist), controls, **settings)
         results.write(file)
     return result
 

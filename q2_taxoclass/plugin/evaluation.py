@@ -11,11 +11,12 @@ from q2_types.feature_table import BIOMV210Format
 import q2_taxoclass
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings
+from q2_taxoclass.io.feature_tables import read_samples
 from q2_taxoclass.io.references import read_reference
 from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.io.taxonomy import read_expected_taxonomy, read_taxonomy
 from q2_taxoclass.plugin.actions import weights_of, write_page
-from q2_taxoclass.plugin.formats import TaxoclassScoresFormat, TaxoclassStepFormat
+from q2_taxoclass.plugin.formats import TableOrReads, TaxoclassScoresFormat, TaxoclassStepFormat
 from q2_taxoclass.plugin.jobs import own_action
 from q2_taxoclass.runtime.progress import reporting
 
@@ -26,10 +27,13 @@ OptionalSequences: Any = SequenceFile  # A view type must be a class, so it cann
 
 
 def generate_class_weights(
-    samples: biom.Table, classifier: Classifier, sample_reads: OptionalSequences = None, **settings: Any
+    samples: TableOrReads, classifier: Classifier, sample_reads: OptionalSequences = None, **settings: Any
 ) -> biom.Table:
+    from q2_taxoclass.io.runs.samples import read_demultiplexed
+
+    table_or_reads = read_demultiplexed(samples.path) if samples.path.is_dir() else read_samples(samples.path)
     with reporting():
-        weights = q2_taxoclass.generate_class_weights(samples, classifier, sample_reads, **settings)
+        weights = q2_taxoclass.generate_class_weights(table_or_reads, classifier, sample_reads, **settings)
     return biom.Table(weights.to_numpy()[:, None], weights.index, [weights.name])
 
 

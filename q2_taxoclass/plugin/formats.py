@@ -151,6 +151,19 @@ def to_demultiplexed(directory_format: Any) -> Callable[[Any], Demultiplexed]:
     return open_reads
 
 
+class TableOrReads(NamedTuple):
+    """A view of a feature table's file, or of a folder of demultiplexed reads."""
+
+    path: Path
+
+
+def to_table_or_reads(stored_format: Any) -> Callable[[Any], TableOrReads]:
+    def open_samples(stored: stored_format) -> TableOrReads:
+        return TableOrReads(stored.path)
+
+    return open_samples
+
+
 def to_sequence_file(file_format: Any) -> Callable[[Any], SequenceFile]:
     def open_sequences(file: file_format) -> SequenceFile:
         return SequenceFile(str(file))
@@ -161,8 +174,8 @@ def to_sequence_file(file_format: Any) -> Callable[[Any], SequenceFile]:
 TRANSFORMERS: list[Callable[..., Any]] = [scores_to_frame, scores_to_metadata, problems_to_frame, problems_to_metadata]
 TRANSFORMERS.append(weights_file_to_table)
 TRANSFORMERS += map(to_sequence_file, {DNAFASTAFormat, LinkedFormat, BIOMV210Format})
-TRANSFORMERS += map(
-    to_demultiplexed, (SingleLanePerSampleSingleEndFastqDirFmt, SingleLanePerSamplePairedEndFastqDirFmt)
-)
+DEMULTIPLEXED_FORMATS = SingleLanePerSampleSingleEndFastqDirFmt, SingleLanePerSamplePairedEndFastqDirFmt
+TRANSFORMERS += map(to_demultiplexed, DEMULTIPLEXED_FORMATS)
+TRANSFORMERS += map(to_table_or_reads, (BIOMV210Format, *DEMULTIPLEXED_FORMATS))
 if HAS_STOCK_PLUGIN:
     TRANSFORMERS += [artifact_to_classifier, artifact_to_model_file, model_file_to_artifact]
