@@ -37,37 +37,42 @@ HERRING = "d__D; f__Clupeidae; g__Clupea; s__Clupea pallasii"
 
 
 @functools.cache
-def fitted(method):
+def fitted():
     sequences = [gene[300:550] for gene in GENES] + [SHARED, SHARED, ONLY_OF_COD, OTHER]
-    return estimator(method).fit(sequences, [*LABELS, COD, POLLOCK, COD, HERRING])
+    return estimator("neighbors").fit(sequences, [*LABELS, COD, POLLOCK, COD, HERRING])
 
 
-def weights_of(counts, method="neighbors", **settings):
-    return generate_class_weights(pd.DataFrame([counts]), fitted(method), **settings)
+def weights_of(counts, **settings):
+    return generate_class_weights(pd.DataFrame([counts]), fitted(), **settings)
 
 
-@pytest.mark.parametrize("method", ["neighbors", "naive-bayes"])
-def test_taxa_that_some_read_cannot_tell_apart_get_equal_weights(method):
-    weights = weights_of({SHARED: 10, ONLY_OF_COD: 50, OTHER: 40}, method, new_taxa=False)
+def test_taxa_that_some_read_cannot_tell_apart_get_equal_weights():
+    weights = weights_of({SHARED: 10, ONLY_OF_COD: 50, OTHER: 40}, new_taxa=False)
     assert weights[[COD, POLLOCK, HERRING]].tolist() == pytest.approx([0.3, 0.3, 0.4], abs=1e-3)
+
+
+def test_naive_bayes_shares_a_tie_and_gives_no_rows_for_new_taxa():
+    classifier = estimator("naive-bayes").fit([SHARED, SHARED, OTHER], [COD, POLLOCK, HERRING])
+    weights = generate_class_weights(pd.DataFrame([{SHARED: 60, NEW: 40}]), classifier)
+    assert weights.to_dict() == pytest.approx({COD: 0.3, POLLOCK: 0.3, HERRING: 0.4}, abs=1e-3)
 
 
 def test_a_studys_own_weights_leave_its_ties_open():
     weights = weights_of({SHARED: 10, ONLY_OF_COD: 50, OTHER: 40})
-    assert classify([SHARED], fitted("neighbors"), weights)["Reason"][0] == "tie"
+    assert classify([SHARED], fitted(), weights)["Reason"][0] == "tie"
 
 
 def test_the_reads_of_a_new_species_count_for_no_known_one():
     weights = weights_of({NEW: 75, OTHER: 25})
     assert weights[HERRING] == pytest.approx(0.25, abs=1e-3)
     assert weights["d__D; f__Clupeidae; g__Clupea; unclassified"] == pytest.approx(0.75, abs=1e-3)
-    alone, weighted = (classify([NEW], fitted("neighbors"), one, confidence=0) for one in (None, weights))
+    alone, weighted = (classify([NEW], fitted(), one, confidence=0) for one in (None, weights))
     assert weighted["Confidence"][0] < alone["Confidence"][0]
 
 
 def test_without_new_taxa_the_weights_have_exactly_the_labels_of_the_reference():
     weights = weights_of({NEW: 75, OTHER: 25}, new_taxa=False)
-    assert weights.index.tolist() == fitted("neighbors").classes_.tolist()
+    assert weights.index.tolist() == fitted().classes_.tolist()
     assert (weights[HERRING], weights.sum()) == pytest.approx((1, 1), abs=1e-3)
 
 
