@@ -11,7 +11,7 @@ import qiime2
 from helpers import BASE_REFERENCE, BASE_TAXONOMY, estimator, fasta, fitted, mutate, random_reads, run, simulated_genes
 
 from q2_taxoclass import check_reference, classify, read_reference
-from q2_taxoclass.curation.neighbours import MAX_GROUP, Neighbours, _distances
+from q2_taxoclass.curation.distances import MAX_GROUP, hit_distances, measure_nearest
 from q2_taxoclass.reference.leaving_out import RECORD, leave_out
 
 
@@ -171,7 +171,8 @@ def test_the_distances_to_clades_are_those_of_a_plain_loop():
     library = fitted("neighbors").scorer.library
     (starts, taxa, copies), tree, owners = library.owners, library.tree, np.arange(0, 150, 7)
     hits = library.index.search(library.sequences_of(owners), 48)
-    found, distances = Neighbours.measure(library, hits, np.arange(len(owners)), owners), _distances(library, hits)
+    found = measure_nearest(library, hits, owners)
+    distances = hit_distances(library, hits)
     for i, query in enumerate(owners):
         near = [
             (distances[hit], tree.lineages[tree.leaves[taxa[owner]]])
@@ -181,5 +182,7 @@ def test_the_distances_to_clades_are_those_of_a_plain_loop():
         ]
         for depth, clade in enumerate(tree.lineages[tree.leaves[taxa[query]]]):
             own = sorted([0] * copies[query] + [d for d, lineage in near if lineage[depth] == clade] + [np.inf] * 9)
-            assert found.own[i, depth].tolist() == own[: MAX_GROUP + 1]
-            assert found.other[i, depth] == min([d for d, lineage in near if lineage[depth] != clade], default=np.inf)
+            assert found.in_own_clade[i, depth].tolist() == own[: MAX_GROUP + 1]
+            assert found.in_other_clade[i, depth] == min(
+                [d for d, lineage in near if lineage[depth] != clade], default=np.inf
+            )

@@ -5,12 +5,17 @@ from typing import NamedTuple
 from q2_taxoclass.core.call_text import short_name
 from q2_taxoclass.core.taxonomy import Taxonomy
 
-MISLABELLED, CHIMERIC, OFF_TARGET, TWO_LINEAGES = "mislabelled", "chimeric", "off target", "two lineages"
-LISTED, SURE = 0.5, 0.9  # the confidence from which a record is a suspect, and from which its label is cut back
+MISLABELLED = "mislabelled"
+CHIMERIC = "chimeric"
+OFF_TARGET = "off target"
+TWO_LINEAGES = "two lineages"
+
+SUSPECT = 0.5  # the confidence from which a record is listed
+SURE = 0.9  # the confidence from which a wrong label is cut back
 
 
 class Finding(NamedTuple):
-    """A problem of all the records that have one sequence and one label."""
+    """A problem of one owner, and so of all the records that have its sequence and its label."""
 
     owner: int
     problem: str
@@ -18,9 +23,10 @@ class Finding(NamedTuple):
     suggested: int  # a node of the taxonomy, or -1
     confidence: float
     witness: int  # the owner of the nearest record that speaks against it, or -1
-    evidence: str
+    evidence: str  # in words, for the user
 
 
-def name_of(taxonomy: Taxonomy, node: int) -> str:
-    """Return the last real name of a node's lineage."""
-    return short_name(taxonomy.labels[node].split(taxonomy.separator)[: max(taxonomy.named_depths[node], 1)])
+def last_real_name(taxonomy: Taxonomy, node: int) -> str:
+    """Return the last real name of a node's lineage, or its first name if none is real."""
+    names = taxonomy.labels[node].split(taxonomy.separator)
+    return short_name(names[: max(taxonomy.named_depths[node], 1)])

@@ -19,7 +19,8 @@ from q2_taxoclass.runtime.progress import reporting
 def check_reference(ctx, reference_reads, reference_taxonomy, checklist=None, **settings):  # type: ignore[no-untyped-def]
     check = own_action(ctx, "_check_records")
     problems, cleaned_taxonomy, page = check(reference_reads, reference_taxonomy, checklist, **settings)
-    return problems, cleaned_taxonomy, own_action(ctx, "_show_page")(page)[0]
+    (report,) = own_action(ctx, "_show_page")(page)
+    return problems, cleaned_taxonomy, report
 
 
 def _check_records(
@@ -32,10 +33,13 @@ def _check_records(
     with reporting():
         reference = read_reference(reference_reads.path, str(reference_taxonomy))
         check = q2_taxoclass.check_reference(*reference, names_of(checklist), **settings)
-    problems, cleaned, page = TaxoclassProblemsFormat(), TSVTaxonomyFormat(), TaxoclassStepFormat()
-    with open(str(problems), "wb") as first, open(str(cleaned), "wb") as second:
-        check.write_problems(first)
-        check.write_cleaned_taxonomy(second, quoted=True)
+    problems = TaxoclassProblemsFormat()
+    cleaned = TSVTaxonomyFormat()
+    page = TaxoclassStepFormat()
+    with open(str(problems), "wb") as file:
+        check.write_problems(file)
+    with open(str(cleaned), "wb") as file:
+        check.write_cleaned_taxonomy(file, quoted=True)
     Path(str(page)).write_text(check.report(), encoding="utf-8")
     return problems, cleaned, page
 
