@@ -1,6 +1,7 @@
 """check-reference: the suspect records of a reference, and its taxonomy without the sure mislabels."""
 
 import logging
+import os
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import IO, Any, cast
@@ -76,7 +77,9 @@ def check_reference(reads: Any, taxonomy: Any, checklist: Any, settings: Referen
     """Fit neighbors to a reference, search for each record among the others, and judge its label and its sequence."""
     require_one_pair(settings.f_primer, settings.r_primer, "check-reference")
     reference, labels = _build_reference(reads, taxonomy, settings)
-    classifier = Neighbors(n_jobs=settings.n_jobs).fit_reference(reference)
+    classifier = Neighbors(**settings.values).fit_reference(reference)
+    path = getattr(reads, "path", None)
+    classifier.model.summary["files"] = [os.path.basename(path)] if path else []
     given_ids = {str(record_id): record_id for record_id in reference.ids}
     joined_records = list(records_with_two_lineages(reference, labels))
     del reference  # The classifier's library holds the sequences in half of the memory.
