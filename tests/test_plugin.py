@@ -158,3 +158,16 @@ def test_scores_without_real_names_can_be_viewed_as_metadata():
     frame = scores.view(qiime2.Metadata).to_dataframe()
     assert frame["name_f_measure"].isna().tolist() == (frame["rank"] == 7).tolist()
     assert set(frame["candidate"]) == {"=nb"}
+
+
+def test_repairs_are_the_warnings_that_qiime_always_shows_where_it_has_those(recwarn, capsys):
+    from qiime2.core import exceptions
+
+    reference = {**REFERENCE, "stub": "ACGTACGT"}
+    labels = {**TAXONOMY, "stub": next(iter(TAXONOMY.values()))}
+    ours["fit_classifier_perfect"](artifacts.sequences(reference), artifacts.taxonomy(labels))
+    if hasattr(exceptions, "RachisWarning"):
+        shown = "".join(str(one.message) for one in recwarn if one.category is exceptions.RachisWarning)
+    else:
+        shown = capsys.readouterr().err
+    assert "(first: 'stub')" in shown

@@ -15,7 +15,7 @@ from q2_taxoclass.io.result_table import write_frame
 from q2_taxoclass.plugin.actions import names_of, weights_of, write_page
 from q2_taxoclass.plugin.formats import Demultiplexed, TaxoclassStepFormat
 from q2_taxoclass.plugin.jobs import own_action
-from q2_taxoclass.runtime.progress import reporting
+from q2_taxoclass.plugin.messages import reporting
 
 if TYPE_CHECKING:
     from q2_taxoclass.abundance.table import Abundance

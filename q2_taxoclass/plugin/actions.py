@@ -22,8 +22,8 @@ from q2_taxoclass.io.weights import read_class_weights
 from q2_taxoclass.pipeline.classification import classify_reads
 from q2_taxoclass.pipeline.settings import ClassifySettings
 from q2_taxoclass.pipeline.table import Table
+from q2_taxoclass.plugin.messages import reporting
 from q2_taxoclass.plugin.provenance import recorded_settings
-from q2_taxoclass.runtime.progress import reporting
 from q2_taxoclass.search.extraction import ExtractSettings, extracted_reads
 from q2_taxoclass.stock_action import as_stock_pipeline
 

@@ -13,7 +13,7 @@ from q2_taxoclass.io.sequences import SequenceFile
 from q2_taxoclass.plugin.actions import names_of
 from q2_taxoclass.plugin.formats import TaxoclassProblemsFormat, TaxoclassStepFormat
 from q2_taxoclass.plugin.jobs import own_action
-from q2_taxoclass.runtime.progress import reporting
+from q2_taxoclass.plugin.messages import reporting
 
 
 def check_reference(ctx, reference_reads, reference_taxonomy, checklist=None, **settings):  # type: ignore[no-untyped-def]

@@ -18,7 +18,7 @@ from q2_taxoclass.io.taxonomy import read_expected_taxonomy, read_taxonomy
 from q2_taxoclass.plugin.actions import weights_of, write_page
 from q2_taxoclass.plugin.formats import TableOrReads, TaxoclassScoresFormat, TaxoclassStepFormat
 from q2_taxoclass.plugin.jobs import own_action
-from q2_taxoclass.runtime.progress import reporting
+from q2_taxoclass.plugin.messages import reporting
 
 if TYPE_CHECKING:
     from q2_taxoclass.evaluation.study import Study

@@ -6,7 +6,7 @@ from q2_types.feature_data import DNAFASTAFormat, TSVTaxonomyFormat
 
 from q2_taxoclass.data.catalogue import entry_named
 from q2_taxoclass.io.references import write_named_reference
-from q2_taxoclass.runtime.progress import reporting
+from q2_taxoclass.plugin.messages import reporting
 
 # QIIME 2 takes the view types of several outputs as a plain tuple.
 OUTPUTS: Any = (DNAFASTAFormat, TSVTaxonomyFormat)
