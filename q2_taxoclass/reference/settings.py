@@ -47,7 +47,8 @@ class ReferenceSettings(Settings):
         return [RANK_WORDS.get(word, Rank.NONE) for word in re.findall(r"\w+", (self.ranks or "").lower())]
 
     def _check_together(self) -> None:
-        if (named := [rank for rank in self.stated_ranks if rank]) != sorted(set(named)):
+        named = [rank for rank in self.stated_ranks if rank != Rank.NONE]
+        if named != sorted(set(named)):
             raise ValueError(f"ranks is {self.ranks!r}. Name each rank once, from the highest down.")
         if bool(self.f_primer) != bool(self.r_primer):
             raise ValueError("An amplicon needs two primers. Give both f_primer and r_primer, or neither.")
