@@ -38,13 +38,17 @@ from q2_taxoclass.reports.classifier import classifier_page
 KINDS = {
     Kind.REAL: "s__coli|Blautia obeum|s__Russula_emetica|Prevotella copri_A|s__CAG-180 sp000432435|"
     "Candidatus Pelagibacter ubique|species_Gadus morhua_8049|s__Elsinoë lepagei|Lentinus tuber-regium|"
-    "[Eubacterium] hallii|s__Blautia_A_141781 wexlerae|s__Phytoplasma asteris",
+    "[Eubacterium] hallii|s__Blautia_A_141781 wexlerae|s__Phytoplasma asteris|s__midas_s_14|MFD_s_2|"
+    "Tomato yellow leaf curl virus|Escherichia phage T4|Begomovirus coheni",
     Kind.STRAIN: "Osmerus mordax dentex|Shimia sediminis str. K7|s__Escherichia_coli_K12|Fusarium solani f.sp. pisi|"
-    "Humicola grisea var. thermoidea|enterica subsp. enterica|Lysobacter humi Lee et al. 2017|Homo sapiens (human)",
+    "Humicola grisea var. thermoidea|enterica subsp. enterica|Lysobacter humi Lee et al. 2017|Homo sapiens (human)|"
+    "Streptococcus pneumoniae SP-BS293|Acidiphilium cryptum CF-5|Blautia_A_sp900066165(RS_GCF_9.1)|Vibrio alba(NR_4.1)|"
+    "Wigglesworthia glossinidia endosymbiont of Glossina",
     Kind.HYBRID: "Siniperca knerii x Siniperca chuatsi|s__Saccharomyces_eubayanus_x_Saccharomyces_uvarum",
     Kind.INTERIM: "Bradysia cf. placida|Culex aff. restuans|s__Suillia_nr._convergens|Adia sp. XY-2031|s__Russula_sp|"
-    "Culex trap4417|s__pIVWA5|Bacillus cereus group",
-    Kind.HOST: "Wolbachia endosymbiont of Culex pipiens|secondary symbiont of Sitophilus",
+    "Culex trap4417|s__pIVWA5|Bacillus cereus group|Bacillus SP. 1|Russula_Sp|Bacillus Cf. cereus|"
+    "Agrobacterium genomospecies 3|Prevotella oral taxon 299|midas_g_3",
+    Kind.HOST: "Wolbachia endosymbiont of Culex pipiens|secondary symbiont of Sitophilus|Cryptotermes brevis symbiont 7",
     Kind.PLACEHOLDER: "s__|s__unidentified|D_6__gut metagenome|NA|Lachnospiraceae bacterium A2|uncultured Blautia sp.",
 }
 

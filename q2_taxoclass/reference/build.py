@@ -20,6 +20,7 @@ from q2_taxoclass.core.sequences import (
 from q2_taxoclass.core.taxonomy import UNASSIGNED, Lineages, Taxonomy, label_key
 from q2_taxoclass.locate.screen import Screen, fit_screen
 from q2_taxoclass.reference.genera import joined_labels
+from q2_taxoclass.reference.kinship import Kinship
 from q2_taxoclass.reference.labels import report_species, species_labels
 from q2_taxoclass.reference.resolution import report_cut, taxa_sharing_sequences
 from q2_taxoclass.reference.settings import ReferenceSettings
@@ -242,7 +243,7 @@ def _one_label_each(
     taxonomy, new_taxa = taxonomy.relabelled(labels)
     taxa = new_taxa[taxa]
 
-    labels = species_labels(taxonomy)
+    labels = species_labels(taxonomy, Kinship(taxonomy, sequences, taxa))
     repairs += report_species(taxonomy, labels)
     taxonomy, new_taxa = taxonomy.relabelled(labels)
     return taxonomy, new_taxa[taxa]
