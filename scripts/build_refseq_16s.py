@@ -9,7 +9,7 @@ import lzma
 import re
 import subprocess
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +49,19 @@ NCBI_TAXON_OF_GREENGENES = {
     "vadinCA11": "Methanomassiliicoccales",
     "Methanomassiliicoccaceae": "Methanomassiliicoccales",
 }
+# The phyla that have next to no type strains and are furthest from all that have, by Greengenes' and NCBI's names.
+# Without genes of their own, a fifth of the reads of SR1, which lives in the mouth, were nearest to a chloroplast.
+UNCULTURED_PHYLA = {
+    "GN02": "Candidatus Gracilibacteria",
+    "OD1": "",  # NCBI divides it into many phyla, as it does OP11.
+    "OP1": "",
+    "OP11": "",
+    "SR1": "Candidatus Absconditabacteria",
+    "TM6": "",
+    "TM7": "Candidatus Saccharibacteria",
+    "WS6": "",
+    "WWE1": "Candidatus Cloacimonadota",
+}
 # The 12S genes, which are the small subunit of an animal's mitochondrion: the first and the last base, counted from 1
 ANIMAL_GENES = {"human": (650, 1603), "mouse": (70, 1024), "chicken": (1297, 2272)}
 
@@ -59,6 +72,7 @@ MAX_BASES = 2300  # A plant's mitochondrial gene has about 1,950 bases. Longer r
 MAX_AMBIGUOUS = 3
 RECORDS_PER_SPECIES = 2
 RECORDS_PER_UNCULTURED_CLADE = 8
+RECORDS_PER_UNCULTURED_PHYLUM = 50
 OUTGROUP_CHLOROPLASTS = 300
 
 
@@ -135,6 +149,15 @@ def uncultured_archaea(greengenes: list[Record]) -> list[Record]:
     return records
 
 
+def uncultured_bacteria(greengenes: list[Record]) -> list[Record]:
+    records = []
+    for phylum, ncbi_name in UNCULTURED_PHYLA.items():
+        members = shuffled(record for record in greengenes if f"p__{phylum};" in record.lineage)
+        lineage = f"d__Bacteria; p__{ncbi_name}; c__; o__; f__; g__; s__"
+        records += [record._replace(lineage=lineage) for record in members[:RECORDS_PER_UNCULTURED_PHYLUM]]
+    return records
+
+
 def chloroplasts(greengenes: list[Record]) -> list[Record]:
     return [record._replace(lineage=CHLOROPLAST) for record in greengenes if "c__Chloroplast" in record.lineage]
 
@@ -197,7 +220,8 @@ def main() -> None:
     mitochondrial = mitochondria(greengenes, genbank, paths.animals)
 
     # Two xz files that are joined are one xz file, so RefSeq's are kept as they are.
-    added = sorted(cultured + uncultured, key=lambda record: record.lineage) + plastids + mitochondrial
+    archaea = sorted(cultured + uncultured, key=lambda record: record.lineage)
+    added = uncultured_bacteria(greengenes) + archaea + plastids + mitochondrial
     added_sequences = compressed(f">{record.id}\n{record.bases}\n" for record in added)
     added_taxonomy = compressed(f"{record.id}\t{record.lineage}\n" for record in added)
     folder = outgroups.PATH.parent
@@ -216,8 +240,7 @@ def main() -> None:
     }
     rows = (f"{record.id}\t{origin.name}\t{record.bases}\n" for origin in chosen for record in chosen[origin])
     outgroups.PATH.write_bytes(compressed(rows))
-    print(f"{len(bacteria)} bacteria, {len(cultured)} cultured and {len(uncultured)} other archaea,", end=" ")
-    print(f"{len(plastids)} chloroplasts and {len(mitochondrial)} mitochondria")
+    print("Added:", dict(Counter(split_ranks(record.lineage)[0] for record in added)))
     print("Outgroups:", {origin.name: len(members) for origin, members in chosen.items()})
 
 

@@ -84,8 +84,8 @@ MIDORI2_FOLDER = "https://www.reference-midori.info/download/Databases/GenBank26
 ENTRIES = [
     Entry(
         name=SHIPPED_NAME,
-        title="the 16S genes of NCBI RefSeq Targeted Loci, September 2026, with archaea and organelles from GenBank "
-        "and Greengenes 13_8",
+        title="the 16S genes of NCBI RefSeq Targeted Loci, September 2026, with archaea, organelles and "
+        "uncultured phyla from GenBank and Greengenes 13_8",
         marker="16S",
         licence="public domain, and CC BY-SA 3.0",
         citation=REFSEQ,
