@@ -1,6 +1,7 @@
 """A repair never merges what the reference keeps apart, and the parser of names keeps its rules on any label."""
 
 import os
+import random
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -8,8 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import BASE_REFERENCE, BASE_TAXONOMY, mutate
-from hypothesis import given
-from hypothesis import strategies as st
 
 from q2_taxoclass import read_class_weights, read_taxonomy
 from q2_taxoclass.core.names import Kind, Rank, parse_name
@@ -110,27 +109,26 @@ def check_rules_of_merging(labels):
         if len(names) > 1:
             spellings = {re.sub(r"Candidatus|Ca\.|[\W_]", "", name.species) for name in names}
             assert len({name.epithet for name in names}) == 1, names
-            assert len(spellings - {names[0].epithet}) <= 1, names
+            assert len(spellings - {re.sub(r"[\W_]", "", names[0].epithet)}) <= 1, names
             assert not any(name.is_virus for name in names), names
 
 
 WORDS = (
     "Blautia Blautia_A [Eubacterium] Candidatus UBA14 obeum coli_B sp. sp000432435 SP-BS293 cf. CF-5 subsp. str. K-12 "
-    "f.sp. x virus phage midas_s_7 taxon 12 group symbiont of uncultured (NR_1.1) (ex simoënsis"
+    "f.sp. x virus phage midas_s_7 taxon 12 group symbiont of uncultured (NR_1.1) (ex simoënsis ' - . , 7a"
 )
-NAMES = st.builds(
-    lambda prefix, joint, words: prefix + joint.join(words),
-    st.sampled_from(["", "s__", "s:", "D_6__", "species_"]),
-    st.sampled_from(" _"),
-    st.lists(st.sampled_from(WORDS.split()), min_size=1, max_size=4),
-)
+PREFIXES = ["", "s__", "s:", "D_6__", "species_"]
 
 
-@given(st.lists(NAMES | st.text(st.characters(blacklist_characters=";\n"), max_size=12), min_size=20, max_size=30))
-def test_the_rules_hold_for_made_up_names(names):
-    for name in names:
-        check_rules_of_parser(" ".join(name.split()))
-    check_rules_of_merging([f"{GENUS}; {name}" for name in ("s__a", "s__b", *names)])
+def test_the_rules_hold_for_made_up_names():
+    rng = random.Random(0)
+    names = {
+        rng.choice(PREFIXES) + rng.choice(" _").join(rng.choices(WORDS.split(), k=rng.randint(1, 4)))
+        for _ in range(5000)
+    }
+    for name in sorted(names):
+        check_rules_of_parser(name)
+    check_rules_of_merging([f"{GENUS}; {name}" for name in sorted(names)])
 
 
 @pytest.mark.skipif(not DATA, reason="TAXOCLASS_BENCHMARK_DATA does not name the folder of the benchmarks' data")

@@ -48,7 +48,8 @@ KINDS = {
     Kind.INTERIM: "Bradysia cf. placida|Culex aff. restuans|s__Suillia_nr._convergens|Adia sp. XY-2031|s__Russula_sp|"
     "Culex trap4417|s__pIVWA5|Bacillus cereus group|Bacillus SP. 1|Russula_Sp|Bacillus Cf. cereus|"
     "Agrobacterium genomospecies 3|Prevotella oral taxon 299|midas_g_3",
-    Kind.HOST: "Wolbachia endosymbiont of Culex pipiens|secondary symbiont of Sitophilus|Cryptotermes brevis symbiont 7",
+    Kind.HOST: "Wolbachia endosymbiont of Culex pipiens|secondary symbiont of Sitophilus|"
+    "Cryptotermes brevis symbiont 7",
     Kind.PLACEHOLDER: "s__|s__unidentified|D_6__gut metagenome|NA|Lachnospiraceae bacterium A2|uncultured Blautia sp.",
 }
 

@@ -167,14 +167,16 @@ def parse_name(text: str) -> Name:
     parts = SPECIES_NAME.fullmatch(bare)
     start = parts or GENUS_AND_MORE.match(bare)
     genus = (start["genus"] or "") if start else ""
-    if len(words) > 2 and CROSS.search(bare):
+    if parts and parts["epithet"] in SYMBIONTS:  # as in 'Coxiella-like endosymbiont of Amblyomma'
+        return named(Kind.HOST)
+    if "hybrid" in words[1:2] or (len(words) > 2 and CROSS.search(bare)):
         return named(Kind.HYBRID, genus)
     if qualifiers:
         return named(Kind.INTERIM, genus)
     if not parts or not GROUPS.isdisjoint(words[:3]) or NUMBERED_CLADE.fullmatch(bare):
         return named(Kind.INTERIM, genus, is_organism=False)
     strain = parts["strain"] or ""
-    if strain and (parts["epithet"] in DESIGNATIONS or strain.startswith("taxon")):
+    if parts["epithet"] in DESIGNATIONS or strain.startswith("taxon"):
         return named(Kind.INTERIM, genus)
     kind = Kind.STRAIN if strain else Kind.REAL
     return named(kind, genus, epithet=parts["epithet"], species=parts["species"], strain=strain)

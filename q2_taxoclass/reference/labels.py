@@ -73,9 +73,10 @@ def _of_one_species(namesakes: list[int], taxonomy: Taxonomy, kinship: Kinship |
     doubtful = [node for node, name in names.items() if not PART_OF_SPECIES.match(name.strain)]
     if not stated:  # Without a genus before it, the first word need not be an epithet, as in 'denovo B 12'.
         doubtful = [node for node in doubtful if names[node].genus]
-    if kinship is not None and doubtful and len(stated) + len(doubtful) > 1:
-        doubtful = _with_agreeing_sequences(doubtful, stated + doubtful, kinship)
-    return stated + doubtful
+    if kinship is None or not doubtful or len(stated + doubtful) == 1:
+        return stated + doubtful
+    agreeing = stated + _with_agreeing_sequences(doubtful, stated + doubtful, kinship)
+    return agreeing if len(agreeing) > 1 else stated  # If only one is left, it has no better claim than the others.
 
 
 def _with_agreeing_sequences(doubtful: list[int], group: list[int], kinship: Kinship) -> list[int]:
