@@ -34,7 +34,6 @@ class Tree(NamedTuple):
     sizes: np.ndarray  # the number of reference sequences
     n_children: np.ndarray
     lineages: np.ndarray  # a row for each clade: its ancestors from the top down, then itself, then -1
-    named_depths: np.ndarray  # the earlier name of n_named
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, taxon_sizes: np.ndarray) -> "Tree":
@@ -51,7 +50,6 @@ class Tree(NamedTuple):
             "n_children": np.bincount(parents[parents >= 0], minlength=len(parents)),
             "lineages": lineages,
         }
-        derived["named_depths"] = derived["n_named"]
         return cls(**stored, **{name: column.astype(np.int32) for name, column in derived.items()})
 
     def lineages_of_taxa(self, taxa: np.ndarray | slice = slice(None)) -> np.ndarray:
