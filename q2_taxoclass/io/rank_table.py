@@ -26,7 +26,6 @@ def split_by_rank(parts: Iterable[Table], text: CallText, details: bool) -> Iter
     If some names have no rank, as among SILVA's eukaryotes, the whole lineage follows the ranks. Users take
     all columns but Confidence and Strand for ranks, so the others are left out unless `details` were asked for.
     """
-    text = CallText(text.taxonomy)
     titles, column_of_node = text.taxonomy.columns
     has_unranked_names = (column_of_node < 0).any()
 
@@ -35,10 +34,8 @@ def split_by_rank(parts: Iterable[Table], text: CallText, details: bool) -> Iter
         return rank_cells(text.by_rank(clade, group, reason), len(titles))
 
     for part in parts:
-        if part.calls is None:
-            rows = [cells_of(text.taxonomy.numbers[label], None, 0) for label in part.columns["Taxon"]]
-        else:
-            rows = list(map(cells_of, part.calls.clades.tolist(), part.calls.groups, part.calls.reasons.tolist()))
+        assert part.calls is not None
+        rows = list(map(cells_of, part.calls.clades.tolist(), part.calls.groups, part.calls.reasons.tolist()))
         columns = dict(zip(titles, np.array(rows, object).T, strict=True))
         if has_unranked_names:
             columns["Lineage"] = np.array(list(map(as_text, part.columns["Taxon"])), object)
