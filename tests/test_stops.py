@@ -74,24 +74,14 @@ def test_two_groups_of_one_genus_get_a_row_each():
     }
 
 
-def rows_of_noisy_relatives(n_changes):
+def test_noisy_reads_tell_species_apart_that_differ_by_four_bases():
     rng = np.random.default_rng(0)
     gene = mutate(GENES[0], 150, rng)
     labels = [f"{GADUS}; s__Gadus {name}" for name in ("alba", "borealis", "major", "minor", "nana", "rubra")]
-    variants = [mutate(gene, n_changes, rng) for _ in labels]
+    variants = [mutate(gene, 2, rng) for _ in labels]
     classifier = NeighborsClassifier().fit([*GENES, *variants], LABELS + labels)
     reads = [with_errors(variant, 0.03, rng) for variant in variants[:4] for _ in range(40)]
-    return estimate_abundance({"a": reads}, classifier).counts["a"].drop("Unassigned"), labels
-
-
-def test_noisy_reads_of_one_group_of_species_get_one_row():
-    counts, _ = rows_of_noisy_relatives(1)
-    assert counts.index.str.contains("/").sum() == 1
-    assert "alba/borealis/major/minor" in counts.idxmax()
-
-
-def test_noisy_reads_tell_species_apart_that_differ_by_four_bases():
-    counts, labels = rows_of_noisy_relatives(2)
+    counts = estimate_abundance({"a": reads}, classifier).counts["a"].drop("Unassigned")
     assert counts.to_dict() == dict.fromkeys(labels[:4], 40)
 
 

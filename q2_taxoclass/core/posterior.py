@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.core.sequences import offsets_of, rows_of
+from q2_taxoclass.core.sequences import offsets_of, ranges, rows_of
 from q2_taxoclass.core.taxonomy import Taxonomy
 
 RULES = ("top-down", "bottom-up")
@@ -78,30 +78,35 @@ class Posterior(NamedTuple):
 
     def limited(self, depths: np.ndarray, taxonomy: Taxonomy) -> "Posterior":
         """Move the mass of read i that is deeper than depths[i] ranks up to that rank, unless depths[i] is -1."""
-        reads = self.reads
-        limits = depths[reads]
-        too_deep = np.flatnonzero((limits >= 0) & (taxonomy.depths[self.nodes] > limits))
-        if not len(too_deep):
+        limited = np.flatnonzero(depths >= 0)
+        rows, entries = ranges(self.offsets[limited], self.offsets[limited + 1])
+        reads = limited[rows]
+        nodes = self.nodes[entries]
+        mass = self.mass[entries]
+        is_too_deep = taxonomy.depths[nodes] > depths[reads]
+        if not is_too_deep.any():
             return self
-        remaining = self.mass.copy()
-        remaining[too_deep] *= REMNANT
-        moved = too_deep[limits[too_deep] > 0]  # With a limit of no ranks, the mass goes to no node.
-        return self.merged(
+        remaining = np.where(is_too_deep, mass * REMNANT, mass)
+        moved = np.flatnonzero(is_too_deep & (depths[reads] > 0))  # With a limit of no ranks, the mass goes to no node.
+        new_rows = self.merged(
             reads=np.append(reads, reads[moved]),
-            nodes=np.append(self.nodes, taxonomy.ancestors_at(self.nodes[moved], limits[moved])),
-            mass=np.append(remaining, self.mass[moved] - remaining[moved]),
-            chosen=depths >= 0,
+            nodes=np.append(nodes, taxonomy.ancestors_at(nodes[moved], depths[reads[moved]])),
+            mass=np.append(remaining, mass[moved] - remaining[moved]),
+        )
+        return self.emptied(depths >= 0)._filled_from(new_rows)
+
+    def _filled_from(self, other: "Posterior") -> "Posterior":
+        """Return the posterior with the rows that the other has, which must be empty in this one."""
+        places = self.offsets[other.reads]
+        return self._replace(
+            offsets=self.offsets + other.offsets,
+            nodes=np.insert(self.nodes, places, other.nodes),
+            mass=np.insert(self.mass, places, other.mass),
         )
 
-    def merged(
-        self, reads: np.ndarray, nodes: np.ndarray, mass: np.ndarray, chosen: np.ndarray | None = None
-    ) -> "Posterior":
-        """Return a posterior with these entries, summed by node for all reads or the chosen. They keep their order."""
-        keys = reads << 32 | nodes
-        if chosen is not None:
-            keys_of_their_own = -1 - np.arange(len(keys))
-            keys = np.where(chosen[reads], keys, keys_of_their_own)
-        _, firsts, key_of_entry = np.unique(keys, return_index=True, return_inverse=True)
+    def merged(self, reads: np.ndarray, nodes: np.ndarray, mass: np.ndarray) -> "Posterior":
+        """Return a posterior with these entries in place of its own, summed by read and node. They keep their order."""
+        _, firsts, key_of_entry = np.unique(reads << 32 | nodes, return_index=True, return_inverse=True)
         sums = np.bincount(key_of_entry, mass).astype(float, copy=False)  # Without entries it gives integers.
         order = np.lexsort((firsts, reads[firsts]))
         offsets = offsets_of(np.bincount(reads[firsts], minlength=self.n_reads))
@@ -126,7 +131,7 @@ class Posterior(NamedTuple):
         """Return the posterior without the entries of these reads."""
         if not is_emptied.any():
             return self
-        is_kept = ~is_emptied[self.reads]
+        is_kept = (~is_emptied).repeat(np.diff(self.offsets))
         sizes = np.where(is_emptied, 0, np.diff(self.offsets))
         return self._replace(offsets=offsets_of(sizes), nodes=self.nodes[is_kept], mass=self.mass[is_kept])
 

@@ -122,7 +122,7 @@ class Taxonomy:
         if labels == self.taxa:
             return self, np.arange(len(self))
         other, taxa = Taxonomy.from_labels(labels, self.stated)
-        taxon_of = {}
+        taxon_of: dict[str, str] = {}
         for old, new in zip(self.taxa, taxa, strict=True):
             taxon_of |= dict.fromkeys(self.spellings(old), other.taxa[new])
         other.note_spelling(taxon_of)

@@ -111,7 +111,7 @@ def _likeliest_groups(rivals: "Rivals", is_tie: np.ndarray, groups: MarkerGroups
 def _mark_chosen(calls: Calls, unaided: Posterior, scoring: Scoring, settings: ClassifySettings) -> None:
     """Give the names that the read alone would not have got their reason, and the candidates of the read alone."""
     taxonomy = scoring.taxonomy
-    alone = call_posteriors(unaided, scoring, settings, explain=calls.is_joined.any())
+    alone = call_posteriors(unaided, scoring, settings, explain=bool(calls.is_joined.any()))
     named = taxonomy.ancestors_at(calls.clades, taxonomy.named_depths[calls.clades])
     agreed = taxonomy.common_ancestors(named, alone.clades)
     is_chosen = agreed != named

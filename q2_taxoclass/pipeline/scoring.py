@@ -21,7 +21,6 @@ from q2_taxoclass.pipeline.groups import MarkerGroups
 from q2_taxoclass.pipeline.origins import shipped_origins
 from q2_taxoclass.pipeline.outgroups import OutgroupFinder
 from q2_taxoclass.pipeline.reasons import StopFinder
-from q2_taxoclass.pipeline.stops import Explainer
 from q2_taxoclass.pipeline.tempering import tempered
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.runtime.progress import progress
@@ -182,10 +181,6 @@ class Scoring:
     @cached_property
     def text(self) -> CallText:
         return CallText(self.taxonomy)
-
-    @cached_property
-    def explainer(self) -> Explainer:
-        return Explainer(self.taxonomy)
 
     @property
     def reads_per_batch(self) -> int:
