@@ -12,14 +12,14 @@ import pandas as pd
 import pytest
 import qiime2
 from browser import CHROMIUM, Browser
-from helpers import BASE_READS, fitted, random_reads
+from helpers import BASE_READS, BASE_REFERENCE, BASE_TAXONOMY, fitted, random_reads
 from pages import MARKUP
 from q2_types.feature_data import TSVTaxonomyFormat
 
 from q2_taxoclass import evaluate_classification, summarize_classification
+from q2_taxoclass.evaluation.origin import FitChoices
 from q2_taxoclass.plugin.provenance import recorded_settings
 from q2_taxoclass.reports.tables import percent
-from q2_taxoclass.stock_action import as_stock_pipeline
 
 A4_WIDTH = 718  # pixels, within the usual margins
 ATTENTION = "Features that need a look"
@@ -55,7 +55,8 @@ def browser(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def classification():
-    classifier = qiime2.Artifact.import_data("TaxonomicClassifier", as_stock_pipeline(fitted("neighbors")))
+    fit = artifacts.ours["fit_classifier_neighbors"]
+    (classifier,) = fit(artifacts.sequences(BASE_REFERENCE), artifacts.taxonomy(BASE_TAXONOMY))
     return artifacts.ours["classify"](artifacts.sequences(READS), classifier, confidence=0.8).classification
 
 
@@ -147,6 +148,7 @@ def test_qiime_removes_every_feature_of_a_list_of_ids(browser, page):
 def test_the_settings_are_read_from_the_provenance(classification):
     settings = recorded_settings(classification.view(TSVTaxonomyFormat).path)
     assert (settings["confidence"], settings["ties"], settings["checklist"]) == (0.8, "stop", False)
+    assert (settings["method"], settings["fit"]) == ("neighbors", FitChoices.of(fitted("neighbors")))
     assert recorded_settings(artifacts.taxonomy({"a": "A"}).view(TSVTaxonomyFormat).path) == {}
 
 

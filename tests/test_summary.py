@@ -20,6 +20,7 @@ from q2_taxoclass.classifiers.neighbors.trials import COPY
 from q2_taxoclass.cli import main
 from q2_taxoclass.evaluation.calls import StudyCalls
 from q2_taxoclass.evaluation.changes import find_changes
+from q2_taxoclass.evaluation.origin import FitChoices
 from q2_taxoclass.reference.clades import GENUS, SPECIES
 from q2_taxoclass.reports.classifier import classifier_page
 from q2_taxoclass.reports.reference import TIES_TITLE
@@ -210,6 +211,7 @@ def test_a_classifier_that_cannot_have_made_the_calls_is_refused(own_calls):
         (CALLS, "neighbors", "3 of 4 features have a lineage that its reference lacks"),
         (with_settings(own_calls), "naive-bayes", "they have an Identity"),
         (with_settings(own_calls, method="consensus"), "neighbors", "made by consensus"),
+        (with_settings(own_calls, fit=FitChoices(False, "human-gut", True)), "neighbors", "other primers, habitat"),
         (with_settings(own_calls, checksum="0"), "neighbors", "another reference"),
     ]:
         with pytest.raises(ValueError, match=f"cannot have made these calls: .*{cause}"):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.call_text import OUTGROUP_NAMES, member_names
@@ -16,6 +16,19 @@ ALIGNING_METHODS = ("neighbors", "consensus")  # Only these give an Identity.
 ADVICE = "Give the classifier that made the calls, or leave it out."
 
 
+class FitChoices(NamedTuple):
+    """What tells two fits of one method to one reference apart."""
+
+    has_primers: bool
+    habitat: str | None
+    has_prior: bool  # a habitat or class weights
+
+    @classmethod
+    def of(cls, classifier: Classifier) -> "FitChoices":
+        model = classifier.model
+        return cls(bool(model.settings.get("f_primer")), model.settings.get("habitat"), model.prior is not None)
+
+
 def check_classifier(calls: StudyCalls, classifier: Classifier) -> None:
     """Refuse a classifier that cannot have made the calls, since the page would describe it as if it had."""
     refusal = "This classifier cannot have made these calls"
@@ -25,6 +38,9 @@ def check_classifier(calls: StudyCalls, classifier: Classifier) -> None:
     checksum = classifier.model.summary.get("checksum")
     if calls.known_settings.get("checksum", checksum) != checksum:
         raise ValueError(f"{refusal}: it was fitted to another reference, or with other primers. {ADVICE}")
+    choices = FitChoices.of(classifier)
+    if FitChoices(*calls.known_settings.get("fit", choices)) != choices:
+        raise ValueError(f"{refusal}: it was fitted with other primers, habitat or class weights. {ADVICE}")
     if "Identity" in calls.table and classifier.method not in ALIGNING_METHODS:
         raise ValueError(f"{refusal}: they have an Identity, which {classifier.method} does not give. {ADVICE}")
     foreign = _foreign_labels(calls, classifier.model.taxonomy)

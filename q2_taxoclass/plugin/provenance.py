@@ -5,8 +5,9 @@ from typing import Any
 
 import yaml
 
+from q2_taxoclass.classifiers import CLASSIFIERS
+
 CLASSIFYING_ACTIONS = ("classify", "classify_partitioned", "classify_sklearn")
-FIT_PREFIX = "fit_classifier_"
 NOTHING = "null"
 
 
@@ -16,16 +17,32 @@ def recorded_settings(table: Path) -> dict[str, Any]:
     action = _read_action(provenance)
     if action.get("action") not in CLASSIFYING_ACTIONS:
         return {}
-    given = {name: value for item in [*action["inputs"], *action["parameters"]] for name, value in item.items()}
-    given = {name: value for name, value in given.items() if value != NOTHING}
-    settings = {name: given.get(name) for name in ("confidence_rule", "ties", "habitat")}
+    given = _given(action)
+    settings: dict[str, Any] = {name: given.get(name) for name in ("confidence_rule", "ties", "habitat")}
     settings["confidence"] = "disable" if given["confidence"] == "disable" else float(given["confidence"])
     settings["class_weight"] = "class_weight" in given
     settings["checklist"] = "checklist" in given
-    fit = _read_action(provenance / "artifacts" / given["classifier"]).get("action", "")
-    if fit.startswith(FIT_PREFIX) and fit != f"{FIT_PREFIX}sklearn":
-        settings["method"] = fit.removeprefix(FIT_PREFIX).replace("_", "-")
-    return settings
+    return settings | _recorded_fit(_read_action(provenance / "artifacts" / given["classifier"]))
+
+
+def _recorded_fit(action: dict[str, Any]) -> dict[str, Any]:
+    """Return what is recorded of a classifier. It is nothing if the classifier was imported or converted."""
+    from q2_taxoclass.evaluation.origin import FitChoices
+
+    method = action.get("action", "").removeprefix("fit_classifier_").replace("_", "-")
+    if method not in CLASSIFIERS:
+        return {}
+    if not action["plugin"].endswith(":taxoclass"):  # It is the stock action, which has other parameters.
+        return {"method": method}
+    given = _given(action)
+    has_prior = "habitat" in given or "class_weight" in given
+    return {"method": method, "fit": FitChoices(bool(given.get("f_primer")), given.get("habitat"), has_prior)}
+
+
+def _given(action: dict[str, Any]) -> dict[str, str]:
+    """Return the inputs and parameters that have a value."""
+    items = [*action["inputs"], *action["parameters"]]
+    return {name: value for item in items for name, value in item.items() if value != NOTHING}
 
 
 def _read_action(folder: Path) -> dict[str, Any]:

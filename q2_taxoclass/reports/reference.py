@@ -14,6 +14,7 @@ from q2_taxoclass.reports.page import Headline, Section
 from q2_taxoclass.reports.tables import OTHER_LINEAGE, OTHER_NAMES, SHARE, percent
 from q2_taxoclass.runtime.wording import counted
 
+ARTIFACT_FILE = "dna-sequences.fasta"  # Every QIIME 2 artifact of sequences calls its file so.
 TIES_TITLE = "Taxa that this amplicon cannot tell apart"
 TIE_TERMS = {
     "Group": "The name under which the species is reported if ties are joined. A group's members tie both ways, for "
@@ -37,7 +38,7 @@ def reference_name(taxonomy: Taxonomy, summary: Mapping[str, Any]) -> str:
     """Return what a title calls a reference: its name, or else its file, or else its size and its main clade."""
     if summary.get("reference"):
         return summary["reference"]
-    if summary.get("files"):
+    if summary.get("files") and summary["files"][0] != ARTIFACT_FILE:
         return summary["files"][0]
     sequences = counted(summary["n_sequences"], "sequence")
     sizes = np.bincount(taxonomy.lineages[: len(taxonomy)].ravel() + 1)[1:]
