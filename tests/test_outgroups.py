@@ -67,6 +67,13 @@ def test_a_reference_that_has_the_origin_keeps_its_own_call(origin, domain, labe
     assert classify([READS[origin]], classifier)["Taxon"].item() == label
 
 
+def test_another_region_is_unassigned_whatever_its_origin():
+    amplicons = [gene[450:750] for gene in BACTERIA]
+    classifier = estimator("consensus").fit(amplicons, labels_in("d__Bacteria; ", amplicons))
+    calls = classify([GENES[origin][1][50:250] for origin in Origin] + READS[1:2], classifier)
+    assert calls["Taxon"].tolist() == [*["Unassigned"] * 4, "d__Archaea"]
+
+
 def test_another_marker_is_left_alone():
     assert set(classify(READS, fitted_to_genes())["Taxon"]) == {"Unassigned"}
 

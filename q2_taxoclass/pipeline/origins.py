@@ -1,6 +1,7 @@
 """Telling whether a 16S read comes from a bacterium, an archaeon, a chloroplast or a mitochondrion."""
 
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,22 @@ from q2_taxoclass.search.index import Index
 
 INDEX_STEP = 4  # One k-mer in so many is indexed, since the index is built in every run that needs it.
 N_HITS = 8  # genes that are aligned to a read. Only the nearest counts.
+
+
+class NearestHits(NamedTuple):
+    """For each of some reads"""
+
+    rows: np.ndarray  # the row of its nearest hit in the hits' table, or -1
+    similarity: np.ndarray  # the share of all its bases that match, so a hit that covers little of it is not near
+
+
+class NearestGenes(NamedTuple):
+    """For each of some reads. A read without any hit has the origin -1, and zeros otherwise."""
+
+    origins: np.ndarray
+    similarity: np.ndarray
+    starts: np.ndarray  # where the read lies on that gene, as shares of the gene's length
+    ends: np.ndarray
 
 
 class KnownOrigins:
@@ -34,16 +51,21 @@ class KnownOrigins:
         n_kmers = (reads.lengths - self.kmer_size) // step + 1
         return counts / n_kmers.clip(min=1)[:, None]
 
-    def nearest(self, reads: Sequences, origins: np.ndarray, is_inverted: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Return the origin of each read's nearest gene and their similarity, or -1 and 0.
-
-        A read does not see the genes of its value in `origins`. If `is_inverted`, it sees only those.
-        """
+    def nearest(self, reads: Sequences, origins: np.ndarray, is_inverted: bool) -> NearestGenes:
+        """Align reads to the genes that are not of their value in `origins`, or if `is_inverted` to those that are."""
         spans = np.column_stack([self.origins, self.origins])
-        starts = origins.astype(np.int64)
-        hits = self._index.search(reads, N_HITS, hidden=Hidden(spans, starts, starts + 1, is_inverted))
-        genes, similarity = nearest_references(hits, np.arange(len(reads)), reads.lengths)
-        return np.where(genes >= 0, self.origins[genes], -1), similarity
+        origins = origins.astype(np.int64)
+        hits = self._index.search(reads, N_HITS, hidden=Hidden(spans, origins, origins + 1, is_inverted))
+        rows, similarity = nearest_hits(hits, np.arange(len(reads)), reads.lengths)
+
+        nearest = NearestGenes(np.full(len(reads), -1), similarity, np.zeros(len(reads)), np.zeros(len(reads)))
+        has_hit = rows >= 0
+        found = hits.table[rows[has_hit]]
+        lengths = self.genes.lengths[found["reference"]]
+        nearest.origins[has_hit] = self.origins[found["reference"]]
+        nearest.starts[has_hit] = found["reference_start"] / lengths
+        nearest.ends[has_hit] = found["reference_end"] / lengths
+        return nearest
 
     @cached_property
     def _index(self) -> Index:
@@ -55,16 +77,13 @@ def shipped_origins() -> KnownOrigins:
     return KnownOrigins(read_outgroups())
 
 
-def nearest_references(hits: Hits, reads: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the nearest reference of each of these reads or -1, and their similarity.
-
-    The similarity is the share of all the read's bases that match, so a hit that covers little of it is not near.
-    """
+def nearest_hits(hits: Hits, reads: np.ndarray, lengths: np.ndarray) -> NearestHits:
+    """Find the hit with most matching bases for each of these reads, which have these lengths."""
     rows, entries = ranges(hits.offsets[reads], hits.offsets[reads + 1])
     n_matches = hits.table["read_end"][entries] - hits.table["read_start"][entries] - hits.table["distance"][entries]
     most = np.zeros(len(reads), n_matches.dtype)
     np.maximum.at(most, rows, n_matches)
     is_nearest = n_matches == most[rows]
-    references = np.full(len(reads), -1, np.int32)
-    np.maximum.at(references, rows[is_nearest], hits.table["reference"][entries[is_nearest]])
-    return references, most / lengths.clip(min=1)
+    nearest = np.full(len(reads), -1)
+    np.maximum.at(nearest, rows[is_nearest], entries[is_nearest])
+    return NearestHits(nearest, most / lengths.clip(min=1))

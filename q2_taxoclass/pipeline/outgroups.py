@@ -5,6 +5,7 @@ k-mers, which is quick. Only if another origin than that of its nearest referenc
 """
 
 import re
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.data.outgroups import Origin
 from q2_taxoclass.locate.screen import choose_strand
 from q2_taxoclass.locate.stretches import Located
-from q2_taxoclass.pipeline.origins import KnownOrigins, nearest_references
+from q2_taxoclass.pipeline.origins import KnownOrigins, nearest_hits
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.search.hits import Hits
 
@@ -56,6 +57,7 @@ class Suspects(NamedTuple):
     expected: np.ndarray  # the origin that the reference gives each
     similarity: np.ndarray  # to its nearest reference, or 0
     is_stated: np.ndarray  # whether the lineage of that reference says that origin
+    are_on_target: bool
 
 
 class OutgroupFinder:
@@ -65,7 +67,8 @@ class OutgroupFinder:
         self.library = library
         self.known = known
         sampled = np.linspace(0, len(library.index) - 1, N_SAMPLED).astype(np.int64)
-        shared = known.shared_kmers(library.index.sequences(sampled))
+        self.sample = library.index.sequences(sampled)
+        shared = known.shared_kmers(self.sample)
         self.main_origin = int(np.bincount(shared.argmax(axis=1)).argmax())
         # The 12S genes of animals are mitochondrial small-subunit genes too, but another marker.
         is_like_16s = np.median(shared.max(axis=1)) >= LEAST_SHARED_BY_16S
@@ -102,11 +105,11 @@ class OutgroupFinder:
         glance = self.known.shared_kmers(reads, step=self.known.kmer_size)
         rows = np.flatnonzero(_lead(glance, expected) < CLEAR_LEAD)
         rows = rows[_is_suspect(self.known.shared_kmers(reads.take(rows)), expected[rows])]
-        nearest, similarity = nearest_references(hits, rows, reads.lengths[rows])
+        nearest, similarity = nearest_hits(hits, rows, reads.lengths[rows])
 
         # Where a lineage does not state its origin, the reference's own sequence tells it.
         is_unstated = (stated[rows] == UNKNOWN) & (nearest >= 0)
-        references = self.library.index.sequences(nearest[is_unstated].astype(np.int64))
+        references = self.library.index.sequences(hits.table["reference"][nearest[is_unstated]].astype(np.int64))
         expected[rows[is_unstated]] = self.known.shared_kmers(references).argmax(axis=1)
         return Suspects(
             rows=np.flatnonzero(located.on_target)[rows],
@@ -114,6 +117,7 @@ class OutgroupFinder:
             expected=expected[rows],
             similarity=similarity,
             is_stated=stated[rows] != UNKNOWN,
+            are_on_target=True,
         )
 
     def _off_target(self, reads: Sequences, located: Located, orientation: str) -> Suspects:
@@ -131,15 +135,27 @@ class OutgroupFinder:
             expected=np.full(len(rows), self.main_origin),
             similarity=np.zeros(len(rows)),
             is_stated=np.zeros(len(rows), bool),
+            are_on_target=False,
         )
 
     def _judge(self, suspects: Suspects) -> np.ndarray:
         """Return the origin of each suspect that is clearly nearer to another than to the expected one, or UNKNOWN."""
-        origins, to_other = self.known.nearest(suspects.reads, suspects.expected, is_inverted=False)
-        _, to_expected = self.known.nearest(suspects.reads, suspects.expected, is_inverted=True)
-        is_nearer = to_other >= np.maximum(to_expected, suspects.similarity) + MARGIN
-        is_record_wrong = suspects.is_stated & (to_other >= SURE) & (to_other >= to_expected + WIDE_MARGIN)
-        return np.where((to_other >= LEAST_SIMILARITY) & (is_nearer | is_record_wrong), origins, UNKNOWN)
+        other = self.known.nearest(suspects.reads, suspects.expected, is_inverted=False)
+        expected = self.known.nearest(suspects.reads, suspects.expected, is_inverted=True)
+        is_nearer = other.similarity >= np.maximum(expected.similarity, suspects.similarity) + MARGIN
+        is_sure = (other.similarity >= SURE) & (other.similarity >= expected.similarity + WIDE_MARGIN)
+        is_other = (other.similarity >= LEAST_SIMILARITY) & (is_nearer | (is_sure & suspects.is_stated))
+        if not suspects.are_on_target:
+            # A read of another region of the gene stays Unassigned, whatever its origin.
+            start, end = self._region
+            is_other &= (other.starts < end) & (other.ends > start)
+        return np.where(is_other, other.origins, UNKNOWN)
+
+    @cached_property
+    def _region(self) -> tuple[float, float]:
+        """Where the reference's sequences start and end in the gene, as shares of its length."""
+        genes = self.known.nearest(self.sample, np.full(len(self.sample), self.main_origin), is_inverted=True)
+        return float(np.median(genes.starts)), float(np.median(genes.ends))
 
     def _stated_origins(self, taxa: np.ndarray) -> np.ndarray:
         """Return the origin that each taxon's lineage states, or UNKNOWN. Each is looked up when it is first needed."""
