@@ -296,8 +296,10 @@ def test_two_jobs_at_once_fit_once(fits, tmp_path, caplog):
     assert len(fits) == 1
 
 
-def test_a_cache_that_cannot_be_written_costs_only_time(fits, tmp_path, caplog):
-    (tmp_path / "cache").write_text("A file in its place stops root too.")
+@pytest.mark.parametrize("folder", ["a-file/cache", "~a-user-without-a-home/cache"])
+def test_a_cache_that_cannot_be_written_costs_only_time(fits, folder, tmp_path, monkeypatch, caplog):
+    (tmp_path / "a-file").write_text("Unlike a folder's permissions, this stops root too.")
+    monkeypatch.setenv("TAXOCLASS_CACHE", folder)
     assert read_reference(ANY)[1] == BASE_TAXONOMY
     assert open_classifier(ANY) is fitted("neighbors")
     assert caplog.text.count("TAXOCLASS_CACHE") == 2

@@ -10,6 +10,7 @@ from pathlib import Path
 logger = logging.getLogger(__name__)
 
 FOLDER_VARIABLE = "TAXOCLASS_CACHE"
+NO_HOME = Path(os.devnull, "no-home-folder")  # Nothing can be read or made there.
 UNWRITABLE = (
     "The cache folder {folder} cannot be written, so {what} is not kept for the next run. To keep it, set the "
     f"environment variable {FOLDER_VARIABLE} to a folder of your own."
@@ -20,7 +21,10 @@ def cache_folder() -> Path:
     """Return the folder, which need not exist. All releases share it."""
     from platformdirs import user_cache_dir
 
-    return Path(os.environ.get(FOLDER_VARIABLE) or user_cache_dir("q2-taxoclass")).expanduser()
+    try:
+        return Path(os.environ.get(FOLDER_VARIABLE) or user_cache_dir("q2-taxoclass")).expanduser()
+    except RuntimeError:  # In a container, a user may have no home at all.
+        return NO_HOME
 
 
 def make_writable_folder(folder: Path) -> bool:
