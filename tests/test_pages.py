@@ -162,7 +162,7 @@ def test_a_search_finds_whole_names_and_no_candidates_unless_asked(browser):
     }.items():
         browser.type("Features", text)
         assert found(browser) == features
-    assert "would give 5 rows" in browser.within("Features", "section.querySelector('output').value")
+    assert "would add 5 rows" in browser.within("Features", "section.querySelector('output').value")
     browser.click("Features", "[name=parts]")
     assert found(browser) == "abcde"
     browser.type("Features", "0.95", column="Confidence")

@@ -11,6 +11,7 @@ from pages import MARKUP, downloads, section, verdict_of
 from q2_taxoclass import cross_validate, evaluate_classification
 from q2_taxoclass.evaluation.settings import ADVISED_CONFIDENCE
 from q2_taxoclass.pipeline.settings import ClassifySettings
+from q2_taxoclass.reports.charts import compositions
 from q2_taxoclass.runtime.parameters import parameters_of
 
 
@@ -92,3 +93,13 @@ def test_a_classification_gets_the_same_page():
     page = evaluate_classification({"a": "A;x", "b": "A;y"}, {"a": "A;x", "b": MARKUP}).report()
     assert "The F-measure is 0.500 at rank 2" in page
     assert MARKUP in lxml.html.fromstring(page).text_content()
+
+
+def test_an_organism_keeps_its_colour_from_chart_to_chart():
+    genera = pd.DataFrame({"soil": [0.6, 0.3, 0.1]}, ["f__A;g__X", "f__A;g__Y", "f__A"])
+    labels = ["f__A;g__X;s__one", "f__A;g__X", "f__A;g__Y;s__two", "f__A"]
+    species = pd.DataFrame({"soil": [0.55, 0.05, 0.3, 0.1]}, labels)
+    above, below = ({key.name: key.colour for key in bars.legend} for bars in compositions({"a": genera, "b": species}))
+    assert (below["X one"], below["Y two"]) == (above["X"], above["Y"])
+    assert below["A, not named further"] == above["A, not named further"]
+    assert below["X, not named further"] not in above.values()

@@ -1,7 +1,7 @@
 """The figures of a page. Bar charts are plain HTML, so that they fit any width; plots.py draws the others."""
 
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, cycle
 from typing import NamedTuple
 
 import pandas as pd
@@ -63,6 +63,30 @@ def named_shares(shares: pd.DataFrame) -> Bars:
             label = rank if key == legend[0] else ""
             bars.append(Bar(label, [Part(key, row[key.name])], percent(row[key.name])))
     return Bars("The share that has a name at each rank", bars, legend)
+
+
+def compositions(tables: Mapping[str, pd.DataFrame]) -> list[Bars]:
+    """Draw a chart for each of one or two tables of shares, by their descriptions and with the higher rank first.
+
+    A table has a row for each whole lineage, and a column for each bar. All but the commonest lineages are grey.
+    """
+    charts = []
+    unused_colours = cycle(TAXON_COLOURS)
+    colours: dict[str, str] = {}
+    for description, shares in tables.items():
+        colours = _choose_colours(_commonest(shares), colours, unused_colours)
+        charts.append(composition(shares, description, colours))
+    return charts
+
+
+def _choose_colours(labels: list[str], colours_above: dict[str, str], unused_colours: Iterator[str]) -> dict[str, str]:
+    """Let each genus hand its colour on to its commonest row, and each lineage that stops higher keep its own."""
+    free_colours = {split_ranks(label): colour for label, colour in colours_above.items()}
+    depth_above = max(map(len, free_colours), default=0)
+    colours = {}
+    for label in labels:
+        colours[label] = free_colours.pop(split_ranks(label)[:depth_above], None) or next(unused_colours)
+    return colours
 
 
 def taxon_colours(tables: Sequence[pd.DataFrame]) -> dict[str, str]:

@@ -69,18 +69,19 @@ def _samples(comparison: Comparison, names: list[str]) -> Section:
 
 def _compositions(comparison: Comparison, names: list[str]) -> list[Section]:
     all_ranks = range(1, len(comparison.ranks) + 1)
-    shares = {rank: _shares_at(comparison, rank, names) for rank in all_ranks[-N_COMPOSITIONS:]}
-    colours = charts.taxon_colours(list(shares.values()))
+    ranks = all_ranks[-N_COMPOSITIONS:]
+    levels = [at_rank(comparison.ranks[rank - 1]) for rank in ranks]
+    tables = [_shares_at(comparison, rank, names) for rank in ranks]
+    descriptions = [f"Expected and observed composition {level}" for level in levels]
+    figures = charts.compositions(dict(zip(descriptions, tables, strict=True)))
     text = (
         "The bars show each taxon's share of the reads, averaged over the samples. A feature with several expected "
         "labels is expected as their common ancestor."
     )
     sections = []
-    for rank, table in shares.items():
-        level = at_rank(comparison.ranks[rank - 1])
-        bars = charts.composition(table, f"Expected and observed composition {level}", colours)
+    for rank, level, table, figure in zip(ranks, levels, tables, figures, strict=True):
         downloads = {f"composition-rank-{rank}": table.rename(columns="share, {}".format).reset_index()}
-        sections.append(Section(f"Composition {level}", [text], bars, downloads=downloads))
+        sections.append(Section(f"Composition {level}", [text], figure, downloads=downloads))
     return sections
 
 

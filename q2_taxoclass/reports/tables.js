@@ -131,7 +131,8 @@ class Listing {
   update() {
     const findsParts = this.form.elements.parts.checked;
     this.found = this.matchingRows(findsParts);
-    this.nPartMatches = this.found.length || findsParts ? 0 : this.matchingRows(true).length;
+    // A reader who looks for Escherichia must learn that there are also rows of Escherichia/Shigella.
+    this.nPartMatches = findsParts ? 0 : this.matchingRows(true).length - this.found.length;
     this.show(FIRST_ROWS);
   }
 
@@ -166,10 +167,10 @@ class Listing {
   }
 
   count() {
-    const shown = `${this.nShown.toLocaleString("en")} of ${counted(this.found.length, "row")}`;
-    if (this.nPartMatches) return `${shown}. “Find parts of names too” would give ${counted(this.nPartMatches, "row")}.`;
-    if (this.found.length === this.allRows.length) return shown;
-    return `${shown}, chosen from ${this.allRows.length.toLocaleString("en")}`;
+    let text = `${this.nShown.toLocaleString("en")} of ${counted(this.found.length, "row")}`;
+    if (this.found.length < this.allRows.length) text += `, chosen from ${this.allRows.length.toLocaleString("en")}`;
+    if (this.nPartMatches) text += `. “Find parts of names too” would add ${counted(this.nPartMatches, "row")}.`;
+    return text;
   }
 
   file() {
