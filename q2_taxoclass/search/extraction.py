@@ -5,7 +5,7 @@ import random
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,60 +57,92 @@ class ExtractSettings(Settings):
             )
 
 
+class Extracted(NamedTuple):
+    """What became of a batch of sequences."""
+
+    n_sequences: int
+    n_amplicons: int  # before trimming and the limits on length
+    reads: list[tuple[Hashable, str]]
+
+
+class Reservoir:
+    """A random N_SAMPLED of a stream's sequences. Each has the same chance, however many follow."""
+
+    def __init__(self) -> None:
+        self.kept: list[bytes] = []
+        self.n_seen = 0
+        self._random = random.Random(0)
+
+    def offer(self, codes: bytes) -> None:
+        self.n_seen += 1
+        if len(self.kept) < N_SAMPLED:
+            self.kept.append(codes)
+        elif (place := self._random.randrange(self.n_seen)) < N_SAMPLED:
+            self.kept[place] = codes
+
+
 def extracted_reads(sequences: Iterable[Record], settings: ExtractSettings) -> Iterator[tuple[Any, str]]:
     """Yield (name, read) for each (name, base codes) that has an amplicon, and at the end check the primers."""
     settings = settings.checked()
-    primers, records = Primers.of(settings.f_primer, settings.r_primer), iter(sequences)
-    size = BATCH_SIZE if isinstance(settings.batch_size, str) else settings.batch_size
-    size = MAX_STRINGS if settings.align_unprimed else size  # The amplicons to align to must come from all.
-    sample: list[bytes] = []
-    rng = random.Random(0)
-    n_sequences = n_found = n_reads = 0
-
-    def batches() -> Iterator[tuple[list[Hashable], Sequences]]:
-        nonlocal n_sequences
-        while batch := list(islice(records, size)):
-            for _, codes in batch:  # Reservoir sampling gives every sequence the same chance, however many follow.
-                n_sequences += 1
-                if len(sample) < N_SAMPLED:
-                    sample.append(codes)
-                elif (place := rng.randrange(n_sequences)) < N_SAMPLED:
-                    sample[place] = codes
-            yield [name for name, _ in batch], Sequences.pack(codes for _, codes in batch)
-
-    def extract(batch: tuple[list[Hashable], Sequences]) -> tuple[np.ndarray, list[tuple[Hashable, str]]]:
-        names, packed = batch
-        if settings.align_unprimed:
-            sources, packed, _ = cut_to_amplicon(packed, primers, settings.n_jobs)
-            names, lengths = [names[i] for i in sources], packed.lengths
-            amplicons = Amplicons(np.zeros_like(lengths), lengths, np.zeros(len(lengths), bool))
-        else:
-            amplicons = primers.find(packed, settings.identity, settings.read_orientation)
-        trimmed, kept = _trim(amplicons, settings)
-        return amplicons.found, [
-            (names[i], decode(read)) for i, read in zip(kept, trimmed.cut(packed, kept), strict=True)
-        ]
-
+    primers = Primers.of(settings.f_primer, settings.r_primer)
+    reservoir = Reservoir()
+    batches = _batches(iter(sequences), _batch_size(settings), reservoir)
+    n_amplicons = 0
+    n_reads = 0
     with progress("Finding primers", "sequences") as advance:
-        for found, reads in thread_map(extract, batches(), settings.n_jobs):
-            n_found, n_reads = n_found + int(found.sum()), n_reads + len(reads)
-            advance(len(found))
-            yield from reads
+        for part in thread_map(lambda batch: _extract(*batch, primers, settings), batches, settings.n_jobs):
+            n_amplicons += part.n_amplicons
+            n_reads += len(part.reads)
+            advance(part.n_sequences)
+            yield from part.reads
+
+    n_sequences = reservoir.n_seen
     if not n_sequences:
         raise ValueError("There are no sequences to extract reads from. Check that the file is not empty.")
-    primers.check(Sequences.pack(sample), n_sequences, n_found, settings.read_orientation, settings.identity)
+    sample = Sequences.pack(reservoir.kept)
+    primers.check(sample, n_sequences, n_amplicons, settings.read_orientation, settings.identity)
     if not n_reads:
         raise ValueError(
-            f"The primers find {n_found:,} amplicons, but none is left after trimming and the limits on length. Check "
-            f"min_length ({settings.min_length}), max_length ({settings.max_length}) and the trimming."
+            f"The primers find {n_amplicons:,} amplicons, but none is left after trimming and the limits on length. "
+            f"Check min_length ({settings.min_length}), max_length ({settings.max_length}) and the trimming."
         )
     logger.info("Extracted %s reads from %s sequences.", f"{n_reads:,}", f"{n_sequences:,}")
+
+
+def _batch_size(settings: ExtractSettings) -> int:
+    if settings.align_unprimed:  # The amplicons to align to must come from all the sequences.
+        return MAX_STRINGS
+    return BATCH_SIZE if isinstance(settings.batch_size, str) else settings.batch_size
+
+
+def _batches(records: Iterator[Record], size: int, reservoir: Reservoir) -> Iterator[tuple[list[Hashable], Sequences]]:
+    while batch := list(islice(records, size)):
+        for _, codes in batch:
+            reservoir.offer(codes)
+        yield [name for name, _ in batch], Sequences.pack(codes for _, codes in batch)
+
+
+def _extract(names: list[Hashable], sequences: Sequences, primers: Primers, settings: ExtractSettings) -> Extracted:
+    n_sequences = len(sequences)
+    if settings.align_unprimed:
+        sources, sequences, _ = cut_to_amplicon(sequences, primers, settings.n_jobs)
+        names = [names[source] for source in sources]
+        amplicons = Amplicons(np.zeros_like(sequences.lengths), sequences.lengths, np.zeros(len(sequences), bool))
+    else:
+        amplicons = primers.find(sequences, settings.identity, settings.read_orientation)
+    trimmed, kept = _trim(amplicons, settings)
+    reads = [(names[i], decode(read)) for i, read in zip(kept, trimmed.cut(sequences, kept), strict=True)]
+    return Extracted(n_sequences, int(amplicons.found.sum()), reads)
 
 
 def _trim(amplicons: Amplicons, settings: ExtractSettings) -> tuple[Amplicons, np.ndarray]:
     """Return the trimmed amplicons, and the positions of those that are kept."""
     lengths = amplicons.ends - amplicons.starts
     starts = amplicons.starts + settings.trim_left
-    ends = amplicons.starts + np.minimum(lengths - settings.trim_right, settings.trunc_len or lengths)
-    kept = (ends - starts >= max(settings.min_length, 1)) & (lengths <= (settings.max_length or lengths))
-    return Amplicons(starts, ends, amplicons.is_reverse), np.flatnonzero(kept)
+    ends = amplicons.ends - settings.trim_right
+    if settings.trunc_len:
+        ends = np.minimum(ends, amplicons.starts + settings.trunc_len)
+    is_kept = ends - starts >= max(settings.min_length, 1)
+    if settings.max_length:
+        is_kept &= lengths <= settings.max_length
+    return Amplicons(starts, ends, amplicons.is_reverse), np.flatnonzero(is_kept)

@@ -9,24 +9,29 @@ import numpy as np
 from q2_taxoclass.core.sequences import Sequences, decode, encode
 from q2_taxoclass.runtime.parameters import parameter
 
-MIN_LENGTH, MAX_LENGTH = 4, 64  # of a primer. The exact search keeps a bit for each of its bases in one word.
-PRIMER = re.compile(
-    rf"\s*(?:5['\u2019\u2032][^\w,]*)?((?:[ACGTURYKMSWBDHVNI]\s*){{{MIN_LENGTH},{MAX_LENGTH}}})(?:[^\w,]*3[^\w,]*)?",
-    re.I,
-)
+MIN_PRIMER_LENGTH = 4
+MAX_PRIMER_LENGTH = 64  # The exact search keeps a bit for each base of a primer in one word.
+# A primer as it is copied from an order form or a paper, such as 5'-GTG YCA GCM GCC GCG GTA A-3'
+_FIVE_PRIME = r"5['\u2019\u2032][^\w,]*"
+_BASES = rf"(?:[ACGTURYKMSWBDHVNI]\s*){{{MIN_PRIMER_LENGTH},{MAX_PRIMER_LENGTH}}}"
+_THREE_PRIME = r"[^\w,]*3[^\w,]*"
+PRIMER = re.compile(rf"\s*(?:{_FIVE_PRIME})?({_BASES})(?:{_THREE_PRIME})?", re.I)
 POOL = re.compile(rf"{PRIMER.pattern}(?:,{PRIMER.pattern}){{0,31}}", re.I)
 STRANDS = {"both": (0, 1), "forward": (0,), "reverse": (1,)}
-# A random primer of 17 to 20 bases has a site of the first identity in about 1 of 300 16S genes, and hardly ever one of
-# the second. They allow four mismatches and two.
-SURE_IDENTITY, CLOSE_IDENTITY = 0.78, 0.87
+
+# Checking the primers. A random primer of 17 to 20 bases has a sure site in about 1 of 300 16S genes, and hardly ever a
+# close one.
+SURE_IDENTITY = 0.78  # four mismatches
+CLOSE_IDENTITY = 0.87  # two mismatches
 MOSTLY_FOUND = 0.25  # Chance sites in a conserved stretch recur in many sequences, but rarely in this share of them.
-MIN_FOUND, ENOUGH_FOUND = 0.01, 100  # Primers find almost nothing if they find under this share and under this number.
-MIN_TURNED = 10  # Fewer amplicons than this may all be on the other strand by chance.
+MIN_FOUND = 0.01  # Primers find almost nothing if they find under this share of the sequences ...
+ENOUGH_FOUND = 100  # ... and under this number.
+MIN_REVERSED = 10  # Fewer amplicons than this may all be on the other strand by chance.
 N_SAMPLED = 300  # sequences, drawn at random, on which the primers are checked
 
 
 def primer_parameter(default: Any, help: str) -> Any:
-    allowed = f"{MIN_LENGTH} to {MAX_LENGTH} bases or ambiguity codes, such as GTGYCAGCMGCCGCGGTAA"
+    allowed = f"{MIN_PRIMER_LENGTH} to {MAX_PRIMER_LENGTH} bases or ambiguity codes, such as GTGYCAGCMGCCGCGGTAA"
     return parameter(default, help, str, pattern=POOL, pattern_help=allowed, is_list=True)
 
 
@@ -62,7 +67,8 @@ class Primers:
     @classmethod
     def pool(cls, f_primers: str, r_primers: str) -> list["Primers"]:
         """Pair primers that match POOL in their order. A single one is paired with each of the others."""
-        forward, reverse = f_primers.split(","), r_primers.split(",")
+        forward = f_primers.split(",")
+        reverse = r_primers.split(",")
         if len(forward) != len(reverse) and 1 not in (len(forward), len(reverse)):
             raise ValueError(
                 f"There are {len(forward)} forward primers and {len(reverse)} reverse ones. Give one of each for every "
@@ -75,9 +81,12 @@ class Primers:
         """Find the amplicons whose two sites reach this identity together, or with `each` one by one."""
         from q2_taxoclass.search.kernels.primers import find_amplicons
 
-        sites = _as_array(self.f_primer), _as_array(_reverse_complement(self.r_primer))
+        forward = _as_array(self.f_primer)
+        reverse = _as_array(_reverse_complement(self.r_primer))
         strands = np.array(STRANDS[orientation])
-        starts, ends, is_reverse = find_amplicons(*sequences.arrays, *sites, strands, identity, identity * each).T
+        identity_of_each = identity if each else 0.0
+        found = find_amplicons(*sequences.arrays, forward, reverse, strands, identity, identity_of_each)
+        starts, ends, is_reverse = found.T
         return Amplicons(starts, ends, is_reverse.astype(bool))
 
     def check(self, sample: Sequences, n_sequences: int, n_found: int, orientation: str, identity: float) -> None:
@@ -85,30 +94,18 @@ class Primers:
 
         `sample` is some of the `n_sequences`, in `n_found` of which the primers were found.
         """
-        sure = min(identity, SURE_IDENTITY)
-
-        def count(primers: Primers, orientation: str = "both", identity: float = sure) -> int:
-            return int(primers.find(sample, identity, orientation, each=True).found.sum())
-
-        n_sure = count(self)
-        complements = {name: _reverse_complement(primer) for name, primer in vars(self).items()}
-        for names in ["r_primer"], ["f_primer"], ["f_primer", "r_primer"]:
-            other = replace(self, **{name: complements[name] for name in names})
-            if (n_other := count(other, identity=CLOSE_IDENTITY)) > 2 * n_sure + MIN_FOUND * len(sample):
-                raise ValueError(
-                    f"{' and '.join(names)} seem{'s' * (len(names) == 1)} to be reverse-complemented: the pair matches "
-                    f"{n_sure:,} of {len(sample):,} sequences tried, and {n_other:,} with "
-                    f"{' and '.join(f'{name} {decode(complements[name])}' for name in names)}. Write each primer "
-                    "from its 5' end, as it was ordered."
-                )
-        if orientation != "reverse" and n_sure >= MIN_TURNED and count(self, "forward") < MIN_FOUND * n_sure:
+        sure_identity = min(identity, SURE_IDENTITY)
+        n_sure = self._count(sample, sure_identity)
+        self._check_for_reverse_complements(sample, n_sure)
+        may_be_swapped = orientation != "reverse" and n_sure >= MIN_REVERSED
+        if may_be_swapped and self._count(sample, sure_identity, "forward") < MIN_FOUND * n_sure:
             raise ValueError(
                 "f_primer and r_primer seem to be swapped: they match only the reverse complement of the sequences. "
                 "Exchange them. If you do want that strand, use extract-reads with read_orientation 'reverse'."
             )
         # One good site and one chance site can reach the identity together, so `n_found` alone proves nothing.
         n_needed = min(MIN_FOUND * n_sequences, ENOUGH_FOUND)
-        n_close = count(self, identity=CLOSE_IDENTITY)
+        n_close = self._count(sample, CLOSE_IDENTITY)
         if n_sure < MOSTLY_FOUND * len(sample) and n_close / len(sample) * n_sequences < n_needed:
             raise ValueError(self._unsuited(sample, n_close))
         if n_found < n_needed:
@@ -116,6 +113,22 @@ class Primers:
                 f"The primers find {n_found:,} amplicons with identity {identity:g} and read_orientation "
                 f"{orientation!r}, although they suit the sequences. Try the defaults of those two."
             )
+
+    def _count(self, sample: Sequences, identity: float, orientation: str = "both") -> int:
+        return int(self.find(sample, identity, orientation, each=True).found.sum())
+
+    def _check_for_reverse_complements(self, sample: Sequences, n_sure: int) -> None:
+        for names in ["r_primer"], ["f_primer"], ["f_primer", "r_primer"]:
+            mended = {name: _reverse_complement(getattr(self, name)) for name in names}
+            n_if_mended = replace(self, **mended)._count(sample, CLOSE_IDENTITY)
+            if n_if_mended > 2 * n_sure + MIN_FOUND * len(sample):
+                verb = "seems" if len(names) == 1 else "seem"
+                advice = " and ".join(f"{name} {decode(primer)}" for name, primer in mended.items())
+                raise ValueError(
+                    f"{' and '.join(names)} {verb} to be reverse-complemented: the pair matches {n_sure:,} of "
+                    f"{len(sample):,} sequences tried, and {n_if_mended:,} with {advice}. Write each primer from its "
+                    "5' end, as it was ordered."
+                )
 
     def _unsuited(self, sample: Sequences, n_close: int) -> str:
         from q2_taxoclass.search.kernels.primers import site_identities

@@ -58,7 +58,7 @@ PROGRESS = np.dtype(
 Progress = Any  # a record of PROGRESS
 
 
-class Group(NamedTuple):
+class HitGroup(NamedTuple):
     """Up to LANES hits of one read, which are aligned together."""
 
     size: int
@@ -127,13 +127,13 @@ def _align(
             following = hits.table[hits.offsets[i + 1] : hits.offsets[i + 2]]
             prefetch_hits(following[: first_group_size(following, constants)], references)
 
-        n_done = 0
+        n_done = signed(0)
         while n_done < len(table) and (n_done == 0 or needs_more_hits(table, n_done, constants)):
             size = LANES if n_done else first_group_size(table, constants)
             members = table[n_done : n_done + size]
             if n_done:
                 prefetch_hits(members, references)
-            group = Group(len(members), room.bands[0], room.progress[0])
+            group = HitGroup(len(members), room.bands[0], room.progress[0])
             start_alignments(members, references.offsets, group.progress)
             for number in range(n_blocks):
                 bounds = room.blocks[number]
@@ -201,7 +201,9 @@ def start_alignments(members: np.ndarray, offsets: np.ndarray, progress: Progres
 
 
 @inner_kernel
-def place_bands(bases: np.ndarray, block: Block, planes: np.ndarray, constants: SearchConstants, group: Group) -> None:
+def place_bands(
+    bases: np.ndarray, block: Block, planes: np.ndarray, constants: SearchConstants, group: HitGroup
+) -> None:
     """Get ready for a block: look for it where it may lie outside a band, and fetch the references' windows."""
     progress = group.progress
     block_window = as_window(bases)
@@ -223,7 +225,7 @@ def place_bands(bases: np.ndarray, block: Block, planes: np.ndarray, constants: 
 
 
 @inlined_kernel
-def restart(block: Block, reach: int, group: Group, i: int) -> None:
+def restart(block: Block, reach: int, group: HitGroup, i: int) -> None:
     """Look for a first block, since the seeds may have come from the other half of a pair, or beyond a long gap."""
     progress = group.progress
     progress.reach[i] = ANYWHERE if block.is_in_pair else reach
@@ -235,7 +237,7 @@ def restart(block: Block, reach: int, group: Group, i: int) -> None:
 
 
 @inlined_kernel
-def jump(shift: int, group: Group, i: int) -> None:
+def jump(shift: int, group: HitGroup, i: int) -> None:
     """Go on where a block was found, `shift` bases from where it was expected. The band takes a small shift itself."""
     progress = group.progress
     gap = abs(shift)
@@ -251,7 +253,7 @@ def jump(shift: int, group: Group, i: int) -> None:
 
 
 @inner_kernel
-def finish_block(block: Block, constants: SearchConstants, group: Group) -> None:
+def finish_block(block: Block, constants: SearchConstants, group: HitGroup) -> None:
     """Add a block's edits to the totals, move each band to its best diagonal, and decide where to look for the next."""
     bands = group.bands
     progress = group.progress
