@@ -4,6 +4,7 @@ from helpers import BASE_READS, READS, REFERENCE, estimator, fitted, pack, rando
 
 from q2_taxoclass import classify
 from q2_taxoclass.core.sequences import decode
+from q2_taxoclass.locate.kernels.copies import count_differences
 from q2_taxoclass.locate.screen import fit_screen
 from q2_taxoclass.locate.stretches import locate
 
@@ -60,6 +61,25 @@ def test_both_copies_in_a_fused_read_are_kept_on_one_strand(screen):
     )
     for found in stretches([first + second, first + FLANKS[0][:80] + reverse_complement(second)], screen):
         assert set(found.split()) == {first, second}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_two_copies_differ_by_the_fewest_edits(seed):
+    rng = np.random.default_rng(seed)
+    whole = AMPLICONS[seed]
+    part = with_errors(AMPLICONS[0][rng.integers(30) : -rng.integers(1, 30)], 0.03 * seed, rng)
+    steps, row = np.arange(len(whole) + 1), np.zeros(len(whole) + 1, int)
+    for base in part:
+        row = np.append(row[0] + 1, np.minimum(row[:-1] + (np.array(list(whole)) != base), row[1:] + 1))
+        row = np.minimum.accumulate(row - steps) + steps
+    n_substitutions, n_gaps = count_differences(*(np.frombuffer(one.encode(), np.uint8) for one in (part, whole)))
+    assert 0.75 * row.min() <= n_substitutions + n_gaps <= row.min()  # A gap may have several bases.
+
+
+def test_the_gaps_between_two_copies_are_counted_apart_from_their_substitutions():
+    whole = FLANKS[0]
+    part = whole[50:150] + whole[151:300] + whole[300].translate(str.maketrans("ACGT", "CGTA")) + whole[301:400]
+    assert count_differences(*(np.frombuffer(one.encode(), np.uint8) for one in (part, whole))) == (1, 1)
 
 
 def test_a_longer_read_gets_the_call_of_the_part_that_the_reference_covers(classifier):

@@ -1,9 +1,7 @@
 """Locating reads: the step that gives every classifier a read's strand, and the stretch that the reference covers."""
 
-import re
 from typing import Any, NamedTuple, Protocol
 
-import edlib
 import numpy as np
 
 from q2_taxoclass.core.sequences import Sequences, least_bases
@@ -46,7 +44,7 @@ class Located(NamedTuple):
     shifts: np.ndarray  # the references' first base falls on this base of the stretch, or so far before it if negative
 
 
-class Bounds(NamedTuple):
+class Extents(NamedTuple):
     """Where each read's stretch starts and ends, and the `shifts` of Located."""
 
     starts: np.ndarray
@@ -66,18 +64,18 @@ def locate(reads: Sequences, screen: AnyScreen, orientation: str = "auto") -> Lo
     on_target = long_enough & (evidence > 0)
 
     oriented = reads.take(np.flatnonzero(on_target), is_reverse[on_target])
-    bounds = _find_bounds(oriented, screen)
-    overlaps = ~_barely_overlap(oriented, bounds, screen)
+    extents = _find_extents(oriented, screen)
+    overlaps = ~_barely_overlap(oriented, extents, screen)
     if not overlaps.all():
         on_target[on_target] = overlaps
         oriented = oriented.take(np.flatnonzero(overlaps))
-        bounds = Bounds(*(column[overlaps] for column in bounds))
+        extents = Extents(*(column[overlaps] for column in extents))
 
-    stretches = _with_second_amplicons(oriented, bounds, screen)
-    return Located(long_enough, on_target, is_reverse, stretches, bounds.shifts)
+    stretches = _with_second_amplicons(oriented, extents, screen)
+    return Located(long_enough, on_target, is_reverse, stretches, extents.shifts)
 
 
-def _find_bounds(reads: Sequences, screen: AnyScreen) -> Bounds:
+def _find_extents(reads: Sequences, screen: AnyScreen) -> Extents:
     lengths = reads.lengths
     usual_length = screen.usual_length
     marked_starts, marked_ends = screen.landmarks.ends(reads, _max_length(screen)).T
@@ -100,27 +98,29 @@ def _find_bounds(reads: Sequences, screen: AnyScreen) -> Bounds:
     tolerance = screen.landmarks.tolerance
     is_cut = np.maximum(starts, lengths - ends) > tolerance
     starts_late = has_start & (marked_starts < -tolerance)
-    return Bounds(np.where(is_cut, starts, 0), np.where(is_cut, ends, lengths), np.where(starts_late, marked_starts, 0))
+    return Extents(
+        np.where(is_cut, starts, 0), np.where(is_cut, ends, lengths), np.where(starts_late, marked_starts, 0)
+    )
 
 
-def _barely_overlap(reads: Sequences, bounds: Bounds, screen: AnyScreen) -> np.ndarray:
+def _barely_overlap(reads: Sequences, extents: Extents, screen: AnyScreen) -> np.ndarray:
     """Mark the reads of a neighbouring region, which share with the references little more than a conserved end."""
     min_overlap = min(screen.constants.min_overlap, screen.usual_length / 3)
-    return bounds.ends - bounds.starts < np.minimum(reads.lengths / 2, min_overlap)
+    return extents.ends - extents.starts < np.minimum(reads.lengths / 2, min_overlap)
 
 
-def _with_second_amplicons(reads: Sequences, bounds: Bounds, screen: AnyScreen) -> Sequences:
+def _with_second_amplicons(reads: Sequences, extents: Extents, screen: AnyScreen) -> Sequences:
     """Return the reads' stretches. If the rest of a read holds a different copy of the marker, that is joined to it."""
-    stretches = reads.slices(bounds.starts, bounds.ends)
-    n_before = bounds.starts
-    n_after = reads.lengths - bounds.ends
+    stretches = reads.slices(extents.starts, extents.ends)
+    n_before = extents.starts
+    n_after = reads.lengths - extents.ends
     suspects = np.flatnonzero(2 * np.maximum(n_before, n_after) > screen.usual_length)
     if not len(suspects):
         return stretches
 
     has_more_before = n_before > n_after
-    rest_starts = np.where(has_more_before, 0, bounds.ends)
-    rest_ends = np.where(has_more_before, bounds.starts, reads.lengths)
+    rest_starts = np.where(has_more_before, 0, extents.ends)
+    rest_ends = np.where(has_more_before, extents.starts, reads.lengths)
     found, copies = _copies_in(reads.slices(rest_starts, rest_ends).take(suspects), screen)
     fused = suspects[found]
     pairs = zip(stretches.take(fused), copies, strict=True)
@@ -134,18 +134,18 @@ def _copies_in(rests: Sequences, screen: AnyScreen) -> tuple[np.ndarray, Sequenc
     passing = np.flatnonzero(evidence > 0)
     rests = rests.take(passing, is_reverse[passing])
     has_landmarks = (screen.landmarks.ends(rests, _max_length(screen)) != UNKNOWN).any(axis=1)
-    bounds = _find_bounds(rests, screen)
-    copies = np.flatnonzero(has_landmarks & ~_barely_overlap(rests, bounds, screen))
-    return passing[copies], rests.slices(bounds.starts, bounds.ends).take(copies)
+    extents = _find_extents(rests, screen)
+    copies = np.flatnonzero(has_landmarks & ~_barely_overlap(rests, extents, screen))
+    return passing[copies], rests.slices(extents.starts, extents.ends).take(copies)
 
 
 def _differ(one: bytes, other: bytes, constants: LandmarkConstants) -> bool:
     """Tell whether two copies have more substitutions between them than sequencing errors give, by their gaps."""
-    shorter, longer = sorted([one, other], key=len)
+    from q2_taxoclass.locate.kernels.copies import count_differences
+
+    shorter, longer = (np.frombuffer(codes, np.uint8) for codes in sorted([one, other], key=len))
     middle = shorter[len(shorter) // 8 : -len(shorter) // 8]  # Their ends may have been cut at different places.
-    steps = re.findall(r"(\d+)([XID])", edlib.align(middle, longer, "HW", "path")["cigar"])
-    n_substitutions = sum(int(n) for n, kind in steps if kind == "X")
-    n_gaps = sum(kind != "X" for _, kind in steps)
+    n_substitutions, n_gaps = count_differences(middle, longer)
     expected = constants.substitutions_per_gap * n_gaps + constants.same_gene * len(middle)
     return n_substitutions > min(expected, constants.most_noise * len(middle))
 
