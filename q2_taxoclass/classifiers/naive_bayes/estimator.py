@@ -70,13 +70,15 @@ class NaiveBayesScorer(SequenceScorer):
         return min(4 * usual, MAX_SUMS // len(self.levels.taxa))
 
     def posterior(self, reads: Sequences, log_prior: np.ndarray) -> Posterior:
-        from q2_taxoclass.classifiers.naive_bayes.kernels.candidates import candidates
-        from q2_taxoclass.classifiers.naive_bayes.kernels.profiles import log_scores
+        from q2_taxoclass.classifiers.naive_bayes.kernels.candidates import make_shortlists
+        from q2_taxoclass.classifiers.naive_bayes.kernels.profiles import HashedKmers, log_scores
         from q2_taxoclass.core.kernels.hashing import hashed_kmers
 
-        levels, remainders = self.levels, self.remainders
-        features, by_column = hashed_kmers(*reads.arrays, self.k), log_prior[levels.taxa]
-        offsets, columns, sums = candidates(features, levels, remainders, by_column)
+        levels = self.levels
+        remainders = self.remainders
+        features = HashedKmers(*hashed_kmers(*reads.arrays, self.k))
+        by_column = log_prior[levels.taxa]
+        offsets, columns, sums = make_shortlists(features, levels, remainders, by_column)
         scores = log_scores(features, remainders, offsets, columns, sums, by_column, levels.n_simple)
         # Single precision is several times as quick, and its errors are a hundredth of what the first pass may drop.
         return Posterior.from_log_scores(offsets, levels.taxa.take(columns), scores, np.float32)

@@ -9,7 +9,8 @@ from q2_taxoclass.runtime.arrays import Arrays, check_array, check_offsets
 from q2_taxoclass.runtime.progress import progress
 from q2_taxoclass.runtime.threads import thread_map
 
-ALPHA, KMER_SIZE = 0.001, 7  # as in q2-feature-classifier
+ALPHA = 0.001
+KMER_SIZE = 7  # as in q2-feature-classifier
 BASES_PER_TASK = 1 << 20
 
 
@@ -47,7 +48,8 @@ class Likelihoods:
     def __init__(self, arrays: Arrays, alpha: float) -> None:
         from q2_taxoclass.classifiers.naive_bayes.kernels.profiles import MAX_GAIN, Likelihood, log_terms
 
-        starts, counts = arrays["starts"], arrays["counts"]
+        starts = arrays["starts"]
+        counts = arrays["counts"]
         unit = math.log(2 + float(counts.max(initial=0)) / alpha) / MAX_GAIN
         self.terms = Likelihood(
             starts, arrays["buckets"], np.empty(len(counts), np.int32), np.empty(len(starts) - 1), unit

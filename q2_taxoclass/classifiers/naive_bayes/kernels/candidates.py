@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32, int32, uint64
 
 from q2_taxoclass.classifiers.naive_bayes.kernels.levels import EMPTY_ROW, GAINS_PER_STEP, LEVEL_BITS, Levels
-from q2_taxoclass.classifiers.naive_bayes.kernels.profiles import Likelihood, log_scores
+from q2_taxoclass.classifiers.naive_bayes.kernels.profiles import HashedKmers, Likelihood, log_scores
 from q2_taxoclass.classifiers.naive_bayes.kernels.rows import (
     LOOK_AHEAD,
     MAX_COUNT,
@@ -23,7 +23,8 @@ from q2_taxoclass.runtime.vectors import Lanes, as_bits, convert, first_bit, gre
 LOWEST = -1e7  # nats: below any score
 ROUNDING = 0.01  # nats. Bounds are float32 and at most a few thousand, so their error is under a tenth of this.
 STRIPE = 32  # columns whose bounds are computed at once
-BINS_PER_NAT, N_BINS = 4, 128  # They span log(2 * MAX_TAXA / NEGLIGIBLE), which is 26 nats.
+BINS_PER_NAT = 4
+N_BINS = 128  # They span log(2 * MAX_TAXA / NEGLIGIBLE), which is 26 nats.
 BIN_SHARES = np.exp(-np.arange(N_BINS) / BINS_PER_NAT)  # the most probability that a taxon in each bin can have
 AHEAD = 8  # columns whose gains are fetched into the cache before their turn
 
@@ -48,32 +49,24 @@ class Room(NamedTuple):
     lanes: np.ndarray  # int32[STRIPE]
 
 
-def candidates(
-    features: tuple[np.ndarray, ...], levels: Levels, remainders: Likelihood, log_prior: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return (offsets, columns, sums): each read's columns that could matter, given the log prior of each column.
+class Shortlists(NamedTuple):
+    """The columns that could matter for read i are columns[offsets[i]:offsets[i + 1]]."""
 
-    The sums are of all their gains for the simple columns, and of the usual gains for the others.
-    """
-    windows, starts, norms = features
-    # Each read's windows are padded to whole steps, with room for an empty row after every MAX_COUNT.
-    n_windows, n_reads, n_columns = np.diff(starts), len(norms), len(log_prior)
-    row_starts = offsets_of(-(-(n_windows + n_windows // MAX_COUNT) // ROWS_PER_STEP) * ROWS_PER_STEP)
-    rows = np.full(row_starts[-1] + LOOK_AHEAD, EMPTY_ROW * ROW_BYTES, np.uint32)
-    n_repeats = (norms**2 - n_windows) / 2  # A bucket with c windows has c - 1 repeats, and adds c (c - 1) / 2 to this.
-    sum_type = np.uint16 if n_windows.max(initial=0) << LEVEL_BITS < 1 << 16 else np.uint32
-    bounds = Bounds(
-        factors=(np.column_stack([np.ones(n_reads), n_windows, n_repeats]) / norms[:, None]).astype(float32),
-        priors=np.where(levels.taxa < 0, LOWEST, log_prior + ROUNDING).clip(LOWEST).astype(float32),
-        sums=np.empty(n_reads * n_columns, sum_type),
-        tops=np.empty((n_reads, n_columns // STRIPE), float32),
-    )
-    sum_levels(windows, starts, levels, rows, row_starts, bounds)
+    offsets: np.ndarray  # int64
+    columns: np.ndarray  # int32
+    sums: np.ndarray  # float64: of all the gains for a simple column, and of the usual gains for any other
+
+
+def make_shortlists(features: HashedKmers, levels: Levels, remainders: Likelihood, log_prior: np.ndarray) -> Shortlists:
+    """`log_prior` is that of each column."""
+    n_reads = len(features.norms)
+    n_columns = len(log_prior)
+    bounds = _find_bounds(features, levels, log_prior)
 
     # The exact score of any taxon is a lower bound on the best. That of the highest bound is a close one.
-    leaders = np.zeros(n_reads, int32), np.zeros(n_reads)
-    find_leaders(bounds, levels, bounds.tops.argmax(axis=1), *leaders)
-    best = log_scores(features, remainders, np.arange(n_reads + 1), *leaders, log_prior)
+    leaders = Shortlists(np.arange(n_reads + 1), np.zeros(n_reads, int32), np.zeros(n_reads))
+    find_leaders(bounds, levels, bounds.tops.argmax(axis=1), leaders)
+    best = log_scores(features, remainders, *leaders, log_prior)
 
     room = Room(
         counts=np.zeros(N_BUCKETS, int32),
@@ -84,10 +77,32 @@ def candidates(
         lanes=np.empty(STRIPE, int32),
     )
     # There is room for every column, but only the pages that are written take memory.
-    columns, sums = (np.empty(n_reads * n_columns, dtype) for dtype in (int32, float))
-    offsets = np.zeros(len(starts), np.int64)
-    shortlist(windows, starts, bounds, levels, remainders, best, room, offsets, columns, sums)
-    return offsets, columns[: offsets[-1]], sums[: offsets[-1]]
+    most = n_reads * n_columns
+    found = Shortlists(np.zeros(n_reads + 1, np.int64), np.empty(most, int32), np.empty(most))
+    shortlist(features, bounds, levels, remainders, best, room, found)
+    n_found = found.offsets[-1]
+    return Shortlists(found.offsets, found.columns[:n_found], found.sums[:n_found])
+
+
+def _find_bounds(features: HashedKmers, levels: Levels, log_prior: np.ndarray) -> Bounds:
+    norms = features.norms
+    n_reads = len(norms)
+    n_columns = len(log_prior)
+    n_windows = np.diff(features.starts)
+    n_repeats = (norms**2 - n_windows) / 2  # A bucket with c windows has c - 1 repeats, and adds c (c - 1) / 2 to this.
+    sum_type = np.uint16 if n_windows.max(initial=0) * 2**LEVEL_BITS < 2**16 else np.uint32
+    bounds = Bounds(
+        factors=(np.column_stack([np.ones(n_reads), n_windows, n_repeats]) / norms[:, None]).astype(float32),
+        priors=np.where(levels.taxa < 0, LOWEST, log_prior + ROUNDING).clip(LOWEST).astype(float32),
+        sums=np.empty(n_reads * n_columns, sum_type),
+        tops=np.empty((n_reads, n_columns // STRIPE), float32),
+    )
+    # Each read's rows are padded to whole steps, with room for an empty row after every MAX_COUNT.
+    n_rows = n_windows + n_windows // MAX_COUNT
+    row_starts = offsets_of(n_rows + -n_rows % ROWS_PER_STEP)
+    rows = np.full(row_starts[-1] + LOOK_AHEAD, EMPTY_ROW * ROW_BYTES, np.uint32)
+    sum_levels(features, levels, rows, row_starts, bounds)
+    return bounds
 
 
 @inlined_kernel
@@ -96,10 +111,11 @@ def bounds_of(bounds: Bounds, levels: Levels, read: int, column: int) -> Lanes:
 
     At most, the read has every k-mer with an excess once, and all its repeated windows are of the one with the peak.
     """
-    sums, factors = convert(load(bounds.sums, place_of(bounds, read, column), STRIPE), float32), bounds.factors[read]
+    sums = convert(load(bounds.sums, place_of(bounds, read, column), STRIPE), float32)
     gains = sums * load(levels.steps, column, STRIPE) + load(levels.excess, column, STRIPE)
-    others = load(levels.floors, column, STRIPE) * factors[1] + load(levels.peaks, column, STRIPE) * factors[2]
-    return load(bounds.priors, column, STRIPE) + gains * factors[0] + others
+    floors = load(levels.floors, column, STRIPE) * bounds.factors[read, 1]
+    repeats = load(levels.peaks, column, STRIPE) * bounds.factors[read, 2]
+    return load(bounds.priors, column, STRIPE) + gains * bounds.factors[read, 0] + (floors + repeats)
 
 
 @inlined_kernel
@@ -109,14 +125,13 @@ def place_of(bounds: Bounds, read: int, column: int) -> int:
 
 
 @filling_kernel
-def sum_levels(
-    windows: np.ndarray, starts: np.ndarray, levels: Levels, rows: np.ndarray, row_starts: np.ndarray, bounds: Bounds
-) -> None:
-    """Fill in the sums and the tops."""
-    n_reads = len(starts) - 1
+def sum_levels(features: HashedKmers, levels: Levels, rows: np.ndarray, row_starts: np.ndarray, bounds: Bounds) -> None:
+    """Write to `rows` where each read's windows are in a plane, and then fill in the sums and the tops."""
+    n_reads = len(features.norms)
     for read in range(n_reads):
-        for first in range(0, starts[read + 1] - starts[read], MAX_COUNT):
-            source = windows[starts[read] + first : min(starts[read] + first + MAX_COUNT, starts[read + 1])]
+        windows = features.buckets[features.starts[read] : features.starts[read + 1]]
+        for first in range(0, len(windows), MAX_COUNT):
+            source = windows[first : first + MAX_COUNT]
             target = rows[row_starts[read] + first + first // MAX_COUNT :]
             for i in range(len(source)):
                 target[i] = source[i] * ROW_BYTES
@@ -136,41 +151,42 @@ def sum_levels(
 
 
 @filling_kernel
-def find_leaders(bounds: Bounds, levels: Levels, stripes: np.ndarray, columns: np.ndarray, sums: np.ndarray) -> None:
+def find_leaders(bounds: Bounds, levels: Levels, stripes: np.ndarray, leaders: Shortlists) -> None:
     """Write the column that has each read's highest bound, given its stripe, and the sum of its usual gains."""
     for read, stripe in enumerate(stripes):
         is_top = bounds_of(bounds, levels, read, stripe * STRIPE) >= bounds.tops[read, stripe]
-        columns[read] = column = stripe * STRIPE + first_bit(as_bits(is_top))
-        sums[read] = usual_gains(bounds, levels, read, column)
+        column = stripe * STRIPE + first_bit(as_bits(is_top))
+        leaders.columns[read] = column
+        leaders.sums[read] = usual_gains(bounds, levels, read, column)
 
 
 @filling_kernel
 def shortlist(
-    all_windows: np.ndarray,
-    starts: np.ndarray,
+    features: HashedKmers,
     bounds: Bounds,
     levels: Levels,
     remainders: Likelihood,
     best: np.ndarray,
     room: Room,
-    offsets: np.ndarray,
-    columns: np.ndarray,
-    sums: np.ndarray,
+    found: Shortlists,
 ) -> None:
     """List for each read all the columns but some that together have under NEGLIGIBLE probability."""
-    counts, near = room.counts, room.near
+    counts = room.counts
     for read in range(len(best)):
-        windows = all_windows[starts[read] : starts[read + 1]]
+        windows = features.buckets[features.starts[read] : features.starts[read + 1]]
         for i in range(len(windows)):
             counts[windows[i]] += 1
         n_near = list_near(bounds, levels, read, best[read], room)
         for i in range(n_near):
-            prefetch(remainders.gains, remainders.starts[np.uint32(near[i + AHEAD])])
-            prefetch(remainders.buckets, remainders.starts[np.uint32(near[i + AHEAD])])
-            column, entry = signed(np.uint32(near[i])), uint64(offsets[read] + i)
+            coming = remainders.starts[np.uint32(room.near[i + AHEAD])]
+            prefetch(remainders.gains, coming)
+            prefetch(remainders.buckets, coming)
+            column = signed(np.uint32(room.near[i]))
             gains = remaining_gains(remainders, column, counts) if column < levels.n_simple else 0
-            columns[entry], sums[entry] = column, gains + usual_gains(bounds, levels, read, column)
-        offsets[read + 1] = offsets[read] + n_near
+            entry = uint64(found.offsets[read] + i)
+            found.columns[entry] = column
+            found.sums[entry] = gains + usual_gains(bounds, levels, read, column)
+        found.offsets[read + 1] = found.offsets[read] + n_near
         for i in range(len(windows)):
             counts[windows[i]] = 0
 
@@ -178,28 +194,38 @@ def shortlist(
 @inner_kernel
 def list_near(bounds: Bounds, levels: Levels, read: int, best: float, room: Room) -> int:
     """List the columns that could matter beside a taxon whose score is `best`, and return their number."""
-    near, bins, histogram, n_near = room.near, room.bins, room.histogram, uint64(0)
+    _, histogram, near, bins, stripes, lanes = room
+    # Even if every taxon lay so many bins below the best, they would hold only half of what may be dropped.
     reach = int(np.log(2 * len(levels.taxa) / NEGLIGIBLE) * BINS_PER_NAT) + 1
-    tops, stripes, n_stripes = bounds.tops[read], room.stripes, uint64(0)
+    tops = bounds.tops[read]
+    n_stripes = uint64(0)
     for stripe in range(len(tops)):
         stripes[n_stripes] = stripe
         n_stripes += uint64(tops[stripe] > best - reach / BINS_PER_NAT)
     for i in range(n_stripes):
         prefetch(bounds.sums, place_of(bounds, read, stripes[i] * STRIPE))
+
+    n_near = uint64(0)
     for i in range(n_stripes):
         distances = (best - bounds_of(bounds, levels, read, stripes[i] * STRIPE)) * BINS_PER_NAT
-        found = as_bits(distances < reach)
-        store(room.lanes, 0, convert(max(distances, 0), int32))
-        while found:
-            near[n_near], bins[n_near] = stripes[i] * STRIPE + first_bit(found), room.lanes[first_bit(found)]
+        within_reach = as_bits(distances < reach)
+        store(lanes, 0, convert(max(distances, 0), int32))
+        while within_reach:
+            lane = first_bit(within_reach)
+            within_reach &= within_reach - uint64(1)
+            near[n_near] = stripes[i] * STRIPE + lane
+            bins[n_near] = lanes[lane]
             histogram[bins[n_near]] += 1
-            n_near, found = n_near + uint64(1), found & found - uint64(1)
-    # That reach allowed for every taxon lying just beyond it. Few do, so the far bins can go too.
-    n_bins, dropped, n_kept = reach, 0.0, uint64(0)
+            n_near += uint64(1)
+
+    # The furthest bins can go too, while they hold under the other half.
+    n_bins = reach
+    dropped = 0.0
     for distance in range(reach - 1, -1, -1):
         dropped += histogram[distance] * BIN_SHARES[distance]
-        n_bins -= dropped < NEGLIGIBLE / 2
+        n_bins -= int(dropped < NEGLIGIBLE / 2)
         histogram[distance] = 0
+    n_kept = uint64(0)
     for i in range(n_near):
         near[n_kept] = near[i]
         n_kept += uint64(bins[i] < n_bins)
@@ -214,9 +240,11 @@ def usual_gains(bounds: Bounds, levels: Levels, read: int, column: int) -> int:
 @inlined_kernel
 def remaining_gains(remainders: Likelihood, column: int, counts: np.ndarray) -> int:
     """Return the sum of a column's remaining gains over the windows of a read, which has counts[j] in bucket j."""
-    total, first = 0, remainders.starts[uint64(column)]
+    total = 0
+    first = remainders.starts[uint64(column)]
     while first < remainders.starts[uint64(column + 1)]:
         for i in range(GAINS_PER_STEP):
-            total += remainders.gains[uint64(first + i)] * counts[remainders.buckets[uint64(first + i)]]
+            entry = uint64(first + i)
+            total += remainders.gains[entry] * counts[remainders.buckets[entry]]
         first += GAINS_PER_STEP
     return total

@@ -37,71 +37,95 @@ class Levels(NamedTuple):
     usual_gains: np.ndarray  # int32: 0 unless it is uniform
 
 
+class Descriptions(NamedTuple):
+    """What each taxon would be like with one bit. All but the last are in the units of the gains."""
+
+    usual_gains: np.ndarray  # int32
+    steps: np.ndarray
+    excess: np.ndarray
+    peaks: np.ndarray
+    roundings: np.ndarray  # what one bit adds to all its gains
+    n_remaining: np.ndarray  # int64: its gains that are not the usual one
+
+
 def build_levels(likelihood: Likelihood) -> tuple[Levels, Likelihood]:
     """Return the levels, and each column's gains that remain once a uniform taxon's usual gain is taken off."""
     n_taxa = len(likelihood.floors)
-    usual, sizes = np.zeros(n_taxa, np.int32), np.zeros(n_taxa, int)
+    unit = likelihood.unit
+    usual_gains = np.zeros(n_taxa, np.int32)
     steps, excess, peaks, roundings = np.zeros((4, n_taxa))
-    describe_taxa(likelihood, usual, steps, excess, peaks, roundings, sizes)
-    has_one_bit = _one_bit_suffices(roundings * likelihood.unit)
+    n_remaining = np.zeros(n_taxa, np.int64)
+    describe_taxa(likelihood, Descriptions(usual_gains, steps, excess, peaks, roundings, n_remaining))
+    has_one_bit = _one_bit_suffices(roundings * unit)
     steps[~has_one_bit] /= 2**LEVEL_BITS - 1
-    is_simple = has_one_bit & (sizes <= FEW_GAINS)
-    kinds = np.append(np.flatnonzero(is_simple), np.flatnonzero(has_one_bit & ~is_simple)), np.flatnonzero(~has_one_bit)
-    padded = [np.append(kind, np.full(-len(kind) % N_COLUMNS, -1)) for kind in kinds]
-    taxa = np.concatenate(padded).astype(np.int32)
-    planes = offsets_of(np.repeat([1, LEVEL_BITS], [len(kind) // N_COLUMNS for kind in padded]))
-    in_nats = steps * likelihood.unit, likelihood.floors, excess * likelihood.unit, peaks * likelihood.unit
-    columns = *(values[taxa].astype(np.float32) for values in in_nats), usual[taxa]
-    bits = aligned_zeros((planes[-1], N_BUCKETS + 1, ROW_BYTES), np.uint8)
-    levels = Levels(bits, planes, int(is_simple.sum()), taxa, *columns)
-    starts = offsets_of((sizes + -sizes % GAINS_PER_STEP)[taxa] * (taxa >= 0))
-    entries = np.zeros(starts[-1], np.uint16), np.zeros(starts[-1], np.int32)
-    remainders = Likelihood(starts, *entries, likelihood.floors[taxa], likelihood.unit)
+
+    # The simple taxa come first, then the others of one bit, and then those of several.
+    is_simple = has_one_bit & (n_remaining <= FEW_GAINS)
+    of_one_bit = _in_whole_blocks(np.append(np.flatnonzero(is_simple), np.flatnonzero(has_one_bit & ~is_simple)))
+    of_several = _in_whole_blocks(np.flatnonzero(~has_one_bit))
+    taxa = np.append(of_one_bit, of_several).astype(np.int32)
+    planes = offsets_of(np.repeat([1, LEVEL_BITS], [len(of_one_bit) // N_COLUMNS, len(of_several) // N_COLUMNS]))
+    levels = Levels(
+        bits=aligned_zeros((planes[-1], N_BUCKETS + 1, ROW_BYTES), np.uint8),
+        planes=planes,
+        n_simple=int(is_simple.sum()),
+        taxa=taxa,
+        steps=(steps * unit)[taxa].astype(np.float32),
+        floors=likelihood.floors[taxa].astype(np.float32),
+        excess=(excess * unit)[taxa].astype(np.float32),
+        peaks=(peaks * unit)[taxa].astype(np.float32),
+        usual_gains=usual_gains[taxa],
+    )
+
+    in_whole_steps = n_remaining + -n_remaining % GAINS_PER_STEP
+    starts = offsets_of(np.where(taxa >= 0, in_whole_steps[taxa], 0))
+    buckets = np.zeros(starts[-1], np.uint16)
+    remainders = Likelihood(starts, buckets, np.zeros(starts[-1], np.int32), likelihood.floors[taxa], unit)
     write_levels(likelihood, steps, levels, remainders)
     return levels, remainders
+
+
+def _in_whole_blocks(taxa: np.ndarray) -> np.ndarray:
+    return np.append(taxa, np.full(-len(taxa) % N_COLUMNS, -1))
 
 
 def _one_bit_suffices(roundings: np.ndarray) -> np.ndarray:
     """Mark all taxa but those to which one bit would add most. These fill their blocks, since a block has one cost."""
     n_coarse = np.count_nonzero(roundings > MAX_ROUNDING)
-    n_blocks = max(n_coarse // N_COLUMNS, n_coarse > 0)
+    n_blocks = max(n_coarse // N_COLUMNS, 1) if n_coarse else 0
     suffices = np.ones(len(roundings), bool)
     suffices[np.argsort(-roundings, kind="stable")[: n_blocks * N_COLUMNS]] = False
     return suffices | (roundings == 0)
 
 
 @filling_kernel
-def describe_taxa(
-    likelihood: Likelihood,
-    usual_gains: np.ndarray,
-    steps: np.ndarray,
-    excess: np.ndarray,
-    peaks: np.ndarray,
-    roundings: np.ndarray,
-    sizes: np.ndarray,
-) -> None:
-    """Fill in what `build_levels` needs of each taxon, if it has one bit.
-
-    `roundings` is what that adds to all its gains, and `sizes` is the number of them that remain.
-    """
-    for taxon in range(len(steps)):
+def describe_taxa(likelihood: Likelihood, described: Descriptions) -> None:
+    for taxon in range(len(likelihood.floors)):
         gains = likelihood.gains[likelihood.starts[taxon] : likelihood.starts[taxon + 1]]
         usual = lead = 0
         for i in range(len(gains)):  # Boyer and Moore's vote finds the gain that has a majority, if one has.
             usual = usual if lead else gains[i]
             lead += 1 if gains[i] == usual else -1
-        n_usual = top = total = squares = above = excess_squares = 0
+        n_usual = top = total = squares = excess = excess_squares = 0
         for i in range(len(gains)):
-            n_usual += gains[i] == usual
-            top, total = max(top, gains[i]), total + gains[i]
+            above_usual = max(gains[i] - usual, 0)
+            n_usual += int(gains[i] == usual)
+            top = max(top, gains[i])
+            total += gains[i]
             squares += gains[i] * gains[i]
-            above += max(gains[i] - usual, 0)
-            excess_squares += max(gains[i] - usual, 0) * max(gains[i] - usual, 0)
-        if usual and 2 * n_usual > len(gains) and excess_squares <= MAX_EXCESS**2 * squares:
-            excess[taxon], peaks[taxon] = above, top - usual
-            usual_gains[taxon], steps[taxon], sizes[taxon] = usual, usual, len(gains) - n_usual
+            excess += above_usual
+            excess_squares += above_usual * above_usual
+        is_uniform = usual > 0 and 2 * n_usual > len(gains) and excess_squares <= MAX_EXCESS**2 * squares
+        if is_uniform:
+            described.usual_gains[taxon] = usual
+            described.steps[taxon] = usual
+            described.excess[taxon] = excess
+            described.peaks[taxon] = top - usual
+            described.n_remaining[taxon] = len(gains) - n_usual
         else:
-            steps[taxon], roundings[taxon], sizes[taxon] = top + 1, top * len(gains) - total, len(gains)
+            described.steps[taxon] = top + 1
+            described.roundings[taxon] = top * len(gains) - total
+            described.n_remaining[taxon] = len(gains)
 
 
 @filling_kernel
@@ -112,10 +136,14 @@ def write_levels(likelihood: Likelihood, steps: np.ndarray, levels: Levels, rema
             taxon = levels.taxa[column]
             if taxon < 0:
                 break
-            byte, bit = np.uint64(column % ROW_BYTES), column % N_COLUMNS // ROW_BYTES
-            usual, levels_per_gain, end = levels.usual_gains[column], 1 / steps[taxon], remainders.starts[column]
+            byte = np.uint64(column % ROW_BYTES)
+            bit = column % N_COLUMNS // ROW_BYTES
+            usual = levels.usual_gains[column]
+            levels_per_gain = 1 / steps[taxon]
+            end = remainders.starts[column]
             for i in range(np.uint64(likelihood.starts[taxon]), np.uint64(likelihood.starts[taxon + 1])):
-                bucket, gain = likelihood.buckets[i], likelihood.gains[i]
+                bucket = likelihood.buckets[i]
+                gain = likelihood.gains[i]
                 if len(bits) == 1:
                     bits[0, bucket, byte] |= 1 << bit
                 else:
@@ -123,5 +151,6 @@ def write_levels(likelihood: Likelihood, steps: np.ndarray, levels: Levels, rema
                     for plane in range(LEVEL_BITS):
                         bits[plane, bucket, byte] |= (level >> plane & 1) << bit
                 if gain != usual or not usual:
-                    remainders.buckets[end], remainders.gains[end] = bucket, gain - usual
+                    remainders.buckets[end] = bucket
+                    remainders.gains[end] = gain - usual
                     end += 1

@@ -1,4 +1,4 @@
-"""Kernels of the k-mer profiles. The `features` of some reads are what `hashed_kmers` returns."""
+"""Kernels of the k-mer profiles: counting the k-mers of each taxon, and scoring reads against chosen taxa exactly."""
 
 from typing import NamedTuple
 
@@ -16,6 +16,22 @@ GAINS_PER_WORD = 128  # The sum of so many fits an int32.
 TILE = 8
 
 
+class HashedKmers(NamedTuple):
+    """What `hashed_kmers` returns: the bucket of each window of read i is in buckets[starts[i]:starts[i + 1]]."""
+
+    buckets: np.ndarray  # uint16
+    starts: np.ndarray  # int64
+    norms: np.ndarray  # A feature is a bucket's count over its read's norm.
+
+
+class Counts(NamedTuple):
+    """The sums of some taxa's features, as the rows of a sparse matrix."""
+
+    row_sizes: np.ndarray  # int64
+    buckets: np.ndarray  # uint16
+    sums: np.ndarray  # float32
+
+
 class Likelihood(NamedTuple):
     """log theta[t, j] is floors[t], plus gains[i] * unit if buckets[i] == j for i in starts[t]:starts[t + 1]."""
 
@@ -26,17 +42,25 @@ class Likelihood(NamedTuple):
     unit: float
 
 
-def sum_features(
-    bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, first: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Sum the features of sequences members[first[t]:first[t + 1]] for each t. Return (row sizes, buckets, sums)."""
+class Room(NamedTuple):
+    """For scoring a batch of reads, a tile of taxa at a time."""
+
+    table: np.ndarray  # int32[N_BUCKETS, TILE]: the tile's gains; all 0 between tiles
+    totals: np.ndarray  # int64[TILE]: of one read
+    next_entries: np.ndarray  # int64: each read's first entry that is not scored yet
+    next_taxa: np.ndarray  # int64: that entry's taxon, or the number of taxa if the read is done
+
+
+def sum_features(bases: np.ndarray, offsets: np.ndarray, k: int, members: np.ndarray, first: np.ndarray) -> Counts:
+    """Sum the features of sequences members[first[t]:first[t + 1]] for each taxon t."""
     n_windows = offsets[members + 1] - offsets[members] + 4  # at most, since a reference has at most one break
-    features = np.empty(n_windows.max(initial=0), np.uint16), np.zeros(2, np.int64), np.zeros(1)
-    room = np.diff(offsets_of(n_windows)[first]).clip(max=N_BUCKETS).sum()
-    sizes, buckets, sums = np.zeros(len(first) - 1, np.int64), np.empty(room, np.uint16), np.empty(room, np.float32)
-    scratch = *features, *hashing_scratch(len(features[0]))
-    _sum_features(bases, offsets, k, members, first, scratch, np.zeros(N_BUCKETS), sizes, buckets, sums)
-    return sizes, buckets[: sizes.sum()], sums[: sizes.sum()]
+    most_windows = n_windows.max(initial=0)
+    of_one = HashedKmers(np.empty(most_windows, np.uint16), np.zeros(2, np.int64), np.zeros(1))
+    size = np.diff(offsets_of(n_windows)[first]).clip(max=N_BUCKETS).sum()
+    counts = Counts(np.zeros(len(first) - 1, np.int64), np.empty(size, np.uint16), np.empty(size, np.float32))
+    _sum_features(bases, offsets, k, members, first, of_one, hashing_scratch(most_windows), np.zeros(N_BUCKETS), counts)
+    n_entries = counts.row_sizes.sum()
+    return Counts(counts.row_sizes, counts.buckets[:n_entries], counts.sums[:n_entries])
 
 
 @filling_kernel
@@ -46,30 +70,35 @@ def _sum_features(
     k: int,
     members: np.ndarray,
     first: np.ndarray,
+    of_one: HashedKmers,
     scratch: tuple,
     row: np.ndarray,
-    sizes: np.ndarray,
-    buckets: np.ndarray,
-    sums: np.ndarray,
+    counts: Counts,
 ) -> None:
-    (windows, starts, norms), end = scratch[:3], 0
-    for taxon in range(len(sizes)):
-        for i in members[first[taxon] : first[taxon + 1]]:
-            write_features(bases, offsets[i : i + 2], k, *scratch)
-            feature = 1 / norms[0]
-            for bucket in windows[: starts[1]]:
+    n_entries = 0
+    for taxon in range(len(first) - 1):
+        for member in members[first[taxon] : first[taxon + 1]]:
+            write_features(
+                bases, offsets[member : member + 2], k, of_one.buckets, of_one.starts, of_one.norms, *scratch
+            )
+            feature = 1 / of_one.norms[0]
+            for bucket in of_one.buckets[: of_one.starts[1]]:
                 row[bucket] += feature
         for bucket in range(N_BUCKETS):
             if row[bucket]:
-                buckets[end], sums[end], row[bucket] = bucket, row[bucket], 0
-                sizes[taxon], end = sizes[taxon] + 1, end + 1
+                counts.buckets[n_entries] = bucket
+                counts.sums[n_entries] = row[bucket]
+                counts.row_sizes[taxon] += 1
+                n_entries += 1
+                row[bucket] = 0
 
 
 @filling_kernel
 def log_terms(counts: np.ndarray, alpha: float, likelihood: Likelihood) -> None:
     """Fill in `gains` and `floors`, where theta = (count + alpha) / (total + N_BUCKETS alpha)."""
     starts, _, gains, floors, unit = likelihood
-    last_count, gain = 0.0, 0
+    last_count = 0.0
+    gain = 0
     for taxon in range(len(floors)):
         total = 0.0
         for i in range(np.uint64(starts[taxon]), np.uint64(starts[taxon + 1])):
@@ -95,8 +124,13 @@ def log_scores(
     The result takes the place of `sums`, which holds any further gains, and all those of the first `n_summed` taxa.
     """
     windows, starts, norms = features
-    room = aligned_zeros((N_BUCKETS, TILE), np.int32), np.empty(TILE, np.int64), *np.empty((2, len(norms)), np.int64)
-    _add_gains(windows, starts, likelihood, offsets, taxa, sums, n_summed, *room)
+    room = Room(
+        table=aligned_zeros((N_BUCKETS, TILE), np.int32),
+        totals=np.empty(TILE, np.int64),
+        next_entries=np.empty(len(norms), np.int64),
+        next_taxa=np.empty(len(norms), np.int64),
+    )
+    _add_gains(windows, starts, likelihood, offsets, taxa, sums, n_summed, room)
     _scale_sums(starts, norms, likelihood, offsets, taxa, sums, log_prior)
     return sums
 
@@ -110,21 +144,22 @@ def _add_gains(
     taxa: np.ndarray,
     sums: np.ndarray,
     n_summed: int,
-    table: np.ndarray,
-    totals: np.ndarray,
-    next_entries: np.ndarray,
-    next_taxa: np.ndarray,
+    room: Room,
 ) -> None:
-    """Go through the taxa a tile at a time. Its gains are spread over `table`, for all the reads that need any."""
-    n_taxa, first = len(likelihood.floors), len(likelihood.floors)
+    """Go through the taxa a tile at a time. Its gains are spread over the table, for all the reads that need any."""
+    table, totals, next_entries, next_taxa = room
+    n_taxa = len(likelihood.floors)
+    first = n_taxa  # the first taxon that any read still needs
     for read in range(len(next_taxa)):
         entry = offsets[read + 1]
         while entry > offsets[read] and taxa[entry - 1] >= n_summed:
             entry -= 1
-        next_entries[read], next_taxa[read] = entry, taxa[entry] if entry < offsets[read + 1] else n_taxa
+        next_entries[read] = entry
+        next_taxa[read] = taxa[entry] if entry < offsets[read + 1] else n_taxa
         first = min(first, next_taxa[read])
     while first < n_taxa:
-        end, following = min(first + TILE, n_taxa), n_taxa
+        end = min(first + TILE, n_taxa)
+        following = n_taxa
         for taxon in range(first, end):
             for i in range(uint64(likelihood.starts[taxon]), uint64(likelihood.starts[taxon + 1])):
                 table[likelihood.buckets[i], uint64(taxon - first)] += likelihood.gains[i]
@@ -137,7 +172,8 @@ def _add_gains(
                 while entry < offsets[read + 1] and taxa[entry] < end:
                     sums[entry] += totals[uint64(taxa[entry] - first)]
                     entry += 1
-                next_entries[read], next_taxa[read] = entry, taxa[entry] if entry < offsets[read + 1] else n_taxa
+                next_entries[read] = entry
+                next_taxa[read] = taxa[entry] if entry < offsets[read + 1] else n_taxa
             following = min(following, next_taxa[read])
         for i in range(uint64(likelihood.starts[first]), uint64(likelihood.starts[end])):
             store(table, TILE * likelihood.buckets[i], zeros(TILE, np.int32))
@@ -166,7 +202,9 @@ def _scale_sums(
     log_prior: np.ndarray,
 ) -> None:
     for read in range(len(norms)):
-        n_windows, scale = starts[read + 1] - starts[read], 1 / norms[read]
+        n_windows = starts[read + 1] - starts[read]
+        scale = 1 / norms[read]
         for entry in range(uint64(offsets[read]), uint64(offsets[read + 1])):
-            floor, prior = likelihood.floors[np.uint32(taxa[entry])], log_prior[np.uint32(taxa[entry])]
+            floor = likelihood.floors[np.uint32(taxa[entry])]
+            prior = log_prior[np.uint32(taxa[entry])]
             sums[entry] = (sums[entry] * likelihood.unit + n_windows * floor) * scale + prior
