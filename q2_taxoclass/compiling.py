@@ -1,6 +1,7 @@
 """taxoclass compile: running every kernel once, on the example data, so that later runs have nothing to compile."""
 
 import contextlib
+import gc
 import logging
 import os
 import shutil
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -25,10 +27,14 @@ from q2_taxoclass.locate.pooled_screen import PooledScreen
 from q2_taxoclass.pipeline.classification import classify_reads
 from q2_taxoclass.pipeline.settings import ClassifySettings
 from q2_taxoclass.runtime.machine_code import FAMILY_VARIABLE, FOLDER, usable_families
+from q2_taxoclass.runtime.second_compiler import wait_for_parent_to_end
 from q2_taxoclass.runtime.threads import thread_map
 
 logger = logging.getLogger(__name__)
 
+GENES = example_data.READS.with_name("genes.fasta.gz")
+GENE_LABELS = example_data.READS.with_name("genes-taxonomy.tsv.gz")
+LONG_READS = example_data.READS.with_name("barcode01.fastq.gz")
 V4 = {"f_primer": "GTGYCAGCMGCCGCGGTAA", "r_primer": "GGACTACNVGGGTWTCTAAT"}
 NETWORKS = ("cnn", "recurrent")  # Their kernels are those of their encoders.
 
@@ -56,46 +62,64 @@ def compile_kernels() -> None:
 
 
 def _exit_with_parent(folder: str) -> None:
-    os.read(sys.stdin.fileno(), 1)
+    wait_for_parent_to_end()
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)
 
 
 def run_every_kernel(folder: Path) -> None:
-    data = example_data.READS.parent
-    genes, labels = SequenceFile(data / "genes.fasta.gz"), read_taxonomy(data / "genes-taxonomy.tsv.gz")
-    long_reads, reads = SequenceFile(data / "barcode01.fastq.gz"), SequenceFile(example_data.READS)
+    _run_reference_kernels()
+    _run_wide_naive_bayes(folder)
+    for method in sorted(CLASSIFIERS.keys() - NETWORKS):
+        _run_classifier_kernels(method, folder)
+    candidates = pd.DataFrame({"method": ["naive-bayes", "neighbors"]})
+    reference = SequenceFile(example_data.REFERENCE)
+    api.cross_validate(reference, read_taxonomy(example_data.TAXONOMY), candidates=candidates, folds=2)
+    _, reads = next(record_batches(SequenceFile(example_data.READS), 9))
+    Encoder("hashed-kmer", 7, 100, {}).encode(reads)
+
+
+def _run_reference_kernels() -> None:
+    genes = dict(SequenceFile(GENES).items())
+    labels = read_taxonomy(GENE_LABELS)
+    name, gene = next(iter(genes.items()))
     # One gene lacks its primer sites, and one genus has two lineages, so that those repairs are made too.
-    (name, gene), *_ = records = list(genes.items())
-    odd = dict(records) | {"short": api.extract_reads([gene], **V4)[0], "moved": gene}
+    odd_genes = genes | {"short": api.extract_reads([gene], **V4)[0], "moved": gene}
     odd_labels = labels | {"short": labels[name], "moved": labels[name].replace("f__", "f__Old")}
-    api.check_reference(odd, odd_labels, **V4).report()
+    api.check_reference(odd_genes, odd_labels, **V4).report()
     with contextlib.suppress(ValueError):  # The message for unsuited primers has a kernel of its own.
         api.extract_reads([gene], "ACGT" * 5, "TTGA" * 5)
-    # Naive Bayes adds up wider numbers for sequences as long as a whole rRNA operon or mitochondrion.
-    longest = "".join(bases for _, bases in records[:8])
-    _classify(CLASSIFIERS["naive-bayes"]().fit([longest, gene], ["a", "b"]), [[longest]], folder, None)
 
-    table = pd.DataFrame([[9, 1]], columns=[gene, records[1][1]])
-    for method in sorted(CLASSIFIERS.keys() - NETWORKS):
-        classifier = CLASSIFIERS[method](**CLASSIFIERS[method].example_settings).fit(genes, labels)
-        api.save_model(classifier, folder / "model")
-        for one in classifier, api.load_model(folder / "model"):
-            weights = generate_class_weights(table, one)
-            _classify(one, [genes, reads, long_reads, [gene * 3]], folder, weights)
-        if method != "perfect":
-            samples = {"long": long_reads, "pairs": Mates(reads, reads)}
-            api.estimate_abundance(samples, classifier, assignments=True, consensus=True)
-        if method == "naive-bayes":  # A classifier of q2-feature-classifier has this kind of screen.
-            counts = (classifier.model.arrays[name] for name in ("starts", "buckets", "counts"))
-            classifier.model.screen = PooledScreen.fit(7, *counts)
-            _classify(classifier, [reads, long_reads, [gene * 3]], folder, None)
 
-    candidates = pd.DataFrame({"method": ["naive-bayes", "neighbors"]})
-    api.cross_validate(
-        SequenceFile(example_data.REFERENCE), read_taxonomy(example_data.TAXONOMY), candidates=candidates, folds=2
-    )
-    Encoder("hashed-kmer", 7, 100, {}).encode(next(record_batches(reads, 9))[1])
+def _run_wide_naive_bayes(folder: Path) -> None:
+    """Naive Bayes adds up wider numbers for sequences as long as a whole rRNA operon or mitochondrion."""
+    genes = _first_genes(8)
+    longest = "".join(genes)
+    _classify(CLASSIFIERS["naive-bayes"]().fit([longest, genes[0]], ["a", "b"]), [[longest]], folder, None)
+
+
+def _run_classifier_kernels(method: str, folder: Path) -> None:
+    genes = SequenceFile(GENES)
+    reads = SequenceFile(example_data.READS)
+    long_reads = SequenceFile(LONG_READS)
+    two_genes = _first_genes(2)
+    fused_reads = [two_genes[0] * 3]
+    fitted = CLASSIFIERS[method](**CLASSIFIERS[method].example_settings).fit(genes, read_taxonomy(GENE_LABELS))
+    api.save_model(fitted, folder / "model")
+    for classifier in fitted, api.load_model(folder / "model"):
+        weights = generate_class_weights(pd.DataFrame([[9, 1]], columns=two_genes), classifier)
+        _classify(classifier, [genes, reads, long_reads, fused_reads], folder, weights)
+    if method != "perfect":
+        samples = {"long": long_reads, "pairs": Mates(reads, reads)}
+        api.estimate_abundance(samples, fitted, assignments=True, consensus=True)
+    if method == "naive-bayes":  # A classifier of q2-feature-classifier has this kind of screen.
+        counts = (fitted.model.arrays[name] for name in ("starts", "buckets", "counts"))
+        fitted.model.screen = PooledScreen.fit(7, *counts)
+        _classify(fitted, [reads, long_reads, fused_reads], folder, None)
+
+
+def _first_genes(n_genes: int) -> list[str]:
+    return [bases for _, bases in islice(SequenceFile(GENES).items(), n_genes)]
 
 
 def _classify(classifier: Classifier, inputs: list, folder: Path, weights: pd.Series | None) -> None:
@@ -107,6 +131,7 @@ def _classify(classifier: Classifier, inputs: list, folder: Path, weights: pd.Se
 
 
 if __name__ == "__main__":
+    gc.set_threshold(1_000_000)  # Compiling makes many objects, and looking for cycles among them is slow.
     with tempfile.TemporaryDirectory() as temporary:
         if FAMILY_VARIABLE in os.environ:
             threading.Thread(target=_exit_with_parent, args=[temporary], daemon=True).start()

@@ -12,10 +12,12 @@ import time
 import numba
 import psutil
 import pytest
-from helpers import run
+from helpers import BASE_READS, fitted, run
 
+from q2_taxoclass import classify
 from q2_taxoclass.runtime import jit, machine_code, numba_cache
 from q2_taxoclass.runtime.machine_code import FAMILY_VARIABLE, usable_families
+from q2_taxoclass.runtime.second_compiler import first_kernels
 
 
 @pytest.fixture
@@ -151,3 +153,11 @@ def test_a_compile_that_is_killed_leaves_no_process_and_keeps_the_earlier_code(t
             assert sum(child.cpu_times()[:2]) < 15, "It is still compiling."
             time.sleep(0.05)
     assert earlier.exists()
+
+
+def test_the_second_compiler_knows_the_types_with_which_kernels_are_called():
+    classify(BASE_READS, fitted("neighbors"))
+    called = [(kernel, types) for kernel, types in first_kernels() if kernel.signatures]
+    assert len(called) >= 8
+    out_of_date = [kernel.__name__ for kernel, types in called if types not in kernel.signatures]
+    assert out_of_date == [], "Run scripts/first_kernels.py."
