@@ -1,4 +1,4 @@
-"""Large inputs, as whole `taxoclass` processes: a reference of SILVA's size, a million reads, a stock GTDB model."""
+"""Large inputs, as whole `taxoclass` processes: a reference of SILVA's size, ten million reads, a stock GTDB model."""
 
 import argparse
 import itertools
@@ -8,7 +8,6 @@ from pathlib import Path
 import harness
 import numpy as np
 import pandas as pd
-import peers
 
 from q2_taxoclass import read_class_weights
 
@@ -84,25 +83,6 @@ def classify(model: Path, reads: Path, options: argparse.Namespace) -> harness.C
     return harness.run("taxoclass", "classify", model, reads, "-o", options.work / "calls.tsv")
 
 
-def million(options: argparse.Namespace) -> None:
-    """The tools take turns, and each one's median run is given, because the machine's speed drifts."""
-    sequences, labels = harness.reference(options, "gg97-v4")
-    reference = [options.data / one for one in harness.FILES["gg97-v4"]]
-    for method in METHODS:
-        harness.run("taxoclass", "fit", method, *reference, "-o", options.work / method)
-    peers.classify("kraken2", options.work, sequences, labels, harness.mutants(sequences, 10))
-    kraken = "kraken2", "--db", options.work / "kraken2/db", "--threads", 2, "--output", options.work / "calls.tsv"
-    harness.header("Reads", "Kraken 2", *METHODS)
-    for n_reads in 10**5, 10**6:
-        reads = harness.write_fasta(options.work / f"{n_reads}.fasta", harness.mutants(sequences, n_reads))
-        rounds = [
-            [harness.run(*kraken, reads), *(classify(options.work / method, reads, options) for method in METHODS)]
-            for _ in range(3)
-        ]
-        medians = (sorted(costs, key=lambda cost: cost.seconds)[1] for costs in zip(*rounds, strict=True))
-        harness.row(f"{n_reads:,}", *medians)
-
-
 def ten_million(options: argparse.Namespace) -> None:
     sequences, model = harness.reference(options, "gg97-v4")[0], options.work / "model.taxoclass"
     with (reads := options.work / "ten-million.fasta").open("w") as file:
@@ -157,7 +137,6 @@ if __name__ == "__main__":
     parts = {
         "silva": silva,
         "barcodes": barcodes,
-        "million": million,
         "ten-million": ten_million,
         "shared-sequence": shared_sequence,
         "stock-model": stock_model,

@@ -11,11 +11,13 @@ from harness import Cost
 
 import q2_taxoclass
 from q2_taxoclass.estimators import ESTIMATORS
+from q2_taxoclass.io.cache import FOLDER_VARIABLE
 from q2_taxoclass.runtime.machine_code import usable_families
 
 METHODS = ("naive-bayes", "neighbors")
 MARKERS = {"16S V4": "gg97-v4", "16S whole": "genes", "ITS1": "unite-its1"}
 SIZES = (100, 100_000)
+MANY_READS = (100_000, 1_000_000)
 IMPORT_TIME = """
 import time, q2_feature_classifier.plugin_setup
 start = time.perf_counter()
@@ -75,9 +77,42 @@ def start_up(options: argparse.Namespace) -> None:
             for state, size in ("first", 1000), ("warm", 1000), ("warm", 20_000):
                 cost = shell(folder, f"taxoclass classify m {size}.fasta -o calls.tsv", NUMBA_CACHE_DIR=cache)
                 harness.row(f"{method}, {state} classify of {size:,}", cost)
-    reads = harness.load(folder / f"{SIZES[-1]}.fasta")
-    cost = peers.classify("kraken2", options.work, *harness.reference(options, "gg97-v4"), reads)[2]
-    harness.row(f"Kraken 2, classify {len(reads):,}", cost)
+
+
+def first_command(options: argparse.Namespace) -> None:
+    """A newcomer's first run, which compiles, fits the reference in the package and classifies, and their second."""
+    (reads,) = options.data.glob("samples/oral-v4/*.fasta*")
+    command = "taxoclass", "classify", "refseq-16s", reads, "-o", options.work / "calls.tsv"
+    harness.header("taxoclass classify refseq-16s", "Cost")
+    with tempfile.TemporaryDirectory() as cache:
+        for title in "First run", "Second run":
+            harness.row(title, harness.run(*command, NUMBA_CACHE_DIR=cache, **{FOLDER_VARIABLE: cache}))
+
+
+def prepare_kraken(options: argparse.Namespace) -> None:
+    """Make the reads and Kraken 2's database, unless the work folder has them."""
+    if not (options.work / f"{MANY_READS[-1]}.fasta").exists():
+        sequences, labels = harness.reference(options, "gg97-v4")
+        peers.classify("kraken2", options.work, sequences, labels, harness.mutants(sequences, 10))
+        for n_reads in MANY_READS:
+            harness.write_fasta(options.work / f"{n_reads}.fasta", harness.mutants(sequences, n_reads))
+
+
+def kraken(options: argparse.Namespace) -> None:
+    """The tools take turns, and each one's median run is given, because the machine's speed drifts."""
+    prepare_kraken(options)
+    reference = [options.data / one for one in harness.FILES["gg97-v4"]]
+    calls = options.work / "calls.tsv"
+    commands = [("kraken2", "--db", options.work / "kraken2/db", "--threads", 2, "--output", calls)]
+    for method in METHODS:
+        harness.run("taxoclass", "fit", method, *reference, "-o", options.work / method)
+        commands.append(("taxoclass", "classify", "--n-jobs", 2, "-o", calls, options.work / method))
+    harness.header("Reads", "Kraken 2", *METHODS, *(f"{method}: times Kraken 2's speed" for method in METHODS))
+    for n_reads in MANY_READS:
+        reads = options.work / f"{n_reads}.fasta"
+        rounds = [[harness.run(*one, reads, OMP_NUM_THREADS="2") for one in commands] for _ in range(3)]
+        theirs, *ours = (sorted(costs, key=lambda cost: cost.seconds)[1] for costs in zip(*rounds, strict=True))
+        harness.row(f"{n_reads:,}", theirs, *ours, *(f"{theirs.seconds / one.seconds:.2f}" for one in ours))
 
 
 def portable(options: argparse.Namespace) -> None:
@@ -95,5 +130,11 @@ def portable(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"markers": markers, "start-up": start_up, "portable": portable}
+    parts = {
+        "markers": markers,
+        "start-up": start_up,
+        "first-command": first_command,
+        "kraken": kraken,
+        "portable": portable,
+    }
     harness.run_parts(harness.parser(__doc__, parts).parse_args(), parts)
