@@ -21,8 +21,9 @@ requirements:
     - setuptools >=68
   run:
     - python {{ project["requires-python"] }}
+{# conda-forge has two of them under other names, and dnaio comes from bioconda. #}
 {% for dependency in project["dependencies"] %}
-    - {{ dependency | replace("matplotlib", "matplotlib-base") | replace("zlib-ng", "python-zlib-ng") | replace("edlib", "python-edlib") | replace(">=", " >=") }}
+    - {{ dependency | replace("matplotlib", "matplotlib-base") | replace("zlib-ng", "python-zlib-ng") | replace(">=", " >=") }}
 {% endfor %}
 
 test:
@@ -30,6 +31,7 @@ test:
     - q2_taxoclass.estimators
   commands:
     - taxoclass --version
+    - taxoclass get-reference
 
 about:
   summary: {{ project["description"] }}
