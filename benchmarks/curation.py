@@ -106,6 +106,27 @@ def sequences(options: argparse.Namespace) -> None:
         harness.row(name, *cells)
 
 
+def small(options: argparse.Namespace) -> None:
+    """References of 300 records, to which some bacterial 16S genes are added under the labels of others."""
+    harness.header("Reference", "Added to each", "Found", "Others called off target")
+    genes = list(references.as_published(options.data, "refseq-16s")[0].values())
+    for name in "fish-12s", "coi-diptera", "its2-cbs":
+        records, labels = references.as_published(options.data, name)
+        for n_added in 1, 4, 15:
+            n_found = n_others = 0
+            for seed in options.seeds:
+                rng = np.random.default_rng([seed, n_added])
+                keys = rng.choice(list(records), 300, replace=False).tolist()
+                added = {f"added{i}": genes[i] for i in rng.choice(len(genes), n_added, replace=False)}
+                own_labels = {key: labels[key] for key in keys} | {key: labels[rng.choice(keys)] for key in added}
+                problems = check_reference({key: records[key] for key in keys} | added, own_labels, n_jobs=1).problems
+                flagged = with_problem(problems, "off target")
+                n_found += len(flagged & set(added))
+                n_others += len(flagged - set(added))
+            n_runs = len(options.seeds)
+            harness.row(name, n_added, f"{n_found} of {n_added * n_runs}", f"{n_others / (300 * n_runs):.1%}")
+
+
 def cleaning(options: argparse.Namespace) -> None:
     """Held-out records are classified, and judged by their published labels."""
     harness.header("Reference", "Labels", "Taxonomy", "Genera right", "wrong", "Species right", "wrong")
@@ -159,7 +180,7 @@ def speed(options: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    parts = {step.__name__: step for step in (swaps, sativa, sequences, cleaning, speed)}
+    parts = {step.__name__: step for step in (swaps, sativa, sequences, small, cleaning, speed)}
     arguments = harness.parser(__doc__, parts)
     arguments.add_argument("--references", nargs="+", choices=references.NAMES, default=NAMES)
     arguments.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3], help="the weights were fitted on seed 0")

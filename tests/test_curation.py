@@ -82,6 +82,18 @@ def test_chimeras_other_genes_and_second_lineages_are_told_apart():
     assert problems.loc["r50", ["Taxon", "Rank", "Suggested taxon"]].tolist() == [moved, "family", labels["r50"]]
 
 
+@pytest.mark.parametrize("n_foreign", [1, 12])
+def test_another_gene_is_found_in_a_small_reference_of_small_genera(n_foreign):
+    rng = np.random.default_rng(0)
+    marker, other_gene = random_reads(2, 300)
+    n_edits = [15] * 110 + [60] * 10 + [80]  # The real records thin out with distance.
+    sequences = {f"r{i}": mutate(marker, n, rng) for i, n in enumerate(n_edits)}
+    foreign = {f"x{i}": mutate(other_gene, 15, rng) for i in range(n_foreign)}
+    labels = {name: f"d__D; f__F; g__G{i % 50}" for i, name in enumerate(sequences | foreign)}
+    problems = check_reference(sequences | foreign, labels).problems
+    assert set(problems.index[problems["Problem"] == "off target"]) == set(foreign)
+
+
 def test_records_of_another_part_of_the_gene_are_no_evidence():
     sequences, labels = clean()
     halves = {f"r{i}": sequences[f"r{i}"][:400] if i == 0 else sequences[f"r{i}"][-400:] for i in range(5)}

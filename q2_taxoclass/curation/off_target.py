@@ -17,12 +17,12 @@ REMEASURED_QUANTILE = 0.98  # The records that seem more remote than this share 
 # A record is remote if it is so many times as far from the others as this quantile of the ordinary records is.
 REMOTE_FACTOR = 1.6
 ORDINARY_QUANTILE = 0.99
-# Real but distant records thin out with distance, while those of other genes pile up at the distance of chance. For
-# each record that has NEARLY_AS_REMOTE of a suspect's remoteness, up to REAL_BEYOND real ones have all of it, as is the
-# case in fungal ITS2.
-NEARLY_AS_REMOTE = 0.8
-REAL_BEYOND = 1.5
-MIN_REAL = 0.05  # So many real records are expected there even if none comes near.
+# Real but distant records thin out with distance, while those of other genes pile up at the distance of chance. The
+# records are counted in bands of remoteness, each of which is so wide, as a share of the suspect's remoteness:
+BAND_WIDTH = 0.2
+MAX_THINNING = 0.6  # Each band is taken to have at most this share of the records of the one before.
+MAX_LAST_BAND = 0.1  # of the records. With more, the marker is so variable that real ones pile up too.
+MIN_REAL = 0.05  # So many real records are expected beyond the last band even if it is empty.
 
 
 def find_off_target(library: Library, survey: Survey, n_jobs: int | str) -> list[Finding]:
@@ -64,11 +64,16 @@ def _remote_among(peers: np.ndarray, remoteness: np.ndarray, library: Library, s
 
 
 def _share_not_real(ordered: np.ndarray, distance: float) -> float:
-    """Compare the number of records that are as remote as this with the number of real ones that is expected."""
-    bounds = np.array([NEARLY_AS_REMOTE, 1]) * min(distance, CHANCE_DISTANCE)
-    first_nearly_as_remote, first_as_remote = np.searchsorted(ordered, bounds)
-    n_as_remote = len(ordered) - first_as_remote
-    n_real = REAL_BEYOND * (first_as_remote - first_nearly_as_remote) + MIN_REAL
+    """Compare the number of records that are as remote as this with the number of real ones that is expected.
+
+    The two bands just below the distance show how fast the real records thin out, and they are taken to go on so.
+    """
+    bounds = np.array([1 - 2 * BAND_WIDTH, 1 - BAND_WIDTH, 1, np.inf]) * min(distance, CHANCE_DISTANCE)
+    n_in_nearer_band, n_in_last_band, n_as_remote = np.diff(np.searchsorted(ordered, bounds))
+    if n_in_last_band > MAX_LAST_BAND * len(ordered):
+        return 0
+    thinning = min((n_in_last_band + 1) / (n_in_nearer_band + 1), MAX_THINNING)
+    n_real = n_in_last_band * thinning / (1 - thinning) + MIN_REAL  # the sum of all further bands
     return n_as_remote / (n_as_remote + n_real)
 
 
@@ -80,7 +85,7 @@ def _measure_remoteness(library: Library, survey: Survey, n_jobs: int | str) -> 
     """
     strays = survey.strays
     for budget in 1, THOROUGH_BUDGET:
-        strays = only_strays(search_own_clades(library, strays, n_jobs, budget))
+        strays = only_strays(library, search_own_clades(library, strays, n_jobs, budget))
     # Each read is blind to the sequences whose span is 0.
     spans = np.ones((len(library.index), 2), np.int32)
     spans[np.searchsorted(library.owners.starts, strays.owners, "right") - 1] = 0

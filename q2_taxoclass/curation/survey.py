@@ -30,7 +30,7 @@ class Survey(NamedTuple):
     """What the checks start from. The arrays have an item for each owner, and `chimeras` has one for each sequence."""
 
     misfits: Memberships  # at first sight, since the hits may hold too little of a record's own clade
-    strays: Memberships  # the owners whose hits hold no more than a group of their lowest large clade
+    strays: Memberships  # likewise at first sight. `only_strays` says what they are.
     chimeras: Chimeras
     witnesses: np.ndarray  # the owner of the nearest record of another taxon, or -1
     remoteness: np.ndarray  # the distance to the nearest record beyond a group of MAX_GROUP, whatever its label
@@ -78,11 +78,13 @@ def _survey_sequences(library: Library, n_uncovered: np.ndarray, sequences: np.n
     def at_species(distances: np.ndarray) -> np.ndarray:
         return without_padding(np.where(is_species, distances, np.inf).min(axis=1), lengths)
 
+    # A clade above the lowest large one adds nothing to the search for strays, since it holds all of that one.
     n_large_clades = ((lineages >= 0) & (tree.sizes[lineages] > LARGE_CLADE)).sum(axis=1)
-    in_large_clade = memberships(all_rows, (n_large_clades - 1).clip(min=0))
+    is_low = np.arange(lineages.shape[1]) >= n_large_clades[:, None] - 1
+    in_low_clades = memberships(*np.nonzero((lineages >= 0) & is_low))
     return Survey(
         misfits=only_misfits(library, memberships(*np.nonzero(is_judged))),
-        strays=only_strays(in_large_clade),
+        strays=only_strays(library, in_low_clades),
         chimeras=Chimeras.find(hits, library, ChimeraRule()),
         witnesses=nearest.witnesses[all_rows, tree.n_ancestors[leaves]],
         remoteness=nearest.in_any_clade[:, MAX_GROUP],
@@ -91,6 +93,10 @@ def _survey_sequences(library: Library, n_uncovered: np.ndarray, sequences: np.n
     )
 
 
-def only_strays(memberships: Memberships) -> Memberships:
-    """Return the rows that are no nearer than chance to any records of their clade beyond a group."""
-    return memberships.take(memberships.own_distances[:, MAX_GROUP] >= CHANCE_DISTANCE)
+def only_strays(library: Library, memberships: Memberships) -> Memberships:
+    """Return the strays: the rows that are as unlike as chance to half of their clade, or to all but a group of it."""
+    sizes = library.tree.sizes[memberships.clades]
+    is_unlike = memberships.distances_beyond((sizes // 2).clip(max=MAX_GROUP)) >= CHANCE_DISTANCE
+    # The few records of a small clade may all be of another region of the gene.
+    is_excused = memberships.may_not_overlap & (sizes <= LARGE_CLADE)
+    return memberships.take(is_unlike & ~is_excused)
