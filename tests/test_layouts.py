@@ -157,6 +157,8 @@ UNCLEAR = {
         chunks("1/barcode01", "barcode01", 5) + chunks("2/barcode01", "barcode01", 1, "FAX2"),
         {"1_barcode01": 10, "2_barcode01": 2},
     ),
+    "parts of a barcode": ("barcode01_0.fq barcode01_1.fq unclassified.fq", {"barcode01_0": 2, "barcode01_1": 2}),
+    "folders of lanes": ("lane1/gut.fq lane2/gut.fq", {"lane1": 2, "lane2": 2}),
     "files beside folders": ("a.fastq b/c.fastq", {"run": 2, "b": 2}),
     "lanes or lakes": (pair("gut_L1_R?") + pair("gut_L2_R?"), {"gut_L1": 2, "gut_L2": 2}),
     "a trimmed copy": ("raw_R1.fq=a raw_R2.fq=a cut_R1.fq=a cut_R2.fq=a", {"raw": 2, "cut": 2}),
@@ -215,6 +217,12 @@ def test_files_named_one_by_one_are_samples_in_that_order_unless_they_are_mates(
     assert list(samples) == ["z", "m", "k_1", "k_2", "K_barcode01"]
     assert samples["m"].files == [f"{tmp_path}/m_1.fastq + {tmp_path}/m_2.fastq"]
     assert depths(read_sample_files(tmp_path / "unclassified.fastq")) == {"unclassified": 2}
+
+
+def test_a_wildcard_of_folders_gives_the_samples_of_their_parent(tmp_path):
+    write(tmp_path, "barcode01/a.fq barcode01/a.fq.gz_trimming_report.txt barcode02/ unclassified/a.fq")
+    assert depths(read_sample_files(sorted(tmp_path.iterdir()))) == {"barcode01": 2, "barcode02": 0}
+    assert depths(read_sample_files(tmp_path / "unclassified")) == {"unclassified": 2}
 
 
 def test_lanes_are_joined_from_folders_and_kept_apart_as_files(tmp_path):

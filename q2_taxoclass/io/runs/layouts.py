@@ -31,6 +31,7 @@ MINKNOW_CHUNK = re.compile(
 GUPPY_CHUNK = re.compile(r"(?:fastq|bam)_runid_(?P<run>[0-9a-f]+)(?:_\d+)+")
 DORADO_RUN = re.compile(r"^([0-9a-f-]{36}|unknown_run_id)_")
 DORADO_BARCODE = re.compile(r"(?:.+[._-])?(?P<sample>(?i:barcode)\d+)")
+BARCODE_IN_NAME = re.compile(r"(?<![A-Za-z])barcode\d+")
 LIMA = re.compile(r"(?:.+\.)?(?P<sample>[\w-]*\d[\w-]*?--[\w-]+|bc\d{4}\w*)(?:\.hifi_reads|\.ccs)?")
 # Between the name and the lane stands the sample's number, or in CASAVA its index, or in QIIME 2 a plain number.
 ILLUMINA = re.compile(
@@ -43,6 +44,7 @@ MGI = re.compile(r"(?P<lane>[A-Z]{1,2}\d{8,}_L0\d)_(?P<sample>.+?)(?:_(?P<read>[
 SRA = re.compile(r"(?P<sample>[SED]RR\d+)(?:\.sra|\.lite\.1|_pass|_subreads)?(?:_(?P<read>[12]))?")
 NOVOGENE = re.compile(r"(?P<sample>.+?)(?:_[A-Z]+\d+-\w+?_[A-Z0-9]+)?(?:_L\d+)?_(?P<read>[12])")
 NOVOGENE_COPIES = (".raw_1", ".raw_2", ".extendedFrags")  # These follow the sample's name.
+PART_FOLDER = re.compile(r"L00\d|(lane|run|part|chunk)[._-]?\d+", re.I)
 LANE_OR_PART = re.compile(r"[._-](?:L|lane|part|chunk)[._-]?\d+(?=[._-]|$)", re.I)
 
 
@@ -129,26 +131,20 @@ def dorado(paths: list[Path], _: LeftOut) -> list[FileGroup] | None:
         return None
     # An alias can be any name, so something else must show that the files are not the parts of one sample.
     has_unclassified = any(path.is_file() for path in paths[0].parent.glob("*unclassified.*"))
-    if not has_unclassified and not _have_their_own_barcodes(paths):
-        return None
     groups = [group._replace(name=DORADO_RUN.sub("", group.name)) for group in each_file_or_pair(paths)]
-    return None if share_reads(groups) else groups
-
-
-def _have_their_own_barcodes(paths: list[Path]) -> bool:
     seen: set[str] = set()
-    for path in paths:
-        barcodes = barcodes_at_start(SequenceFile(path))
-        if not barcodes or barcodes & seen:
-            return False
+    for group in groups:
+        barcodes = barcodes_at_start(SequenceFile(group.paths[0])) | set(BARCODE_IN_NAME.findall(group.name))
+        if barcodes & seen or not (barcodes or has_unclassified):
+            return None
         seen |= barcodes
-    return True
+    return None if share_reads(groups) else groups
 
 
 def lima(paths: list[Path], _: LeftOut) -> list[FileGroup] | None:
     """lima and PacBio's instruments: a file for each pair of barcodes, such as m84011.demux.bc1005--bc1033.bam."""
     parsed = _parse_all(LIMA, paths)
-    return parsed and [FileGroup(name["sample"], [SequenceFile(path)]) for path, name in parsed]
+    return None if parsed is None else [FileGroup(name["sample"], [SequenceFile(path)]) for path, name in parsed]
 
 
 def illumina(paths: list[Path], left_out: LeftOut) -> list[FileGroup] | None:
@@ -263,6 +259,8 @@ def folder_for_each_sample(paths: list[Path], _: LeftOut) -> list[FileGroup] | N
         if others:
             return None
         groups.append(FileGroup(_folder_name(top) if folder == top else folder.name, [source], label=name))
+    if len(groups) > 1 and all(PART_FOLDER.fullmatch(group.name) for group in groups):
+        return None
     return None if share_reads(groups) else groups
 
 

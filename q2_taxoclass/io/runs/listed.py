@@ -34,7 +34,7 @@ def groups_in_file(path: Path, left_out: LeftOut) -> list[FileGroup] | None:
         return _groups_in_artifact(path, kind)
     if kind in FEATURE_TABLES:
         return list(_table_columns(path))
-    if kind or not path.is_file() or READS.search(path.name):
+    if kind or READS.search(path.name):
         return None
     with open_input(path) as file:
         start = file.peek(200).removeprefix(codecs.BOM_UTF8).lstrip()

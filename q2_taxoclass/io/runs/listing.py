@@ -16,7 +16,9 @@ MAX_DEPTH = 12  # folders. MinKNOW's barcodes lie five below an experiment.
 N_SHOWN = 3  # names in a message
 
 BESIDE_READS = re.compile(
-    r"\.(md5(sum)?|sha\d*(sum)?|pbi|bai|fai|gzi|log|html|json|xml|pdf|png|csv|tsv|fqStat\.txt)$|_fastqc\.zip$", re.I
+    r"\.(md5(sum)?|sha\d*(sum)?|pbi|bai|fai|gzi|log|html|json|xml|pdf|png|csv|tsv|stats?)$"
+    r"|\.(fastq|fq)\..+\.txt$|_fastqc\.zip$",  # reports that bear the name of their file of reads
+    re.I,
 )
 UNREADABLE = re.compile(r"\.(cram|sam|sra|ora|qza|zip|7z|rar|tgz|tar(\.\w+)?|part(ial)?|crdownload|download)$", re.I)
 RAW_SIGNAL = re.compile(r"^(pod5|fast5)(_pass|_fail|_skip)?$|\.(pod5|fast5)$")
@@ -97,7 +99,7 @@ def list_folder(root: Path, left_out: LeftOut) -> Listing:
         entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith(("._", "__MACOSX")))
         if all(entry.name.startswith(".") and not _is_reads(entry) for entry in entries):
             listing.empty_folders.append(folder)
-        files = []
+        files: list[Path] = []
         for entry in entries:
             if RAW_SIGNAL.search(entry.name):
                 left_out["raw signal"].append(entry)

@@ -59,13 +59,15 @@ def _find_groups(given: list[Path], sheet: SampleSheet | None, left_out: LeftOut
     by_path: dict[Path, list[FileGroup]] = {}
     named_files = []
     unexplained = []
-    for path in given:
+    for path in _without_wildcard_extras(given, left_out):
         if path == STANDARD_INPUT:
             by_path[path] = [FileGroup("stdin", [SequenceFile("-")])]
         elif path.is_dir():
             by_path[path], is_sure = _groups_in_folder(path, sheet, left_out)
             if not is_sure:
                 unexplained.append(path)
+        elif not path.is_file():  # A pipe cannot be looked into before it is read.
+            by_path[path] = [FileGroup(stem_of(path), [SequenceFile(path)])]
         elif (several := groups_in_file(path, left_out)) is not None:
             by_path[path] = several
         else:
@@ -79,9 +81,21 @@ def _find_groups(given: list[Path], sheet: SampleSheet | None, left_out: LeftOut
     return groups
 
 
+def _without_wildcard_extras(given: list[Path], left_out: LeftOut) -> list[Path]:
+    """A wildcard also names paths such as 'unclassified'. They are wanted only if nothing else is given."""
+    reasons = {path: why_no_sample(stem_of(path)) for path in given}
+    if all(reasons.values()):
+        return given
+    for path in filter(reasons.get, given):
+        left_out[reasons[path]].append(path)
+    return [path for path in given if not reasons[path]]
+
+
 def _groups_in_folder(folder: Path, sheet: SampleSheet | None, left_out: LeftOut) -> tuple[list[FileGroup], bool]:
     """Return the groups in a folder, and whether they are sure. Otherwise they serve only for a draft sheet."""
     listing = list_folder(folder, left_out)
+    if not listing.files and not listing.empty_folders:
+        left_out["folders without the reads of any sample"].append(folder)
     groups = layouts.recognise(listing.files, left_out) if listing.files else []
     if groups is not None:
         return _with_empty_samples(groups, listing, folder), True
@@ -104,17 +118,8 @@ def _with_empty_samples(groups: list[FileGroup], listing: Listing, root: Path) -
 
 
 def _one_group_each(paths: list[Path], left_out: LeftOut, notes: list[str]) -> list[FileGroup]:
-    """Make a sample of each file or pair that the user named. A wildcard also names those that are no sample's."""
-    reasons = {path: why_no_sample(stem_of(path)) for path in paths}
-    if not all(reasons.values()):
-        for path in filter(reasons.get, paths):
-            left_out[reasons[path]].append(path)
-        paths = [path for path in paths if not reasons[path]]
+    """Make a sample of each file or pair that the user named."""
     paths = without_copies(paths, left_out)
-
-    if not all(path.is_file() for path in paths):  # A pipe cannot be looked into first.
-        return [FileGroup(stem_of(path), [SequenceFile(path)]) for path in paths]
-
     its_left_out = LeftOut()
     of_illumina = layouts.illumina(paths, its_left_out)
     if of_illumina and all(len(group.sources) == 1 for group in of_illumina):
@@ -143,10 +148,13 @@ def _with_lanes_joined(groups: list[FileGroup]) -> list[FileGroup]:
 
 def _note_unlisted(given: list[Path], groups: list[FileGroup], left_out: LeftOut) -> None:
     known = {path.resolve() for group in groups for path in group.paths}
-    known |= {path.resolve() for paths in left_out.values() for path in paths}
+    known.update(path.resolve() for paths in left_out.values() for path in paths)
     for path in given:
-        for file in path.rglob("*") if path.is_dir() else [path]:
-            if READS.search(file.name) and not BESIDE_READS.search(file.name) and file.resolve() not in known:
+        files = [path]
+        if path.is_dir():
+            files = [file for file in path.rglob("*") if READS.search(file.name) and not BESIDE_READS.search(file.name)]
+        for file in files:
+            if file.resolve() not in known:
                 left_out["files that the sample sheet does not list"].append(file)
 
 
