@@ -63,7 +63,7 @@ def _example_of(description: Any) -> Any:
     """Return a value of the type that `describe` gave."""
     match description:
         case ["array", dtype, n_dimensions, is_writable]:
-            array = np.empty([0] * n_dimensions, _dtype_of(dtype))
+            array = np.empty([0] * n_dimensions, np.dtype(dtype))
             array.flags.writeable = is_writable
             return array
         case ["tuple", "", *items]:
@@ -74,26 +74,31 @@ def _example_of(description: Any) -> Any:
             return np.dtype(number_type).type(0)
 
 
-def _dtype_of(description: Any) -> np.dtype:
-    if isinstance(description, str):
-        return np.dtype(description)
-    return np.dtype([(name, field, tuple(shape)) for name, field, shape in description])
-
-
 def describe(numba_type: Any) -> Any:
     """Describe the type of a kernel's argument in JSON, which unlike a pickle serves every release of numba."""
     from numba import types
     from numba.np.numpy_support import as_dtype
 
     if isinstance(numba_type, types.Array):
-        dtype = as_dtype(numba_type.dtype)
-        fields = [[name, dtype[name].base.name, list(dtype[name].shape)] for name in dtype.names or ()]
-        return ["array", fields or dtype.name, numba_type.ndim, numba_type.mutable]
+        return ["array", _describe_dtype(as_dtype(numba_type.dtype)), numba_type.ndim, numba_type.mutable]
     if isinstance(numba_type, types.BaseTuple):
         named = getattr(numba_type, "instance_class", None)
         class_name = f"{named.__module__}:{named.__name__}" if named else ""
         return ["tuple", class_name, *map(describe, numba_type.types)]
     return as_dtype(numba_type).name
+
+
+def _describe_dtype(dtype: np.dtype) -> Any:
+    """Return what `np.dtype` takes to make it again."""
+    if dtype.names is None or dtype.fields is None:
+        return f"{dtype.shape}{dtype.base.name}" if dtype.shape else dtype.name
+    return {
+        "names": dtype.names,
+        "formats": [_describe_dtype(dtype[name]) for name in dtype.names],
+        "offsets": [dtype.fields[name][1] for name in dtype.names],
+        "itemsize": dtype.itemsize,
+        "aligned": dtype.isalignedstruct,
+    }
 
 
 def _exit_with_parent() -> None:
