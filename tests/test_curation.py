@@ -1,6 +1,7 @@
 """check-reference, and leaving part of a reference out."""
 
 import functools
+import re
 
 import artifacts
 import lxml.html
@@ -11,7 +12,9 @@ import qiime2
 from helpers import BASE_REFERENCE, BASE_TAXONOMY, estimator, fasta, fitted, mutate, random_reads, run, simulated_genes
 
 from q2_taxoclass import check_reference, classify, read_reference
-from q2_taxoclass.curation.distances import MAX_GROUP, hit_distances, measure_nearest
+from q2_taxoclass.curation.check import _one_for_each_owner
+from q2_taxoclass.curation.distances import MAX_CLUSTER, hit_distances, measure_nearest
+from q2_taxoclass.curation.findings import Finding
 from q2_taxoclass.reference.leaving_out import RECORD, leave_out
 
 
@@ -59,6 +62,29 @@ def test_one_wrong_copy_among_identical_sequences_is_named():
 def test_the_only_sequence_of_a_genus_can_be_in_the_wrong_family():
     problems = problems_of(labels={"r0": "d__D; f__Fb; g__Lone; s__Lone sola"})
     assert problems["Rank"].to_dict() == {"r0": "family"}
+
+
+def test_a_wrong_genus_that_only_the_binomial_shows_leaves_the_family():
+    sequences, labels = clean()
+    labels = {name: re.sub(r"g__\w+; ", "", label) for name, label in labels.items()}
+    check = check_reference(sequences, labels | {"r0": labels["r20"]})
+    assert check.problems["Rank"].to_dict() == {"r0": "species"}
+    assert "the rest of Gab " in check.problems["Evidence"]["r0"]
+    assert check.cleaned_taxonomy["r0"] == "d__D; f__Fa"
+
+
+def test_a_witness_may_have_a_shorter_lineage_than_the_mislabel():
+    labels = clean()[1]
+    short = {f"r{i}": "d__D; f__Short" for i in range(1, 15)}
+    problems = problems_of(labels=short | {"r0": labels["r119"]})
+    assert problems["Suggested taxon"].to_dict() == {"r0": "d__D; f__Short"}
+
+
+@pytest.mark.parametrize(("confidence", "problem"), [(0.51, "mislabelled"), (0.95, "chimeric")])
+def test_a_doubtful_chimera_does_not_hide_a_sure_mislabel(confidence, problem):
+    mislabel = Finding(0, "mislabelled", 1, 2, 0.99, 3, "")
+    chimera = mislabel._replace(problem="chimeric", confidence=confidence)
+    assert [finding.problem for finding in _one_for_each_owner([mislabel], [chimera])] == [problem]
 
 
 def test_an_intermixed_genus_is_one_finding():
@@ -194,7 +220,7 @@ def test_the_distances_to_clades_are_those_of_a_plain_loop():
         ]
         for depth, clade in enumerate(tree.lineages[tree.leaves[taxa[query]]]):
             own = sorted([0] * copies[query] + [d for d, lineage in near if lineage[depth] == clade] + [np.inf] * 9)
-            assert found.in_own_clade[i, depth].tolist() == own[: MAX_GROUP + 1]
+            assert found.in_own_clade[i, depth].tolist() == own[: MAX_CLUSTER + 1]
             assert found.in_other_clade[i, depth] == min(
                 [d for d, lineage in near if lineage[depth] != clade], default=np.inf
             )

@@ -14,7 +14,7 @@ from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer
 from q2_taxoclass.core.sequences import has_ids
 from q2_taxoclass.core.taxonomy import Lineages, Taxonomy
 from q2_taxoclass.curation.chimeric import find_chimeric
-from q2_taxoclass.curation.findings import MISLABELLED, SURE
+from q2_taxoclass.curation.findings import MISLABELLED, SURE, Finding
 from q2_taxoclass.curation.mislabels import find_mislabels
 from q2_taxoclass.curation.off_target import find_off_target
 from q2_taxoclass.curation.problems import mixed_genus_table, problem_table, records_with_two_lineages, suspect_records
@@ -38,7 +38,7 @@ class ReferenceCheck:
     ----------
     problems : a row for each suspect record, the surest first
     cleaned_taxonomy : the label of every record, with each sure mislabel cut back. `fit` takes it as it is.
-    mixed_genera : the genera that are split or intermixed, whose records are not among the problems
+    mixed_genera : the genera that are split or intermixed. The suspects that this explains are not among the problems.
     checklist : what the reference can do for each listed species, if there is a checklist
     distances : for each distinct sequence of a species, how far the nearest of the same and of another species is
     ties : the species that the marker cannot tell from others
@@ -81,7 +81,7 @@ def check_reference(reads: Any, taxonomy: Any, checklist: Any, settings: Referen
     path = getattr(reads, "path", None)
     classifier.model.summary["files"] = [os.path.basename(path)] if path else []
     given_ids = {str(record_id): record_id for record_id in reference.ids}
-    joined_records = list(records_with_two_lineages(reference, labels))
+    two_lineage_records = list(records_with_two_lineages(reference, labels))
     del reference  # The classifier's library holds the sequences in half of the memory.
 
     ties = ReferenceTies(classifier)
@@ -94,9 +94,9 @@ def check_reference(reads: Any, taxonomy: Any, checklist: Any, settings: Referen
     off_target = find_off_target(library, survey, settings.n_jobs)
     chimeric = find_chimeric(library, survey)
 
-    # A record keeps its last row. A wrong sequence explains why its label seems wrong, so those findings come last.
-    found_records = suspect_records(library, [*mislabels, *off_target, *chimeric], labels, given_ids)
-    suspects = {record.record_id: record for record in [*joined_records, *found_records]}
+    findings = _one_for_each_owner(mislabels, [*off_target, *chimeric])
+    found_records = suspect_records(library, findings, labels, given_ids)
+    suspects = {record.record_id: record for record in [*two_lineage_records, *found_records]}  # The last row stays.
     cleaned_taxonomy = Lineages(labels, labels.ranks)
     cleaned_taxonomy.update({record_id: record.cleaned_label for record_id, record in suspects.items()})
 
@@ -126,6 +126,16 @@ def _build_reference(reads: Any, taxonomy: Any, settings: ReferenceSettings) -> 
     for repair in reference.repairs:
         logger.warning(repair)
     return reference, labels
+
+
+def _one_for_each_owner(mislabels: list[Finding], wrong_sequences: list[Finding]) -> list[Finding]:
+    """A wrong sequence explains a seeming mislabel, and is reported instead, unless only the mislabel is sure."""
+    findings = {finding.owner: finding for finding in mislabels}
+    for finding in wrong_sequences:
+        earlier = findings.get(finding.owner)
+        if earlier is None or finding.is_sure or not earlier.is_sure:
+            findings[finding.owner] = finding
+    return list(findings.values())
 
 
 def _with_fixed_budget(scorer: NeighborsScorer) -> NeighborsScorer:

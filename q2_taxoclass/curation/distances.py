@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from q2_taxoclass.curation.kernels.distances import NearestRecords
 
 # So many records may share one wrong label, or one wrong gene. More are taken to vouch for each other.
-MAX_GROUP = 6
+MAX_CLUSTER = 6
 # In edits per base. Random sequences seldom align more closely, so all greater distances count alike.
 CHANCE_DISTANCE = 0.35
 MIN_OVERLAP = 0.5  # of the shorter of two sequences. A shorter overlap is often only a conserved flank.
@@ -30,7 +30,7 @@ def measure_nearest(
 
     n_rows = len(owners)
     n_depths = library.tree.lineages.shape[1]
-    n_listed = MAX_GROUP + 1  # a group, and the first record beyond it
+    n_listed = MAX_CLUSTER + 1  # a cluster, and the first record beyond it
     nearest = NearestRecords(
         in_own_clade=np.full((n_rows, n_depths, n_listed), np.inf, np.float32),
         in_other_clade=np.full((n_rows, n_depths), np.inf, np.float32),

@@ -12,6 +12,7 @@ TWO_LINEAGES = "two lineages"
 
 SUSPECT = 0.5  # the confidence from which a record is listed
 SURE = 0.9  # the confidence from which a wrong label is cut back
+N_DECIMALS = 3  # of a confidence in the table
 
 
 class Finding(NamedTuple):
@@ -24,6 +25,11 @@ class Finding(NamedTuple):
     confidence: float
     witness: int  # the owner of the nearest record that speaks against it, or -1
     evidence: str  # in words, for the user
+    cluster_size: int = 1  # for a wrong label, the number of records that lie apart together
+
+    @property
+    def is_sure(self) -> bool:
+        return round(float(self.confidence), N_DECIMALS) >= SURE
 
 
 def last_real_name(taxonomy: Taxonomy, node: int) -> str:

@@ -1,7 +1,7 @@
 """Misfits: records that are nearer to another clade than to the rest of a clade of their own label.
 
 Records that were mislabelled together are near each other, and so would each seem to fit. So a record is judged with
-its group, which is up to MAX_GROUP nearest records of its clade. The other records of the clade are the rest.
+its cluster: itself and its nearest records in the clade, up to MAX_CLUSTER in all. The clade's others are the rest.
 """
 
 from typing import NamedTuple
@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.curation.batches import in_batches
-from q2_taxoclass.curation.distances import CHANCE_DISTANCE, MAX_GROUP, measure_nearest
+from q2_taxoclass.curation.distances import CHANCE_DISTANCE, MAX_CLUSTER, measure_nearest
 from q2_taxoclass.reference.leaving_out import leave_out
 from q2_taxoclass.reference.library import Library
 
 MIN_SEPARATION = 0.1  # A record that is nearer to another clade by less than a tenth is no misfit.
-GROUP_COST = 0.4  # A larger group must gain so much separation for each unit of the logarithm of its size.
-N_OWN_HITS = 16  # A search of one clade needs only enough hits for a group and the first records beyond it.
+CLUSTER_COST = 0.4  # A larger cluster must gain so much separation for each unit of the logarithm of its size.
+N_OWN_HITS = 16  # A search of one clade needs only enough hits for a cluster and the first records beyond it.
 THOROUGH_BUDGET = 16  # times the usual budget. A suspect's own clade is far, and shares only common seeds with it.
 
 
@@ -32,31 +32,31 @@ class Memberships(NamedTuple):
     def take(self, rows: np.ndarray) -> "Memberships":
         return Memberships(*(column[rows] for column in self))
 
-    def distances_beyond(self, group_sizes: np.ndarray) -> np.ndarray:
-        """Return each row's distance to the nearest record of its clade outside a group of this size."""
-        return self.own_distances[np.arange(len(group_sizes)), group_sizes]
+    def distances_beyond(self, cluster_sizes: np.ndarray) -> np.ndarray:
+        """Return each row's distance to the nearest record of its clade outside a cluster of this size."""
+        return self.own_distances[np.arange(len(cluster_sizes)), cluster_sizes]
 
 
 class Isolation(NamedTuple):
     """How each row of some `Memberships` lies apart from its clade."""
 
-    group_sizes: np.ndarray  # the number of records that lie apart together, with the owner's own
+    cluster_sizes: np.ndarray  # the number of records that lie apart together, with the owner's own
     separations: np.ndarray  # the logarithm of how many times further the rest of the clade is than another clade
 
 
 def find_isolation(library: Library, memberships: Memberships) -> Isolation:
-    """Try each size of group, and keep for each row the one that lies furthest apart."""
-    sizes = np.arange(1, MAX_GROUP + 1)
+    """Try each size of cluster, and keep for each row the one that lies furthest apart."""
+    sizes = np.arange(1, MAX_CLUSTER + 1)
     own_distances = memberships.own_distances.clip(1e-9, CHANCE_DISTANCE)
     to_rest = own_distances[:, 1:]  # [row, size]
-    group_widths = own_distances[:, :-1]
+    cluster_widths = own_distances[:, :-1]
     to_other = memberships.other_distances.clip(max=CHANCE_DISTANCE)[:, None]
-    # A loose group does not lie apart, however near the other clade is, so its width counts if that is more.
-    separations = np.log(to_rest / np.maximum(to_other, group_widths))
+    # A loose cluster does not lie apart, however near the other clade is, so its width counts if that is more.
+    separations = np.log(to_rest / np.maximum(to_other, cluster_widths))
 
     leaves_no_rest = sizes >= library.tree.sizes[memberships.clades, None]
     separations[leaves_no_rest | np.isnan(separations)] = -np.inf
-    best = (separations - GROUP_COST * np.log(sizes)).argmax(axis=1)
+    best = (separations - CLUSTER_COST * np.log(sizes)).argmax(axis=1)
     return Isolation(sizes[best], separations[np.arange(len(best)), best])
 
 

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.scorer import NeighborsScorer
+from q2_taxoclass.core.names import Rank
 from q2_taxoclass.curation.batches import concatenated, in_batches
-from q2_taxoclass.curation.distances import CHANCE_DISTANCE, MAX_GROUP, owner_lengths, without_padding
+from q2_taxoclass.curation.distances import CHANCE_DISTANCE, MAX_CLUSTER, owner_lengths, without_padding
 from q2_taxoclass.curation.findings import MISLABELLED, SUSPECT, Finding, last_real_name
 from q2_taxoclass.curation.misfits import THOROUGH_BUDGET, Memberships, find_isolation, only_misfits, search_own_clades
 from q2_taxoclass.curation.mislabel_odds import log_disorder_of_clades, mislabel_probabilities
 from q2_taxoclass.curation.mixed_genera import MixedGenus, find_mixed_genera
+from q2_taxoclass.reference.clades import GENUS
 from q2_taxoclass.reference.leaving_out import leave_out
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.runtime.wording import counted
@@ -31,12 +33,12 @@ class Misfit(NamedTuple):
     """One row of the misfits, with all that is known of it."""
 
     owner: int
-    clade: int  # of its label
-    group_size: int
+    clade: int  # of the Tree
+    cluster_size: int
     to_rest: float  # its distance to the rest of that clade
     to_witness: float
     witness: int
-    suggested: int  # the node within which it lies instead, or -1
+    suggested_node: int  # of the Taxonomy: where it lies instead, or -1
 
 
 def find_mislabels(
@@ -68,8 +70,7 @@ def find_mislabels(
         )
 
     # 4. Find the genera with many suspects. A scattered clade must not excuse its records here, or none would be found.
-    group_sizes = {row.owner: row.group_size for row in rows}
-    mixed_genera = find_mixed_genera(library, suspects(_without_excuse(log_disorder)), group_sizes)
+    mixed_genera = find_mixed_genera(library, suspects(_without_excuse(log_disorder)))
 
     # 5. The suspects that no such genus explains are mislabelled.
     explained = {finding.owner for genus in mixed_genera for finding in genus.findings}
@@ -82,8 +83,8 @@ def _without_excuse(log_disorder: np.ndarray) -> np.ndarray:
 
 def _confirm_misfits(library: Library, misfits: Memberships, n_jobs: int | str) -> Memberships:
     """Search a misfit's own clade wherever its hits held too little of it, and return those that remain misfits."""
-    largest_groups = (library.tree.sizes[misfits.clades] - 1).clip(max=MAX_GROUP)
-    lacks_hits = np.isinf(misfits.distances_beyond(largest_groups))
+    largest_clusters = (library.tree.sizes[misfits.clades] - 1).clip(max=MAX_CLUSTER)
+    lacks_hits = np.isinf(misfits.distances_beyond(largest_clusters))
     searched = search_own_clades(library, misfits.take(lacks_hits), n_jobs)
     return only_misfits(library, concatenated([misfits.take(~lacks_hits), searched]))
 
@@ -105,9 +106,10 @@ def _place(scorer: NeighborsScorer, misfits: Memberships, rows: np.ndarray) -> P
 
     # Where lineages are ragged, the same rank lies at another depth in the witness's label, so that depth is used.
     reads = np.arange(len(rows))
-    witness_lineages = library.tree.lineages[library.leaves_of(batch.witnesses)]
-    witness_clades = witness_lineages[reads, library.tree.n_ancestors[batch.clades]]
-    columns = library.taxonomy.depths[library.tree.nodes[witness_clades]] - 1
+    tree = library.tree
+    witness_leaves = library.leaves_of(batch.witnesses)
+    depths = np.minimum(tree.n_ancestors[batch.clades], tree.n_ancestors[witness_leaves])
+    columns = (library.label_depths_of(tree.lineages[witness_leaves, depths]) - 1).clip(min=0)
     likeliest = support.nodes[reads, columns]
     probabilities = np.where(likeliest >= 0, support.mass[reads, columns], 0)
     calls, _ = support.cut(SUGGESTION_CONFIDENCE)
@@ -123,12 +125,12 @@ def _as_rows(library: Library, misfits: Memberships, placements: Placements) -> 
 
     choices = [placements.calls, placements.likeliest]
     suggested = np.select([is_elsewhere(nodes) for nodes in choices], choices, default=-1)
-    group_sizes = find_isolation(library, misfits).group_sizes
-    to_rest = misfits.distances_beyond(group_sizes)
+    cluster_sizes = find_isolation(library, misfits).cluster_sizes
+    to_rest = misfits.distances_beyond(cluster_sizes)
     columns = (
         misfits.owners,
         misfits.clades,
-        group_sizes,
+        cluster_sizes,
         to_rest,
         misfits.other_distances,
         misfits.witnesses,
@@ -144,7 +146,12 @@ def _suspects(library: Library, misfits: list[Misfit], probabilities: np.ndarray
     distance_from_own: dict[int, float] = {}  # the greatest, of each suspect
     for row in np.argsort(probabilities).tolist():  # An owner's surest row comes last, and so stays.
         misfit = misfits[row]
-        if probabilities[row] < SUSPECT or misfit.suggested < 0:  # Without a suggestion it lies within no other clade.
+        if (
+            probabilities[row] < SUSPECT or misfit.suggested_node < 0
+        ):  # Without a suggestion it lies within no other clade.
+            continue
+        disputed = _disputed_node(library, misfit)
+        if disputed is None:
             continue
         length = min(lengths[misfit.owner], lengths[misfit.witness])
         to_witness, to_rest = without_padding(np.array([misfit.to_witness, misfit.to_rest], np.float32), length)
@@ -152,11 +159,12 @@ def _suspects(library: Library, misfits: list[Misfit], probabilities: np.ndarray
         findings[misfit.owner] = Finding(
             owner=misfit.owner,
             problem=MISLABELLED,
-            disputed=_disputed_node(library, misfit),
-            suggested=misfit.suggested,
+            disputed=disputed,
+            suggested=misfit.suggested_node,
             confidence=probabilities[row],
             witness=misfit.witness,
             evidence=_evidence(library, misfit, to_witness, to_rest),
+            cluster_size=misfit.cluster_size,
         )
 
     def is_witness_at_fault(finding: Finding) -> bool:
@@ -169,23 +177,35 @@ def _suspects(library: Library, misfits: list[Misfit], probabilities: np.ndarray
     return [finding for finding in findings.values() if not is_witness_at_fault(finding)]
 
 
-def _disputed_node(library: Library, misfit: Misfit) -> int:
-    """Return the highest real name of the label that the suggestion contradicts. It is the misfit's clade or above."""
+def _disputed_node(library: Library, misfit: Misfit) -> int | None:
+    """Return the highest real name of the label that the suggestion contradicts, if it contradicts one."""
     taxonomy = library.taxonomy
     lineage = taxonomy.lineages[library.owners.taxa[misfit.owner]]
-    is_contradicted = (lineage >= 0) & taxonomy.is_named[lineage] & (lineage != taxonomy.lineages[misfit.suggested])
-    clade_column = int(library.label_depths_of(misfit.clade)) - 1
-    return lineage[min(int(is_contradicted.argmax()), clade_column)]
+    differs = lineage != taxonomy.lineages[misfit.suggested_node]
+    contradicted = lineage[(lineage >= 0) & taxonomy.is_named[lineage] & differs]
+    return contradicted[0] if len(contradicted) else None
+
+
+def _clade_name(library: Library, misfit: Misfit) -> str:
+    """A genus that the labels do not write has no node of its own, and is known only from the binomial."""
+    taxonomy = library.taxonomy
+    node = library.tree.nodes[misfit.clade]
+    if library.tree.levels[misfit.clade] == GENUS and (node < 0 or taxonomy.ranks[node] != Rank.GENUS):
+        lineage = taxonomy.lineages[library.owners.taxa[misfit.owner]]
+        genera = [taxonomy.names[one].genus for one in lineage[lineage >= 0].tolist()]
+        if any(genera):
+            return next(filter(None, genera))
+    return taxonomy.names[node].bare
 
 
 def _evidence(library: Library, misfit: Misfit, to_witness: float, to_rest: float) -> str:
     witness_name = last_real_name(library.taxonomy, library.owners.taxa[misfit.witness])
-    n_rest = int(library.tree.sizes[misfit.clade]) - misfit.group_size
+    n_rest = int(library.tree.sizes[misfit.clade]) - misfit.cluster_size
     how_far = f"{to_rest:.1%} from" if misfit.to_rest < CHANCE_DISTANCE else "unlike"
     evidence = (
         f"It is {to_witness:.1%} from a record of {witness_name}, and {how_far} the rest of "
-        f"{library.name_of(misfit.clade).bare} ({counted(n_rest, 'record')})."
+        f"{_clade_name(library, misfit)} ({counted(n_rest, 'record')})."
     )
-    if misfit.group_size > 1:
-        evidence += f" It lies apart with {counted(misfit.group_size - 1, 'other record')} of that name."
+    if misfit.cluster_size > 1:
+        evidence += f" It lies apart with {counted(misfit.cluster_size - 1, 'other record')} of that name."
     return evidence

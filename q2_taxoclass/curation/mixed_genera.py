@@ -8,10 +8,10 @@ import numpy as np
 from q2_taxoclass.curation.findings import Finding
 from q2_taxoclass.reference.library import Library
 
-# A genus is mixed if so many separate groups of its records, and such a share of them, are suspects.
-MIN_MIXED_GROUPS = 5
+# A genus is mixed if so many separate clusters of its records, and such a share of them, are suspects.
+MIN_MIXED_CLUSTERS = 5
 MIN_MIXED_SHARE = 0.1
-# A record that strays to a higher rank than three in four of its genus's suspects is still a mistake of its own.
+# A suspect that is disputed at a higher rank than three in four of its genus's is still a mistake of its own.
 FURTHEST_SHARE = 0.25
 
 
@@ -21,15 +21,14 @@ class MixedGenus(NamedTuple):
     findings: list[Finding]  # those that the state of the genus explains
 
 
-def find_mixed_genera(library: Library, suspects: list[Finding], group_sizes: dict[int, int]) -> list[MixedGenus]:
-    """`group_sizes` has the number of records that lie apart with each suspect owner."""
+def find_mixed_genera(library: Library, suspects: list[Finding]) -> list[MixedGenus]:
     copies = library.owners.copies
     mixed = []
     for genus, findings in _outside_their_genus(library, suspects).items():
         n_records = library.tree.sizes[genus]
         n_suspects = sum(copies[finding.owner] for finding in findings)
-        n_groups = sum(min(copies[finding.owner] / group_sizes[finding.owner], 1) for finding in findings)
-        if n_groups < MIN_MIXED_GROUPS or n_suspects < MIN_MIXED_SHARE * n_records:
+        n_clusters = sum(min(copies[finding.owner] / finding.cluster_size, 1) for finding in findings)
+        if n_clusters < MIN_MIXED_CLUSTERS or n_suspects < MIN_MIXED_SHARE * n_records:
             continue
         depths = library.taxonomy.depths[[finding.disputed for finding in findings]]
         usual_depth = np.quantile(depths, FURTHEST_SHARE, method="lower")

@@ -1,15 +1,15 @@
 """Records that are not the marker, such as another gene or a contaminant.
 
-A record's remoteness is its distance to the nearest record beyond a group of MAX_GROUP, whatever their labels.
+A record's remoteness is its distance to the nearest record beyond a cluster of MAX_CLUSTER, whatever their labels.
 """
 
 import numpy as np
 
 from q2_taxoclass.curation.batches import in_batches
-from q2_taxoclass.curation.distances import CHANCE_DISTANCE, MAX_GROUP, measure_nearest
+from q2_taxoclass.curation.distances import CHANCE_DISTANCE, MAX_CLUSTER, measure_nearest
 from q2_taxoclass.curation.findings import OFF_TARGET, SUSPECT, Finding
 from q2_taxoclass.curation.misfits import N_OWN_HITS, THOROUGH_BUDGET, search_own_clades
-from q2_taxoclass.curation.survey import LARGE_CLADE, Survey, only_strays
+from q2_taxoclass.curation.survey import LARGE_CLADE, Survey, only_unlike_own_clade
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.search.hits import Hidden
 
@@ -81,24 +81,24 @@ def _measure_remoteness(library: Library, survey: Survey, n_jobs: int | str) -> 
     """Return each owner's remoteness.
 
     Records of one wrong gene are near each other, however many they are. But each is unlike its own clade, so the
-    records that are unlike their clades, the strays, do not count as anybody's neighbours.
+    records that are unlike their clades do not count as anybody's neighbours.
     """
-    strays = survey.strays
+    unlike = survey.unlike_own_clade
     for budget in 1, THOROUGH_BUDGET:
-        strays = only_strays(library, search_own_clades(library, strays, n_jobs, budget))
+        unlike = only_unlike_own_clade(library, search_own_clades(library, unlike, n_jobs, budget))
     # Each read is blind to the sequences whose span is 0.
     spans = np.ones((len(library.index), 2), np.int32)
-    spans[np.searchsorted(library.owners.starts, strays.owners, "right") - 1] = 0
+    spans[np.searchsorted(library.owners.starts, unlike.owners, "right") - 1] = 0
 
     remoteness = survey.remoteness.copy()
     seems_remote = remoteness > np.quantile(remoteness, REMEASURED_QUANTILE, method="lower")
-    owners = np.union1d(strays.owners, np.flatnonzero(seems_remote))
+    owners = np.union1d(unlike.owners, np.flatnonzero(seems_remote))
     index = library.index.with_fixed_budget(THOROUGH_BUDGET)
 
     def measure(rows: np.ndarray) -> np.ndarray:
         hidden = Hidden(spans, starts=np.zeros_like(rows), ends=np.ones_like(rows), is_inverted=False)
         hits = index.search(library.sequences_of(owners[rows]), N_OWN_HITS, hidden=hidden)
-        return measure_nearest(library, hits, owners[rows]).in_any_clade[:, MAX_GROUP]
+        return measure_nearest(library, hits, owners[rows]).in_any_clade[:, MAX_CLUSTER]
 
     remoteness[owners] = in_batches(measure, len(owners), n_jobs, "Looking for other genes")
     return remoteness

@@ -8,7 +8,7 @@ import pandas as pd
 from q2_taxoclass.core.call_text import SEPARATOR
 from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.taxonomy import Lineages, Taxonomy, split_ranks
-from q2_taxoclass.curation.findings import MISLABELLED, SURE, TWO_LINEAGES, Finding, last_real_name
+from q2_taxoclass.curation.findings import MISLABELLED, N_DECIMALS, TWO_LINEAGES, Finding, last_real_name
 from q2_taxoclass.curation.mixed_genera import MixedGenus
 from q2_taxoclass.io.lineages import UNNAMED
 from q2_taxoclass.pipeline.table import ID_COLUMN
@@ -40,8 +40,8 @@ def suspect_records(
     """Yield a row for each record of each finding. The library has IDs as text, and `given_ids` as they were given."""
     taxonomy = library.taxonomy
     for finding in findings:
-        confidence = round(float(finding.confidence), 3)
-        is_cut_back = finding.problem == MISLABELLED and confidence >= SURE
+        confidence = round(float(finding.confidence), N_DECIMALS)
+        is_cut_back = finding.problem == MISLABELLED and finding.is_sure
         for text in _record_ids(library, finding.owner):
             record_id: Any = given_ids[text]
             yield SuspectRecord(

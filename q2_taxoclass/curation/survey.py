@@ -9,7 +9,7 @@ from q2_taxoclass.core.sequences import ranges
 from q2_taxoclass.curation.batches import in_batches
 from q2_taxoclass.curation.distances import (
     CHANCE_DISTANCE,
-    MAX_GROUP,
+    MAX_CLUSTER,
     aligned_lengths,
     measure_nearest,
     owner_lengths,
@@ -22,7 +22,7 @@ from q2_taxoclass.reference.leaving_out import RECORD, leave_out
 from q2_taxoclass.reference.library import Library
 
 N_HITS = 48  # for each sequence, whatever the size of the reference
-LARGE_CLADE = 2 * MAX_GROUP  # A clade of more records outnumbers any group within it.
+LARGE_CLADE = 2 * MAX_CLUSTER  # A clade of more records outnumbers any cluster within it.
 WHOLE_MARKER_PERCENTILE = 95  # of the records' lengths. The few that are longer hold other regions too.
 
 
@@ -30,10 +30,10 @@ class Survey(NamedTuple):
     """What the checks start from. The arrays have an item for each owner, and `chimeras` has one for each sequence."""
 
     misfits: Memberships  # at first sight, since the hits may hold too little of a record's own clade
-    strays: Memberships  # likewise at first sight. `only_strays` says what they are.
+    unlike_own_clade: Memberships  # the records that seem unrelated to most of a clade of their label, at first sight
     chimeras: Chimeras
     witnesses: np.ndarray  # the owner of the nearest record of another taxon, or -1
-    remoteness: np.ndarray  # the distance to the nearest record beyond a group of MAX_GROUP, whatever its label
+    remoteness: np.ndarray  # the distance to the nearest record beyond a cluster of MAX_CLUSTER, whatever its label
     within_species: np.ndarray  # the distance to the nearest other record of its species, or infinity
     between_species: np.ndarray  # and to the nearest of another
 
@@ -78,25 +78,25 @@ def _survey_sequences(library: Library, n_uncovered: np.ndarray, sequences: np.n
     def at_species(distances: np.ndarray) -> np.ndarray:
         return without_padding(np.where(is_species, distances, np.inf).min(axis=1), lengths)
 
-    # A clade above the lowest large one adds nothing to the search for strays, since it holds all of that one.
+    # A clade above the lowest large one holds all of that one, so a record cannot be more unlike it.
     n_large_clades = ((lineages >= 0) & (tree.sizes[lineages] > LARGE_CLADE)).sum(axis=1)
     is_low = np.arange(lineages.shape[1]) >= n_large_clades[:, None] - 1
     in_low_clades = memberships(*np.nonzero((lineages >= 0) & is_low))
     return Survey(
         misfits=only_misfits(library, memberships(*np.nonzero(is_judged))),
-        strays=only_strays(library, in_low_clades),
+        unlike_own_clade=only_unlike_own_clade(library, in_low_clades),
         chimeras=Chimeras.find(hits, library, ChimeraRule()),
         witnesses=nearest.witnesses[all_rows, tree.n_ancestors[leaves]],
-        remoteness=nearest.in_any_clade[:, MAX_GROUP],
+        remoteness=nearest.in_any_clade[:, MAX_CLUSTER],
         within_species=at_species(nearest.in_own_clade[:, :, 1]),  # The first in the list is the record itself.
         between_species=at_species(nearest.in_other_clade),
     )
 
 
-def only_strays(library: Library, memberships: Memberships) -> Memberships:
-    """Return the strays: the rows that are as unlike as chance to half of their clade, or to all but a group of it."""
+def only_unlike_own_clade(library: Library, memberships: Memberships) -> Memberships:
+    """Return the rows that are as unlike as chance to half of their clade, or to all but a cluster of it."""
     sizes = library.tree.sizes[memberships.clades]
-    is_unlike = memberships.distances_beyond((sizes // 2).clip(max=MAX_GROUP)) >= CHANCE_DISTANCE
+    is_unlike = memberships.distances_beyond((sizes // 2).clip(max=MAX_CLUSTER)) >= CHANCE_DISTANCE
     # The few records of a small clade may all be of another region of the gene.
     is_excused = memberships.may_not_overlap & (sizes <= LARGE_CLADE)
     return memberships.take(is_unlike & ~is_excused)
