@@ -62,7 +62,7 @@ def checklist(options: argparse.Namespace) -> None:
     for title, calls in ("without", plain), ("with", listed):
         has_species = calls.is_named["Species"]
         harness.row(f"Reads with a species, {title} the checklist", has_species.sum(), calls.share_of(has_species))
-    print(species[listed.where(lambda call: call.is_off_checklist) & (species != "")].value_counts().to_string())
+    print(species[listed.where(lambda call: call.is_off_checklist) & (species != "")].value_counts().to_dict())
 
 
 def real_studies(data: Path) -> Iterator[tuple[str, dict[str, str], Any]]:
