@@ -18,12 +18,15 @@ from q2_taxoclass.pipeline.groups import LONG_SEQUENCE
 from q2_taxoclass.pipeline.scoring import Batch, Scoring
 from q2_taxoclass.pipeline.settings import ClassifySettings
 from q2_taxoclass.runtime.threads import thread_map
-from q2_taxoclass.search.hits import Hits
 
-MIN_KNOWN_PROBABILITY = 0.1  # Below this, a sequence is clearly of no taxon that the reference has.
-# The copies of a long gene in one genome differ by up to this share of their bases, and their consensus is none of
+# The copies of a long gene in one genome commonly differ by this share of their bases, and their consensus is none of
 # them. So a template that is so near to a reference is not of a new species.
 GENOME_DIVERGENCE = 0.006
+SPECIES_DIVERGENCE = 0.013  # Whole 16S genes that are further apart are of different species.
+# A long sequence may be of a known species at this probability, since errors or an unusual copy of the gene lower it. A
+# short one has neither excuse.
+LEAST_KNOWN_IF_LONG = 0.1
+LEAST_KNOWN_IF_SHORT = 0.5
 # A template's gaps show how many errors it still has, since about half of them are gaps. Even that of many reads may
 # keep this share of their errors, which most of them have in the same places.
 ERRORS_PER_GAP = 2
@@ -38,7 +41,8 @@ class Call(NamedTuple):
     group: Group | None
     reason: Reason
     candidates: tuple[int, ...]
-    may_be_known: bool  # whether it may be of a taxon that the reference has
+    may_be_known: bool  # whether it may be of a species that the reference has
+    is_long: bool  # whether it is a long sequence that was aligned
 
 
 class Classified(NamedTuple):
@@ -70,46 +74,54 @@ class Caller:
 
     def classify_reads(self, reads: DistinctReads, chosen: np.ndarray, results: Classified) -> None:
         """Classify the chosen reads, and write to their places in `results`."""
-        self._classify(chosen, lambda some: self.scoring.score(reads.take(some)), results)
+
+        def classify(some: np.ndarray) -> Classified:
+            return self._results_of(self.scoring.score(reads.take(some)), np.zeros(len(some), bool))
+
+        self._run(classify, chosen, results)
 
     def classify_templates(self, templates: Sequences, sizes: np.ndarray, error_rate: float) -> Classified:
         """`sizes` has the reads of each template."""
         most_errors = error_rate * np.maximum(kept_by_consensus(sizes), SYSTEMATIC_SHARE)
 
-        def score(some: np.ndarray) -> Batch:
+        def classify(some: np.ndarray) -> Classified:
             batch = self.scoring.score(templates.take(some))
-            return _as_known_species(batch, _are_near_a_reference(batch, most_errors[some]), self.scoring.taxonomy)
+            divergences = _divergences_of_long(batch, most_errors[some])
+            batch = _as_known_species(batch, divergences <= GENOME_DIVERGENCE, self.scoring.taxonomy)
+            return self._results_of(batch, divergences <= SPECIES_DIVERGENCE)
 
         results = Classified.blank(len(templates))
-        self._classify(np.arange(len(templates)), score, results)
+        self._run(classify, np.arange(len(templates)), results)
         return results
 
-    def _classify(self, chosen: np.ndarray, score: Callable[[np.ndarray], Batch], results: Classified) -> None:
-        def work(some: np.ndarray) -> tuple[np.ndarray, Classified]:
-            return some, self._results_of(score(some))
-
-        for some, found in thread_map(work, in_batches(chosen, self.scoring.reads_per_batch, self.n_jobs), self.n_jobs):
+    def _run(self, classify: Callable[[np.ndarray], Classified], chosen: np.ndarray, results: Classified) -> None:
+        batches = in_batches(chosen, self.scoring.reads_per_batch, self.n_jobs)
+        for some, found in zip(batches, thread_map(classify, batches, self.n_jobs), strict=True):
             for values, new_values in zip(results, found, strict=True):
                 values[some] = new_values
 
-    def _results_of(self, batch: Batch) -> Classified:
+    def _results_of(self, batch: Batch, is_near: np.ndarray) -> Classified:
+        """`is_near` marks the sequences that may be of a known species whatever their posterior says."""
         taxonomy = self.scoring.taxonomy
-        n_sequences = len(batch.located.on_target)
+        n_sequences = len(is_near)
         results = Classified.blank(n_sequences)
+        is_long = np.zeros(n_sequences, bool)
         if batch.alignments:
-            hits = _nearest_hits(batch.alignments.hits)
-            aligned = np.flatnonzero(batch.located.on_target)[np.diff(batch.alignments.hits.offsets) > 0]
-            results.identities[aligned] = hits.identity
-            results.references["reference"][aligned] = hits.table["reference"]
-            results.references["diagonal"][aligned] = hits.table["diagonal"]
+            nearest = _Nearest.of(batch)
+            results.identities[nearest.sequences] = nearest.identities
+            results.references["reference"][nearest.sequences] = nearest.hits["reference"]
+            results.references["diagonal"][nearest.sequences] = nearest.hits["diagonal"]
+            is_long[nearest.sequences] = nearest.lengths >= LONG_SEQUENCE
 
         unaided = batch.unaided or batch.posterior
         results.best_taxa[:] = np.where(batch.is_chimera, -1, unaided.best(taxonomy))
         known = np.bincount(unaided.reads, np.where(unaided.nodes < len(taxonomy), unaided.mass, 0), n_sequences)
+        may_be_known = is_near | (known >= np.where(is_long, LEAST_KNOWN_IF_LONG, LEAST_KNOWN_IF_SHORT))
 
         calls = decide(batch, self.scoring, self.settings)
-        columns = (calls.clades, calls.groups, calls.reasons, calls.candidates, known >= MIN_KNOWN_PROBABILITY)
-        rows = zip(self.scoring.text.labels(calls), *(column.tolist() for column in columns), strict=True)
+        labels = self.scoring.text.labels(calls)
+        columns = labels, calls.clades, calls.groups, calls.reasons, calls.candidates, may_be_known, is_long
+        rows = zip(*(column.tolist() for column in columns), strict=True)
         results.calls[:] = np.fromiter(map(self._shared_call, rows), object, n_sequences)
         return results
 
@@ -121,18 +133,41 @@ class Caller:
         return call
 
 
-def _are_near_a_reference(batch: Batch, most_errors: np.ndarray) -> np.ndarray:
-    """Mark the templates that one genome's variation and their own errors could set so far from their reference."""
-    assert batch.alignments
-    hits = batch.alignments.hits
-    has_hits = np.diff(hits.offsets) > 0
-    aligned = np.flatnonzero(batch.located.on_target)[has_hits]
-    lengths = batch.located.stretches.lengths[has_hits]
-    errors = np.minimum(ERRORS_PER_GAP * hits.gaps[has_hits] / lengths, most_errors[aligned])
-    divergences = 1 - _nearest_hits(hits).identity - errors
-    is_near = np.zeros(len(most_errors), bool)
-    is_near[aligned] = (divergences <= GENOME_DIVERGENCE) & (lengths >= LONG_SEQUENCE)
-    return is_near
+class _Nearest(NamedTuple):
+    """The best hit of each of a batch's sequences that has any."""
+
+    sequences: np.ndarray  # their places in the batch
+    hits: np.ndarray  # HIT
+    identities: np.ndarray
+    lengths: np.ndarray
+    gaps: np.ndarray
+
+    @classmethod
+    def of(cls, batch: Batch) -> "_Nearest":
+        assert batch.alignments
+        hits = batch.alignments.hits
+        n_hits = np.diff(hits.offsets)
+        has_hits = n_hits > 0
+        starts = hits.offsets[:-1][has_hits]
+        scores = hits.table["score"]
+        best = np.flatnonzero(scores == np.maximum.reduceat(scores, starts).repeat(n_hits[has_hits]))
+        table = hits.table[best[np.searchsorted(best, starts)]]
+        return cls(
+            sequences=np.flatnonzero(batch.located.on_target)[has_hits],
+            hits=table,
+            identities=hits._replace(table=table).identity,
+            lengths=batch.located.stretches.lengths[has_hits],
+            gaps=hits.gaps[has_hits],
+        )
+
+
+def _divergences_of_long(batch: Batch, most_errors: np.ndarray) -> np.ndarray:
+    """Return how far each long template is from the reference, without its own errors. Any other gets infinity."""
+    nearest = _Nearest.of(batch)
+    errors = np.minimum(ERRORS_PER_GAP * nearest.gaps / nearest.lengths, most_errors[nearest.sequences])
+    divergences = np.full(len(most_errors), np.inf)
+    divergences[nearest.sequences] = np.where(nearest.lengths >= LONG_SEQUENCE, 1 - nearest.identities - errors, np.inf)
+    return divergences
 
 
 def _as_known_species(batch: Batch, is_known: np.ndarray, taxonomy: Taxonomy) -> Batch:
@@ -155,15 +190,6 @@ def _as_known_species(batch: Batch, is_known: np.ndarray, taxonomy: Taxonomy) ->
         unaided = without_new_species(batch.unaided)
         batch = batch._replace(find_unaided=lambda: unaided)
     return batch
-
-
-def _nearest_hits(hits: Hits) -> Hits:
-    """Return the hits with only the one that scores best in the table, for each read that has any."""
-    starts = hits.offsets[:-1][np.diff(hits.offsets) > 0]
-    scores = hits.table["score"]
-    best_scores = np.maximum.reduceat(scores, starts)
-    best = np.flatnonzero(scores == best_scores.repeat(np.diff(starts, append=len(scores))))
-    return hits._replace(table=hits.table[best[np.searchsorted(best, starts)]])
 
 
 def in_batches(items: np.ndarray, size: int, n_threads: int) -> list[np.ndarray]:

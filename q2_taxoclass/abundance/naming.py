@@ -9,6 +9,7 @@ from collections.abc import Mapping, Set
 
 from q2_taxoclass.abundance.classifying import Call
 from q2_taxoclass.core.calls import Reason
+from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.taxonomy import Taxonomy
 
 # The candidates that have no row yet count for this share of the open call's own reads. So a few reads of one species
@@ -27,11 +28,11 @@ def settle_calls(
         # By its errors, a lone read may resemble one member of a group whose template does not.
         if call.reason == Reason.NONE and call.clade in grouped and call not in of_templates:
             return (call.clade,)
-        return call.candidates if _is_open(call) else ()
+        return call.candidates if _is_open(call, taxonomy) else ()
 
     def order(call: Call) -> tuple[object, ...]:
         """The calls that the reads alone make clear come first, and then the others from the largest down."""
-        return bool(candidates_of(call)), -sizes[call], call.label, call.candidates, call.reason, call.group or ()
+        return bool(candidates_of(call)), -sizes[call], repr(call)
 
     settled = {}
     for call in sorted(sizes, key=order):
@@ -79,10 +80,18 @@ class _Rows:
         return self.taxonomy.lineages[clade, : self.taxonomy.depths[clade]].tolist()
 
 
-def _is_open(call: Call) -> bool:
-    if call.reason in (Reason.TIE, Reason.LOW_CONFIDENCE) or call.reason.is_chosen:
+def _is_open(call: Call, taxonomy: Taxonomy) -> bool:
+    """Tell whether the rest of the sample may decide among a call's candidates."""
+    if call.reason.is_chosen:
         return True
-    return call.reason.is_new and call.may_be_known
+    if not call.may_be_known:
+        return False
+    if call.is_long:
+        return call.reason in (Reason.TIE, Reason.LOW_CONFIDENCE, Reason.NEW_SPECIES)
+    lists_species = all(
+        taxonomy.ranks[one] == Rank.SPECIES or not taxonomy.has_children[one] for one in call.candidates
+    )
+    return lists_species and call.reason in (Reason.TIE, Reason.LOW_CONFIDENCE)
 
 
 def _members(call: Call) -> tuple[int, ...]:
