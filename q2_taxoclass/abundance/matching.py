@@ -7,12 +7,17 @@ import numpy as np
 
 from q2_taxoclass.abundance.matches import Matches
 from q2_taxoclass.core.sequences import Sequences, offsets_of
+from q2_taxoclass.pipeline.groups import LONG_SEQUENCE
 from q2_taxoclass.search.hits import Hidden
 from q2_taxoclass.search.index import Index
 
 N_TEMPLATE_HITS = 32  # A whole gene gets half as many.
 N_REFERENCE_HITS = 64
-N_RELATIVES = 31  # With the read's own nearest reference, these are the 32 that the aligner takes in one pass.
+# A read is compared with so many of its template's nearest references, as far as they are within this many edits per
+# base of the nearest. A read of one that is further has more edits to the template than errors could explain.
+N_RELATIVES = 15
+RELATIVE_DIVERGENCE = 0.03
+LONG_SEED_STEP = 4  # A long read finds its templates by a quarter of its k-mers.
 
 # A reference, or -1 for none, and where the first base of some sequence falls on it
 PLACEMENT = np.dtype([("reference", np.int32), ("diagonal", np.int32)])
@@ -33,6 +38,8 @@ def make_templates(sequences: Sequences, references: Index) -> list[Template]:
         start, end = hits.stretches[i]
         table = hits.table[hits.offsets[i] : hits.offsets[i + 1]]
         nearest = table[np.argsort(-table["score"], kind="stable")[:N_RELATIVES]]
+        if len(nearest):
+            nearest = nearest[nearest["distance"] <= nearest["distance"][0] + RELATIVE_DIVERGENCE * (end - start)]
         relatives = no_placements(N_RELATIVES)
         relatives["reference"][: len(nearest)] = nearest["reference"]
         relatives["diagonal"][: len(nearest)] = nearest["diagonal"] + start
@@ -49,7 +56,8 @@ class Matcher:
 
     def __init__(self, templates: Sequence[Template], references: Index) -> None:
         self.sequences = Sequences.pack(template.bases for template in templates)
-        self.index = Index.build(self.sequences, np.arange(len(templates)))
+        step = LONG_SEED_STEP if np.median(self.sequences.lengths) >= LONG_SEQUENCE else 1
+        self.index = Index.build(self.sequences, np.arange(len(templates)), step)
         self.relatives = np.stack([template.relatives for template in templates])
         self.references = references
 

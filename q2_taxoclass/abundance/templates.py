@@ -4,13 +4,13 @@ The reads are taken in batches that grow. Those that the templates so far explai
 with the whole reference. The others are classified, and those that are alike propose new templates.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from q2_taxoclass.abundance.classifying import Caller, Classified, in_batches
-from q2_taxoclass.abundance.consensus import Pool, consensus_of, members_of
+from q2_taxoclass.abundance.consensus import N_READS, Pool, consensus_of, members_of
 from q2_taxoclass.abundance.errors import ErrorModel
 from q2_taxoclass.abundance.matches import Matches
 from q2_taxoclass.abundance.matching import Matcher, Template, make_templates
@@ -25,9 +25,12 @@ from q2_taxoclass.search.index import Index
 
 FIRST_BATCH = 512  # distinct reads. An organism with 2% of the sample has about ten among them.
 GROWTH = 4  # Lone reads are matched again after each batch, which then costs only a third more than matching them once.
-MAX_ROUNDS = 3  # of proposing templates and matching the lone reads to them, after each batch
+MAX_ROUNDS = 2  # of proposing templates and matching the lone reads to them, after each batch
 READS_PER_TASK = 1024  # of one thread
 POOLS_PER_TASK = 32
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Denoised(NamedTuple):
@@ -71,6 +74,7 @@ class TemplateSearch:
         self.templates: list[Template] = []
         self.origins = Origins.lone(len(reads))
         self.errors = ErrorModel()
+        self._voted: dict[bytes, bytes] = {}  # the consensus of each set of reads
         self._made: dict[bytes, Template] = {}  # from each consensus, which saves searching the reference again
 
     def explain(self, batch: np.ndarray) -> np.ndarray:
@@ -153,18 +157,25 @@ class TemplateSearch:
     def _templates_of(self, pools: list[Pool]) -> list[Template]:
         consensuses = self._consensuses(pools)
         unseen = [bases for bases in dict.fromkeys(consensuses) if bases not in self._made]
-
-        def make(numbers: np.ndarray) -> list[Template]:
-            return make_templates(Sequences.pack(unseen[number] for number in numbers), self.references)
-
-        parts = thread_map(make, in_batches(np.arange(len(unseen)), READS_PER_TASK, self.n_jobs), self.n_jobs)
-        for bases, template in zip(unseen, (template for part in parts for template in part), strict=True):
+        made = self._on_threads(
+            lambda some: make_templates(Sequences.pack(some), self.references), unseen, READS_PER_TASK
+        )
+        for bases, template in zip(unseen, made, strict=True):
             self._made[bases] = self._made.setdefault(template.bases, template)
         return [self._made[bases] for bases in consensuses]
 
     def _consensuses(self, pools: list[Pool]) -> list[bytes]:
-        def vote(numbers: np.ndarray) -> list[bytes]:
-            return [consensus_of(pools[number], self.reads, self.references) for number in numbers]
+        keys = [np.sort(pool.members[:N_READS]).tobytes() for pool in pools]
+        new = {key: pool for key, pool in zip(keys, pools, strict=True) if key not in self._voted}
+        voted = self._on_threads(
+            lambda some: [consensus_of(pool, self.reads, self.references) for pool in some],
+            list(new.values()),
+            POOLS_PER_TASK,
+        )
+        self._voted.update(zip(new, voted, strict=True))
+        return [self._voted[key] for key in keys]
 
-        parts = thread_map(vote, in_batches(np.arange(len(pools)), POOLS_PER_TASK, self.n_jobs), self.n_jobs)
-        return [bases for part in parts for bases in part]
+    def _on_threads(self, work: Callable[[list[Item]], list[Result]], items: list[Item], size: int) -> list[Result]:
+        """Give `work` up to so many items at a time, and join its results."""
+        tasks = [[items[i] for i in some] for some in in_batches(np.arange(len(items)), size, self.n_jobs)]
+        return [result for part in thread_map(work, tasks, self.n_jobs) for result in part]

@@ -8,6 +8,7 @@ sequence overhangs the other cost nothing.
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64
 
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel, signed
@@ -15,7 +16,7 @@ from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kerne
 REACH = 256  # diagonals to either side of the middle one
 MOST_OVERHANG = 0.3  # of a sequence may lie before the other's start
 MOST_EDITS = 0.3  # per base. A read that needs more is not of this draft, and has no vote.
-LAG = 40  # bases. A diagonal at the edge that is so far behind the best is given up. Chance matches are far shorter.
+LAG = 25  # bases. A diagonal at the edge that is so far behind the best is given up. Chance matches are far shorter.
 UNREACHED = -(1 << 20)
 N_CODES = 16  # of bases, with the ambiguous ones and the break in a pair
 KEPT_SHARE = 0.4  # of the reads must have a base. Long reads lose bases more often than they gain them.
@@ -32,7 +33,7 @@ class Votes(NamedTuple):
 
     @classmethod
     def none(cls, length: int) -> "Votes":
-        return cls(np.zeros(length), np.zeros((length, N_CODES)), np.zeros((length, N_CODES)))
+        return cls(np.zeros(length, np.float32), *np.zeros((2, length, N_CODES), np.float32))
 
 
 def polish(draft: bytes, reads: Sequences, copies: np.ndarray, guide: bytes) -> bytes:
@@ -76,7 +77,7 @@ def align(read: np.ndarray, draft: np.ndarray, furthest: np.ndarray) -> tuple[in
             diagonal = column - REACH
             position = step(furthest[edits - 1], column)[0] if edits else max(-diagonal, 0)
             end = min(len(read), len(draft) - diagonal)
-            while position < end and read[position] == draft[position + diagonal]:
+            while position < end and read[uint64(position)] == draft[uint64(position + diagonal)]:
                 position += 1
             row[column] = position
             if position == end:
@@ -146,12 +147,14 @@ def _write_majority(draft: np.ndarray, of_reads: Votes, of_guide: Votes, polishe
         needed = KEPT_SHARE * (1 + of_guide.voters[position])
         for votes, guide_votes in (of_reads.insertions, of_guide.insertions), (of_reads.bases, of_guide.bases):
             best = signed(draft[position])
-            share = 0.0
+            of_all_reads = 0.0
+            of_the_guide = 0.0
             for code in range(N_CODES):
-                share += votes[position, code] / n_reads + guide_votes[position, code]
+                of_all_reads += votes[position, code]
+                of_the_guide += guide_votes[position, code]
                 if votes[position, code] > votes[position, best]:
                     best = code
-            if share > needed:
+            if of_all_reads / n_reads + of_the_guide > needed:
                 polished[length] = best
                 length += 1
     return length
