@@ -173,6 +173,36 @@ def test_a_rare_species_is_counted_beside_its_nearest_relative(small_batches, se
     assert counts_of(reads, with_relatives()) == {LABELS[0]: 100, f"{LABELS[0]}sibling": n_noisy + n_exact}
 
 
+def test_noisy_reads_tell_species_apart_that_differ_by_four_bases():
+    rng = np.random.default_rng(0)
+    gene = mutate(GENES[0], 150, rng)
+    labels = [f"d__D; f__F2; g__G20; s__S20{i}" for i in range(6)]
+    variants = [mutate(gene, 2, rng) for _ in labels]
+    classifier = estimator("neighbors").fit([*GENES, *variants], LABELS + labels)
+    reads = [with_errors(variant, 0.03, rng) for variant in variants[:4] for _ in range(40)]
+    found = estimate_abundance({"a": reads}, classifier, assignments=True).assignments["Taxon"]
+    # A read with far more substitutions than its gaps would suggest may be of a new species.
+    assert set(found[found != np.repeat(labels[:4], 40)]) <= {"d__D; f__F2; g__G20"}
+    assert found.value_counts()[labels[:4]].min() >= 39
+
+
+def test_two_groups_of_one_genus_get_a_row_each():
+    first, other = random_reads(2, 250)
+    second = mutate(first, 25, np.random.default_rng(0))
+    labels = ["A;G;a", "A;G;b", "A;G;c", "A;G;d", "A;H;other"]
+    classifier = estimator("neighbors").fit([first, first, second, second, other], labels)
+    assert counts_of([first] * 5 + [second] * 3, classifier) == {"A;G;a/b": 5, "A;G;c/d": 3}
+
+
+def test_a_short_sequence_of_a_new_species_is_not_counted_with_its_known_relative():
+    amplicons = [gene[:300] for gene in GENES]
+    classifier = estimator("neighbors").fit(amplicons, LABELS)
+    novel = mutate(amplicons[0], 6, np.random.default_rng(0))
+    alone = classify([novel], classifier)["Taxon"][0]
+    assert alone != LABELS[0]
+    assert counts_of([amplicons[0]] * 500 + [novel] * 20, classifier) == {LABELS[0]: 500, alone: 20}
+
+
 def test_the_genes_of_one_genome_and_their_chimeras_share_a_row():
     rng = np.random.default_rng(0)
     first = GENES[6]

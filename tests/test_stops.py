@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fasta, fitted_to_genes, mutate, random_reads, run, simulated_genes, with_errors
+from helpers import fasta, fitted_to_genes, mutate, random_reads, run, simulated_genes
 
-from q2_taxoclass import NeighborsClassifier, classify, estimate_abundance, save_model
+from q2_taxoclass import NeighborsClassifier, classify, save_model
 from q2_taxoclass.core.calls import Reason
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.taxonomy import Taxonomy
@@ -61,28 +61,6 @@ def test_joined_ties_extend_the_call_and_keep_their_columns(cods, tmp_path):
         "Species": joined,
         "Strand": "same",
     }
-
-
-def test_two_groups_of_one_genus_get_a_row_each():
-    groups = {SHARED: ["alba", "borealis"], OTHER: ["minor", "major"]}
-    classifier = fitted_with(*((read, f"{GADUS}; s__Gadus {name}") for read in groups for name in groups[read]))
-    counts = estimate_abundance({"a": [SHARED] * 5 + [OTHER] * 3}, classifier).counts["a"]
-    assert counts.to_dict() == {
-        f"{GADUS}; s__Gadus alba/borealis": 5,
-        f"{GADUS}; s__Gadus major/minor": 3,
-        "Unassigned": 0,
-    }
-
-
-def test_noisy_reads_tell_species_apart_that_differ_by_four_bases():
-    rng = np.random.default_rng(0)
-    gene = mutate(GENES[0], 150, rng)
-    labels = [f"{GADUS}; s__Gadus {name}" for name in ("alba", "borealis", "major", "minor", "nana", "rubra")]
-    variants = [mutate(gene, 2, rng) for _ in labels]
-    classifier = NeighborsClassifier().fit([*GENES, *variants], LABELS + labels)
-    reads = [with_errors(variant, 0.03, rng) for variant in variants[:4] for _ in range(40)]
-    counts = estimate_abundance({"a": reads}, classifier).counts["a"].drop("Unassigned")
-    assert counts.to_dict() == dict.fromkeys(labels[:4], 40)
 
 
 def test_a_stray_among_many_copies_blocks_no_name():

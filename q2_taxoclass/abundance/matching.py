@@ -17,7 +17,7 @@ N_REFERENCE_HITS = 64
 # base of the nearest. A read of one that is further has more edits to the template than errors could explain.
 N_RELATIVES = 15
 RELATIVE_DIVERGENCE = 0.03
-LONG_SEED_STEP = 4  # A long read finds its templates by a quarter of its k-mers.
+LONG_SEED_STEP = 2  # A long read finds its templates by half of its k-mers. Fewer miss the parents of noisy chimeras.
 
 # A reference, or -1 for none, and where the first base of some sequence falls on it
 PLACEMENT = np.dtype([("reference", np.int32), ("diagonal", np.int32)])

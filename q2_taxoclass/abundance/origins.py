@@ -11,6 +11,8 @@ from q2_taxoclass.abundance.matches import JOIN_EDITS, JOIN_NATS, N_NEAREST, Mat
 # near a read, and each is one chance for its errors to resemble another organism.
 LONE_READS = 0.2
 PARENT_FOLD = 1.5  # A chimera forms late in the PCR, so each parent has at least so many times its copies.
+# Among a real read's bursts of errors, the best of several references saves this share of its edits by chance.
+CHANCE_SAVING = 0.025
 
 CHIMERA_OPTION = N_NEAREST  # A read's options are its nearest templates, and then these two.
 LONE_OPTION = N_NEAREST + 1
@@ -79,9 +81,9 @@ def _score_options(matches: Matches, copies: np.ndarray, sizes: np.ndarray, erro
     scores[:, CHIMERA_OPTION] = score(parent_sizes, matches.mosaic_edits) - cost_of_joins(matches, nats)
 
     # A lone read may differ from its nearest reference as two organisms do, so it is charged no surplus. But that
-    # reference gets no credit for being nearer than the template by as many edits as the template has errors.
-    template_errors = expected * kept_by_consensus(sizes[matches.templates[:, 0]])
-    lone_edits = np.minimum(matches.reference_edits + template_errors, matches.edits[:, 0])
+    # reference gets no credit for being nearer than the template by chance, or by the template's own errors.
+    excused = expected * np.maximum(kept_by_consensus(sizes[matches.templates[:, 0]]), CHANCE_SAVING)
+    lone_edits = np.minimum(matches.reference_edits + excused, matches.edits[:, 0])
     scores[:, LONE_OPTION] = np.log(LONE_READS) - nats * lone_edits
     # The other copies of a read stand for a template that it matches exactly, unless there is one already.
     is_exact_chimera = (matches.mosaic_edits < 1) & (parent_sizes > 0)

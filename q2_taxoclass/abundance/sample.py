@@ -45,7 +45,7 @@ def estimate_sample(name: str, source: Any, scoring: Scoring, settings: Abundanc
     with tempfile.TemporaryFile() as file:
         reads, records = take_in(name, source, scoring, file, settings.assignments, n_jobs)
         denoised, sources = _find_sources(reads, caller)
-        row_calls, source_rows = _find_rows(sources, scoring, settings.confidence)
+        row_calls, source_rows = _find_rows(sources, settings.confidence)
         read_rows = _rows_of_reads(source_rows, sources, denoised.origins)
         rows = _describe_rows(row_calls, np.where(sources.sizes > 0, source_rows, JUNK), sources, scoring)
         counts = pd.Series(reads.copies).groupby(read_rows).sum()
@@ -93,7 +93,7 @@ def _find_sources(reads: DistinctReads, caller: Caller) -> tuple[Denoised, Sourc
     )
 
 
-def _find_rows(sources: Sources, scoring: Scoring, confidence: float) -> tuple[list[Call], np.ndarray]:
+def _find_rows(sources: Sources, confidence: float) -> tuple[list[Call], np.ndarray]:
     """Return the call that names each row, and the row of each source."""
     used = np.flatnonzero(sources.sizes)
     sizes: Counter[Call] = Counter()
@@ -101,7 +101,7 @@ def _find_rows(sources: Sources, scoring: Scoring, confidence: float) -> tuple[l
         sizes[call] += size
     numbers = {call: _reason_for_no_row(call) for call in sizes}
     named = {call: size for call, size in sizes.items() if numbers[call] is None}
-    settled = settle_calls(named, set(sources.calls[: sources.n_templates]), scoring.taxonomy, confidence)
+    settled = settle_calls(named, set(sources.calls[: sources.n_templates]), confidence)
     row_numbers = {call: number for number, call in enumerate(dict.fromkeys(settled.values()))}
     numbers.update({call: row_numbers[row] for call, row in settled.items()})
 

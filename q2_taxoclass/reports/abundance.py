@@ -65,20 +65,16 @@ def _compositions(abundance: Abundance) -> list[Section]:
         lineages = [";".join(filter(None, abundance.names[label][:depth])) for label in assigned.index]
         counts[rank] = assigned.groupby(lineages).sum()
     totals = assigned.sum()
-    shares = {rank: table.loc[:, totals > 0] / totals[totals > 0] for rank, table in counts.items()}
-    colours = charts.taxon_colours(list(shares.values()))
+    shares = {}
+    for rank, table in counts.items():
+        own = table.loc[:, totals > 0] / totals[totals > 0]
+        marked = own.rename(columns={name: f"{name} (negative control)" for name in controls})
+        shares[f"Each sample's composition by {rank_name(rank)}"] = marked
     text = "The bars show each taxon's share of the assigned reads. Reads that stop higher are shown where they stop."
     sections = []
-    for rank, table in shares.items():
-        marked = table.rename(columns={name: f"{name} (negative control)" for name in controls})
-        sections.append(
-            Section(
-                f"Composition by {rank_name(rank)}",
-                [text],
-                charts.composition(marked, f"Each sample's composition by {rank_name(rank)}", colours),
-                downloads={rank.lower(): counts[rank].rename_axis("Taxon").reset_index(allow_duplicates=True)},
-            )
-        )
+    for (rank, table), figure in zip(counts.items(), charts.compositions(shares), strict=True):
+        downloads = {rank.lower(): table.rename_axis("Taxon").reset_index(allow_duplicates=True)}
+        sections.append(Section(f"Composition by {rank_name(rank)}", [text], figure, downloads=downloads))
     return sections
 
 
@@ -176,7 +172,7 @@ def _method_sentences(abundance: Abundance) -> list[str]:
         )
     else:
         sentences.append("Reads that were not of the marker were left unassigned.")
-    sentences.append("Reads that fitted several taxa were counted with the one that their sample showed to be present.")
+    sentences.append("An ambiguous read was counted with an organism that its sample's other reads showed, if any.")
     if _control_names(abundance):
         sentences.append("Nothing was subtracted for the negative controls.")
     return sentences
