@@ -12,6 +12,7 @@ from q2_taxoclass.curation import check
 from q2_taxoclass.evaluation import comparison, study
 from q2_taxoclass.evaluation.calls import StudyCalls
 from q2_taxoclass.evaluation.candidates import sharing_a_fit
+from q2_taxoclass.evaluation.origin import FitChoices
 from q2_taxoclass.evaluation.plan import plan_study
 from q2_taxoclass.evaluation.settings import CONFIDENCES, StudySettings
 from q2_taxoclass.io.files import FilePath, atomic_output
@@ -71,6 +72,7 @@ def classify(
     calls.attrs["settings"] = checked.values | {
         "method": classifier.method,
         "checksum": classifier.model.summary.get("checksum"),
+        "fit": FitChoices.of(classifier),
         "class_weight": class_weight is not None,
         "checklist": checklist is not None,
     }
