@@ -47,7 +47,8 @@ def classify(
     -------
     pandas.DataFrame
         `Taxon`, `Confidence` and `Strand` for each read, in the order given. Neighbors and consensus add `Identity`,
-        `Reason` and `Candidates`.
+        `Reason` and `Candidates`. Any other classifier adds the last two with a habitat, weights, a checklist,
+        `details` or `ties='join'`.
 
     Examples
     --------

@@ -72,9 +72,7 @@ def test_imports_point_down_the_layers():
 
 
 def test_no_modules_import_each_other():
-    # A kernel may name the types and constants of its caller, which imports it only on first use.
-    modules = {module for module in FILES if ".kernels" not in module}
-    graphlib.TopologicalSorter({module: IMPORTS[module] & modules for module in modules}).prepare()
+    graphlib.TopologicalSorter({module: IMPORTS[module] & FILES.keys() for module in FILES}).prepare()
 
 
 def test_only_the_plugin_imports_qiime():

@@ -97,7 +97,7 @@ def test_a_habitat_chooses_among_tied_taxa_and_says_so(method):
     call = classify([SHARED], fitted(method), habitat="human-mouth").iloc[0]
     assert (call["Taxon"], call["Reason"]) == (label("Haemophilus parainfluenzae"), "chosen by habitat")
     assert call["Candidates"] == "Conservatibacter flavescens | Haemophilus parainfluenzae"
-    assert call["Confidence"] < 0.98
+    assert call["Confidence"] < 0.96
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -112,7 +112,14 @@ def test_no_weight_is_heavy_enough_to_overrule_an_exact_match_or_to_make_a_tie_s
     weights |= {label("Streptococcus mitis"): 1, label("Conservatibacter flavescens"): 1}
     calls = classify([LONE, SHARED], fitted(), weights)
     assert calls["Taxon"].tolist() == [label("Streptococcus porcinus"), label("Conservatibacter flavescens")]
-    assert calls["Confidence"][1] < 0.98
+    assert calls["Confidence"][1] < 0.96
+
+
+def test_no_species_gains_on_an_exact_match_to_a_reference_without_a_name():
+    unnamed = "d__Bacteria; f__Familiaceae; g__Other; s__uncultured"
+    sequences = [gene[300:550] for gene in GENES] + [LONE, mutate(LONE, 3, np.random.default_rng(0))]
+    classifier = estimator("neighbors").fit(sequences, [*LABELS, unnamed, label("Streptococcus mitis")])
+    assert classify([LONE], classifier, {"Streptococcus mitis": 1})["Taxon"][0] == unnamed
 
 
 def test_equal_weights_leave_a_tie_open():
@@ -221,7 +228,8 @@ def test_the_kernel_follows_the_formula(seed):
     found = batch.alignments.distances()
     for read in range(len(reads)):
         entries = slice(*found.offsets[read : read + 2])
-        distances = found.excess[entries] + round(found.divergences[read] * 250)
+        hits = slice(*batch.alignments.hits.offsets[read : read + 2])
+        distances = found.excess[entries] + batch.alignments.costs[hits].min()
         distances = dict(zip(found.taxa[entries].tolist(), distances.tolist(), strict=True))
         expected = by_the_formula(row_of(batch.unaided, read), distances, 250, scoring.prior)
         observed = row_of(batch.posterior, read)

@@ -104,7 +104,8 @@ class Classifier(ReferenceSettings, ABC):
         prior = None
         if matched := _match(self.class_weight, self.habitat, reference.taxonomy, defaults(PriorRule)):
             prior = matched.prior
-            summary["repairs"] += matched.remarks
+            if not self.habitat:  # The user can change nothing about a habitat's names.
+                summary["repairs"] += matched.remarks
             summary["weight_matches"] = matched.remarks
             summary["weight_coverage"] = {
                 "n_taxa": int(np.count_nonzero(prior.listed)),

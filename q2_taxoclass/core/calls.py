@@ -101,12 +101,15 @@ class Group(NamedTuple):
 
 
 class Calls(NamedTuple):
-    """The calls of some reads. Each array has one value for each read, and a clade is a node of the taxonomy."""
+    """The calls of some reads. Each array has one value for each read.
+
+    A clade is given as a node of the Taxonomy, and not by its number in the Tree of `reference.clades`.
+    """
 
     clades: np.ndarray  # the deepest clade that reaches the confidence, or -1
     confidence: np.ndarray  # the probability of the group if there is one, and else of the clade. -1 if disabled.
     reasons: np.ndarray  # uint8: a Reason
-    candidates: np.ndarray  # object: a tuple of the clades that the read may still be, besides any group's members
+    candidates: np.ndarray  # object: a tuple of the clades that the read may still be. It may repeat its group's.
     groups: np.ndarray  # object: the Group that the call names in place of its clade, if ties are joined; or else None
     is_off_checklist: np.ndarray
     best: np.ndarray  # the likeliest whole lineage, whatever its confidence, or -1

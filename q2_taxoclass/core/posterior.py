@@ -69,13 +69,6 @@ class Posterior(NamedTuple):
         np.maximum.at(heaviest, self.reads, self.mass)
         return heaviest
 
-    def pruned(self, least: float, n_taxa: float = np.inf) -> "Posterior":
-        """Drop the entries below `least` times their read's heaviest, except for its heaviest taxon."""
-        reads = self.reads
-        of_taxa = self._replace(mass=np.where(self.nodes < n_taxa, self.mass, 0))
-        is_kept = (self.mass >= least * self.heaviest[reads]) | (of_taxa.mass == of_taxa.heaviest[reads])
-        return self.from_entries(self.n_reads, reads[is_kept], self.nodes[is_kept], self.mass[is_kept])
-
     def limited(self, depths: np.ndarray, taxonomy: Taxonomy) -> "Posterior":
         """Move the mass of read i that is deeper than depths[i] ranks up to that rank, unless depths[i] is -1."""
         limited = np.flatnonzero(depths >= 0)

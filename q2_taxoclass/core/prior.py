@@ -29,7 +29,8 @@ class PriorRule(NamedTuple):
     # its reads to the dozens of strangers that may share its amplicon.
     unlisted_weight: float = 0.05
     # The chance that a table is wrong about a read's relatives. That much probability stays where the read put it.
-    distrust: float = 0.05
+    # With 0.05, the gut's chosen species that had a confidence of 0.95 were right 83% of the time.
+    distrust: float = 0.1
     # Where the prior tells two known taxa apart, the odds between them are raised to as much as this power. With 1, a
     # twentieth of the gut reads stop without need. With more than this, they get more wrong names and no more right.
     sharpness: float = 2.5

@@ -23,8 +23,6 @@ class Distances(NamedTuple):
     offsets: np.ndarray
     taxa: np.ndarray
     excess: np.ndarray
-    divergences: np.ndarray  # for each read, its edits per base to the nearest
-    gap_rates: np.ndarray  # and its gaps per base
 
 
 class Alignments(NamedTuple):

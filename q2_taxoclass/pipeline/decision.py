@@ -20,7 +20,7 @@ NO_CONFIDENCE = -1.0  # as q2-feature-classifier writes it when the confidence i
 
 
 def decide(batch: Batch, scoring: Scoring, settings: ClassifySettings, explain: bool = True) -> Calls:
-    """Call each read of a batch. Without `explain`, only the reads that are Unassigned get a reason."""
+    """Call each read of a batch. Without `explain`, only chimeras, outgroups and Unassigned reads get a reason."""
     calls = call_posteriors(batch.posterior, scoring, settings, batch.unaided if explain else None, explain)
     is_unscored = np.diff(batch.posterior.offsets) == 0
     # Each of these causes overrules those before it.
@@ -109,7 +109,7 @@ def _likeliest_groups(rivals: "Rivals", is_tie: np.ndarray, groups: MarkerGroups
 
 
 def _mark_chosen(calls: Calls, unaided: Posterior, scoring: Scoring, settings: ClassifySettings) -> None:
-    """Give the names that the read alone would not have got their reason, and the candidates of the read alone."""
+    """Mark each name that the read would not have got without the prior, and show its unaided candidates."""
     taxonomy = scoring.taxonomy
     alone = call_posteriors(unaided, scoring, settings, explain=bool(calls.is_joined.any()))
     named = taxonomy.ancestors_at(calls.clades, taxonomy.named_depths[calls.clades])
@@ -117,9 +117,9 @@ def _mark_chosen(calls: Calls, unaided: Posterior, scoring: Scoring, settings: C
     is_chosen = agreed != named
     for read in np.flatnonzero(calls.is_joined):
         group = calls.groups[read]
-        is_chosen[read] = (
-            group != alone.groups[read] and scoring.stop_finder.ends[alone.clades[read]] not in group.members
-        )
+        is_another_group = group != alone.groups[read]
+        was_named_as_member = scoring.stop_finder.ends[alone.clades[read]] in group.members
+        is_chosen[read] = is_another_group and not was_named_as_member
 
     calls.reasons[is_chosen] = CHOSEN_BY[scoring.prior_source]
     candidates = scoring.stop_finder.explain(unaided, np.where(is_chosen, agreed, -1)).candidates

@@ -1,4 +1,8 @@
-"""Why a call stops where it does, and what the read may still be."""
+"""Why a call stops where it does, and what the read may still be.
+
+An end is where a name is complete: a named species, or the last named node of a lineage that has no species. A step is
+a named node of the next major rank below a call. Ties are found here from the probabilities alone, for any classifier.
+"""
 
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -62,11 +66,14 @@ class StopFinder:
         below = look_below(posterior, np.where(is_open, clades, -1), self.tables)
 
         is_tie = _are_tied(below.steps, below.call_mass) | _are_tied(below.ends, below.call_mass)
+        # Unnamed references hold at least half of the probability that no named rival of the next rank has.
         is_unnamed = 2 * below.unnamed_mass >= below.call_mass - below.steps.mass
-        # One known clade may just miss the confidence. If most of the doubt is not about novelty, that is no reason.
+        # A known clade may just miss the confidence. The read is not called new if a new clade has less probability
+        # than that one, and less than the other doubts have.
         other_doubt = 1 - below.steps.mass - below.new_mass
         is_unsure = (below.steps.sizes > 0) & (below.new_mass < np.minimum(below.steps.mass, other_doubt))
 
+        # The reason is a new clade, unless one of these holds. Each overrules those before it.
         reasons = self.new_below[clades]
         reasons[is_unsure] = Reason.LOW_CONFIDENCE
         reasons[is_unnamed] = Reason.UNNAMED
@@ -75,6 +82,7 @@ class StopFinder:
 
         # Species say more than the next rank does, unless they hold under half of its probability.
         shows_ends = (below.ends.sizes > 0) & (2 * below.ends.mass >= below.steps.mass)
+        shows_ends &= ~is_tie | (below.ends.sizes > 1)  # A tie shows at least two candidates.
         shows_steps = (below.steps.sizes > 0) & ~shows_ends
         candidates = no_clades(len(clades))
         candidates[shows_ends] = clades_of(below.ends, shows_ends)
@@ -85,7 +93,7 @@ class StopFinder:
         """Return for each read a tuple of the species that tie for it, or of the one that it gets, or an empty one."""
         clades, _ = posterior.support(self.taxonomy).cut(DEFAULT_CONFIDENCE)
         stops = self.explain(posterior, clades)
-        is_tie = stops.reasons == Reason.TIE
+        is_tie = (stops.reasons == Reason.TIE) & (stops.below.ends.sizes > 1)
         tied = no_clades(len(clades))
         tied[is_tie] = clades_of(stops.below.ends, is_tie)
         is_whole = (clades >= 0) & (self.ends[clades] >= 0)
@@ -114,7 +122,7 @@ def _are_tied(rivals: "Rivals", call_mass: np.ndarray) -> np.ndarray:
 
 
 def ends_of(taxonomy: Taxonomy) -> np.ndarray:
-    """Return the named species that each node is in, or itself if it is a named leaf. Else the value is negative."""
+    """Return each node's end. It is NO_END for a node above the ends, and UNNAMED_END if the end has no real name."""
     from q2_taxoclass.pipeline.kernels.rivals import NO_END, UNNAMED_END
 
     species = taxonomy.ancestors(Rank.SPECIES)

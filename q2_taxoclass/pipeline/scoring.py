@@ -42,9 +42,8 @@ class Scorer(ABC, Generic[Evidence, Prepared]):
 
     empty_reason = Reason.NO_MATCH.text  # why a read may get an empty row; the text of one of the UNSCORED reasons
     refusal = ""  # If set, it is an error for most reads to get one, and this is the advice.
-    weighs_new_taxa = (
-        False  # whether `posterior` applies all of a prior, and itself keeps it to what a read leaves open
-    )
+    weighs_new_taxa = False  # whether a prior can tell it how common the taxa are that the reference lacks
+    limits_prior = False  # whether `posterior` itself keeps a prior to what a read leaves open
 
     @abstractmethod
     def prior(self, prior: Prior | None) -> Prepared:
@@ -191,8 +190,9 @@ class Scoring:
         evidence, alignments = self.scorer.evidence(located)
         find_unaided = cache(partial(self._unaided, evidence, located))
         posterior = self.scorer.posterior(evidence, self.prepared_prior).spread(located.on_target)
-        # A complete table of weights is applied by Bayes' rule alone, as in q2-feature-classifier and the paper.
-        if self.prior and not self.prior.is_complete and not self.scorer.weighs_new_taxa:
+        # Neighbors limits every prior itself. The other classifiers are tempered here, unless the prior is a complete
+        # table of weights, which they apply by Bayes' rule alone, as q2-feature-classifier and the paper do.
+        if self.prior and not self.prior.is_complete and not self.scorer.limits_prior:
             posterior = tempered(posterior, find_unaided(), self.prior.rule)
         outgroups = np.zeros(len(reads), np.uint8)
         if alignments and self.outgroup_finder:

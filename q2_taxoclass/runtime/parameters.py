@@ -122,7 +122,8 @@ def random_state_parameter(help: str) -> Any:
 
 def ties_parameter(default: str) -> Any:
     text = (
-        "What to write for a read that fits several taxa equally. 'stop' gives their common ancestor, and 'join' gives "
-        "them all, as in 's__Gadus macrocephalus/morhua'."
+        "What to write for a read that cannot tell several taxa apart. 'stop' gives their common ancestor. 'join' "
+        "names up to three, as in 's__Gadus morhua/macrocephalus', and more as in 's__Bacillus subtilis group', if "
+        "together they reach the confidence."
     )
     return parameter(default, text, words=("stop", "join"))

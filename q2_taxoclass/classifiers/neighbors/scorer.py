@@ -44,6 +44,7 @@ class NeighborsScorer(Scorer[CladeEvidence, Weighing]):
     novelty: float
 
     weighs_new_taxa = True
+    limits_prior = True
 
     def with_library(self, library: Library) -> "NeighborsScorer":
         """Return a scorer that applies what this one has learnt to another library. This one does not change."""
@@ -81,7 +82,7 @@ class NeighborsScorer(Scorer[CladeEvidence, Weighing]):
         scores = score_clades(hits, self.library, self.fitted.network, self.constants, left_out)
         chimeras = Chimeras.find(hits, self.library, self.chimera_rule)
         evidence = CladeEvidence(scores, self._depth_limits(scores, hits, chimeras))
-        distances = partial(self._distances, scores, hits)
+        distances = partial(self._distances, scores)
         return evidence, Alignments(self.library, hits, scores.distances, chimeras, distances)
 
     def posterior(self, evidence: CladeEvidence, weighing: Weighing) -> Posterior:
@@ -108,17 +109,11 @@ class NeighborsScorer(Scorer[CladeEvidence, Weighing]):
         is_above = (lineages >= 0) & (self.tree.levels[lineages] < levels[:, None])
         return np.where(is_above, self.library.label_depths_of(lineages), 0).max(axis=1)
 
-    def _distances(self, scores: CladeScores, hits: Hits) -> Distances:
+    def _distances(self, scores: CladeScores) -> Distances:
         from q2_taxoclass.classifiers.neighbors.kernels.scoring import list_taxa
 
         offsets = np.zeros_like(scores.offsets)
         taxa = np.empty(len(scores.clades), np.int32)
         excess = np.empty(len(scores.clades), np.float32)
         list_taxa(scores, self.tree, offsets, taxa, excess)
-        return Distances(
-            offsets,
-            taxa[: offsets[-1]],
-            excess[: offsets[-1]],
-            divergences=scores.least_distances / scores.lengths,
-            gap_rates=hits.gaps / scores.lengths,
-        )
+        return Distances(offsets, taxa[: offsets[-1]], excess[: offsets[-1]])

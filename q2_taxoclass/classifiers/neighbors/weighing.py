@@ -30,8 +30,8 @@ class Weighing(NamedTuple):
             return cls(False, defaults(PriorRule), *np.zeros((3, n_clades)))
 
         # The network already expects a label such as 'g__; s__' as often as the many species that it pools.
-        shares = fitted_shares(library, constants)
-        unlisted = prior.unlisted_weight * shares / np.median(shares)
+        default_weights = fitted_shares(library, constants)
+        unlisted = prior.unlisted_weight * default_weights / np.median(default_weights)
         ratios = np.ones(n_clades)
         ratios[tree.leaves] = 1 + prior.expected / unlisted
 

@@ -1,4 +1,4 @@
-"""How a read's probability is shared among the clades below its call."""
+"""The rivals of each call: the clades of the next rank within it, and the likely species within or outside it."""
 
 from typing import NamedTuple
 
@@ -55,7 +55,7 @@ class BelowCalls(NamedTuple):
     """What each read may be, beyond its call."""
 
     steps: Rivals  # among the clades of the next rank below the call
-    ends: Rivals  # among all species, or the other ends of lineages
+    ends: Rivals  # among the ends of lineages, also those outside the call unless that is nearly sure
     call_mass: np.ndarray  # the probability of the call
     unnamed_mass: np.ndarray  # and of the ends within it that have no name
     new_mass: np.ndarray  # and of a clade of the next rank that the reference lacks

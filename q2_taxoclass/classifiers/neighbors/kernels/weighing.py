@@ -54,13 +54,20 @@ def weigh(
 @inner_kernel
 def note_nearest(clades: np.ndarray, constants: Constants, shares: np.ndarray, notes: np.ndarray) -> None:
     """Start each clade's notes with what the read alone says of it."""
+    as_near = clades[0].distance + constants.equal_within
+    # Species that tie count as nearest together, unless a reference without a species' name is nearer than them all.
+    has_nearest_species = False
+    for place, clade in enumerate(clades):
+        if shares[place].is_tied and clade.distance <= as_near:
+            has_nearest_species = True
+
     for place, clade in enumerate(clades):
         note = notes[place]
         note.unaided = note.weighted = note.sharpened = note.own = note.below = 0
-        note.is_nearest = shares[place].is_tied or clade.distance <= clades[0].distance + constants.equal_within
+        note.is_nearest = clade.distance <= as_near or (has_nearest_species and shares[place].is_tied)
         note.has_unnamed_nearest = False
         is_nearest_child = place > 0 and clade.distance <= clades[clade.parent].distance + constants.equal_within
-        if is_nearest_child and shares[clade.parent].is_tied:
+        if is_nearest_child and has_nearest_species and shares[clade.parent].is_tied:
             note.is_nearest = True  # It is a subspecies or a strain.
         if is_nearest_child and clade.named_distance > clade.distance:
             notes[clade.parent].has_unnamed_nearest = True
@@ -70,8 +77,8 @@ def note_nearest(clades: np.ndarray, constants: Constants, shares: np.ndarray, n
 def weigh_taxa(clades: np.ndarray, weighing: Weighing, shares: np.ndarray, notes: np.ndarray) -> None:
     """Apply Bayes' rule to the taxa.
 
-    A taxon that is further than the nearest gets only a part of its lead in the prior: the nearest one's distance over
-    its own. So nothing gains on an exact match.
+    A taxon's lead is its ratio over the best ratio among the nearest taxa. A further taxon's lead is raised to the
+    power of the nearest distance over its own. That power is 0 after an exact match, so nothing gains on one.
     """
     nearest_ratio = 1.0
     for place in range(1, len(clades)):
@@ -138,7 +145,8 @@ def weigh_new_clades(
         clade = clades[place]
         note = notes[place]
         mean_ratio = note.weighted / note.unaided
-        change = max(mean_ratio**-rule.sharpness, rule.least_new) + weighing.lacking_odds[clade.clade]
+        rarity = max(mean_ratio**-rule.sharpness, rule.least_new)
+        change = rarity + weighing.lacking_odds[clade.clade]
         if change > 1:
             power = clade.distance / (clade.distance + 1)
         elif note.has_unnamed_nearest:
@@ -160,6 +168,7 @@ def mix_with_unaided(
     for place in range(1, len(clades)):
         unaided_total += unaided_outcome(shares[place])
         weighted_total += notes[place].own
+    # The trust is 0 at a ratio of 1, which an unlisted taxon has, and nears 1 - distrust as the ratio grows.
     trust = (1 - weighing.rule.distrust) * (1 - notes[likeliest].ratio ** -weighing.rule.sharpness)
     for place in range(1, len(clades)):
         weighted = notes[place].own / weighted_total
@@ -182,9 +191,9 @@ def share_again(clades: np.ndarray, shares: np.ndarray, notes: np.ndarray) -> No
 
 
 @inner_kernel
-def unaided_outcome(share: Any) -> float:
+def unaided_outcome(record: Any) -> float:
     """Return the probability of a taxon, or of a new child of a higher clade, from the read alone."""
-    return share.mass * share.new if share.has_children else share.mass
+    return record.mass * record.new if record.has_children else record.mass
 
 
 @inner_kernel
