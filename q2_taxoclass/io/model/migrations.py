@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.estimator import Neighbors
-from q2_taxoclass.core.prior import PriorRule
 from q2_taxoclass.core.sequences import MAX_LENGTH, MIN_BASES, Sequences, rows_of
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.locate.constants import JITTER, LANDMARK_REACH
@@ -15,7 +14,7 @@ from q2_taxoclass.locate.screen import fit_screen
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.clades import build_clades
 from q2_taxoclass.reference.library import Library
-from q2_taxoclass.runtime.arrays import Arrays, as_record, check_array, check_offsets, require
+from q2_taxoclass.runtime.arrays import Arrays, check_array, check_offsets, require
 
 logger = logging.getLogger(__name__)
 
@@ -62,6 +61,15 @@ SEARCH_OF_FORMAT_3 = {
     "close_share": 0,
     "close_edits": 0,
     "close_factor": 0,
+}
+# The rule for priors that came with format 4, which earlier models are given
+FIRST_PRIOR_RULE = {
+    "unlisted_weight": 0.05,
+    "distrust": 0.1,
+    "sharpness": 2.5,
+    "least_new": 0.01,
+    "species_width": 0.02,
+    "clear_match": 0.9,
 }
 
 
@@ -125,7 +133,7 @@ def from_format_3(header: Header, sections: Sections) -> None:
             scoring.pop(name, None)
         arrays["scoring"] = _record(scoring)
     prior = sections["prior"]
-    prior["rule"] = as_record(PriorRule())
+    prior["rule"] = _record(FIRST_PRIOR_RULE)
     if "weights" in prior:
         prior["lacking"] = np.zeros(len(sections["taxonomy"]["ranks"]))
 
