@@ -264,6 +264,21 @@ def test_a_named_model_is_neighbors_with_its_defaults(server):
     assert len(server.requests) == 1
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"classify {ANY} reads.fasta",
+        f"estimate-abundance {ANY} reads.fasta",
+        f"convert {ANY}",
+        f"summarize {ANY}",
+    ],
+)
+def test_the_commands_take_a_name_as_a_model(fits, tmp_path, command):
+    (tmp_path / "reads.fasta").write_text(fasta(dict(list(BASE_READS.items())[:3])))
+    assert run(*command.split(), "-o", "output").exit_code == 0
+    assert len(fits) == 1
+
+
 def test_a_model_is_fitted_again_only_if_it_is_damaged_or_of_another_release(fits, tmp_path, monkeypatch):
     open_classifier(ANY)
     open_classifier(ANY)
