@@ -14,6 +14,7 @@ from q2_taxoclass.io.files import FilePath, atomic_output
 from q2_taxoclass.io.model.file import write_model
 from q2_taxoclass.io.model.opening import read_classifier
 from q2_taxoclass.io.references import read_named_reference
+from q2_taxoclass.runtime.second_compiler import start_second_compiler
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +65,7 @@ def _read_cached(path: Path) -> Classifier | None:
 
 
 def _fit(entry: Entry, n_jobs: int | str) -> Classifier:
+    start_second_compiler(n_jobs)
     sequences, lineages = read_named_reference(entry)
     logger.info("Fitting a classifier to the %s sequences of %s, which is done once.", f"{len(lineages):,}", entry.name)
     return CLASSIFIERS["neighbors"](n_jobs=n_jobs).fit(sequences, lineages)
