@@ -238,6 +238,9 @@ def test_a_few_clear_reads_do_not_claim_a_common_sequence_that_two_species_share
     labels = ["A;G;first", "A;G;second", "A;G;first", "A;H;other"]
     classifier = estimator("neighbors").fit([shared, shared, own, other], labels)
     assert counts_of([shared] * 1000 + [own] * 5, classifier) == {"A;G;first": 5, "A;G;first/second": 1000}
+    weights = {"A;G;first": 1, "A;G;second": 0.001, "A;H;other": 1}
+    result = estimate_abundance({"a": [shared] * 1000 + [own] * 5}, classifier, weights)
+    assert result.by_sample[["Reads", "Reason"]].to_numpy().tolist() == [[1005, "chosen by weights"]]
 
 
 @pytest.mark.parametrize("rate", [0, 0.05])

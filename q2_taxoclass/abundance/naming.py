@@ -30,33 +30,37 @@ def settle_calls(sizes: Mapping[Call, int], of_templates: Set[Call], confidence:
         """The calls that the reads alone make clear come first, and then the others from the largest down."""
         return bool(open_to(call)), -sizes[call], repr(call)
 
-    settled = {}
+    labels = {}
     for call in sorted(sizes, key=order):
         possible = rows.possible_for(open_to(call), is_group=call.group is not None)
         total = sum(rows.sizes[label] for label in possible) + UNSEEN_SHARE * sizes[call]
         likely = [label for label in possible if rows.sizes[label] >= confidence * total]
         # If the sample has a new species here, a read that may be one is not taken for its known relative.
         has_own_row = call.reason.is_new and rows.sizes[call.label] > 0
-        settled[call] = rows.add(likely[0] if likely and not has_own_row else call.label, call, sizes[call])
-    return settled
+        if likely and not has_own_row:
+            labels[call] = likely[0]
+        else:
+            labels[call] = call.label
+            rows.name(call)
+        rows.sizes[labels[call]] += sizes[call]
+    return {call: rows.calls[label] for call, label in labels.items()}
 
 
 class _Rows:
     """A sample's rows so far, by their labels."""
 
     def __init__(self) -> None:
-        self.calls: dict[str, Call] = {}  # the first of each, which names it
+        self.calls: dict[str, Call] = {}  # that name them
         self.sizes: Counter[str] = Counter()
         self._naming: dict[int, set[str]] = defaultdict(set)  # for each species, the rows that name it
 
-    def add(self, label: str, call: Call, size: int) -> Call:
-        """Count a call's reads in a row, and return the call that names the row."""
-        if label not in self.calls:
-            self.calls[label] = call
-            for member in _members(call):
-                self._naming[member].add(label)
-        self.sizes[label] += size
-        return self.calls[label]
+    def name(self, call: Call) -> None:
+        """Let a call name the row with its label, if it is the first. A row always tells that a prior chose it."""
+        first = self.calls.setdefault(call.label, call)
+        if call.reason.is_chosen and not first.reason.is_chosen:
+            self.calls[call.label] = call
+        for member in _members(call):
+            self._naming[member].add(call.label)
 
     def possible_for(self, species: tuple[int, ...], is_group: bool) -> list[str]:
         """Return the rows that name any of these species. A group must share most of its own, or most of the row's."""
