@@ -53,7 +53,7 @@ def test_two_listed_members_stay_tied(neighbors):
     names = ["Gadus chalcogrammus", "Gadus macrocephalus"]
     assert classify([SHARED], neighbors, checklist=names)["Candidates"][0] == " | ".join(names)
     counts = estimate_abundance({"a": [SHARED] * 3}, neighbors, checklist=names).counts["a"]
-    assert counts.idxmax() == f"{POLLOCK}/macrocephalus"
+    assert counts.idxmax() == f"{POLLOCK}/macrocephalus/morhua"  # A row is the marker's whole group.
 
 
 def test_a_checklist_adds_no_confidence_where_it_lists_a_relative_that_has_no_reference(neighbors):
