@@ -1,7 +1,7 @@
 """The figures of a page. Bar charts are plain HTML, so that they fit any width; plots.py draws the others."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, cycle
+from collections.abc import Iterator, Mapping
+from itertools import cycle
 from typing import NamedTuple
 
 import pandas as pd
@@ -11,7 +11,7 @@ from q2_taxoclass.reports.names import named_depth, taxon_name
 from q2_taxoclass.reports.tables import percent
 
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", "#999999"]  # Okabe and Ito
-# Tableau's twenty without its greys, and then fourteen more: enough for two charts that share no taxon
+# The first sixteen are from Tableau's palette. There are enough for two charts that share no taxon
 TAXON_COLOURS = [
     *("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#bcbd22"),
     *("#17becf", "#aec7e8", "#ffbb78", "#98df8a", "#ff9896", "#c5b0d5", "#c49c94", "#f7b6d2"),
@@ -75,7 +75,7 @@ def compositions(tables: Mapping[str, pd.DataFrame]) -> list[Bars]:
     colours: dict[str, str] = {}
     for description, shares in tables.items():
         colours = _choose_colours(_commonest(shares), colours, unused_colours)
-        charts.append(composition(shares, description, colours))
+        charts.append(_composition(shares, description, colours))
     return charts
 
 
@@ -89,39 +89,9 @@ def _choose_colours(labels: list[str], colours_above: dict[str, str], unused_col
     return colours
 
 
-def taxon_colours(tables: Sequence[pd.DataFrame]) -> dict[str, str]:
-    """Return a colour for each of the commonest lineages of one or two tables of shares, the higher rank first.
-
-    A lineage has the same colour in every chart, and no colour stands for two unrelated organisms. A genus that does
-    not itself appear among the species hands its colour on to its commonest species.
-    """
-    colours: dict[str, str] = {}
-    unused = chain(TAXON_COLOURS, TAXON_COLOURS)
-    for shares in tables:
-        commonest = _commonest(shares)
-        handed_on = {split_ranks(label): colour for label, colour in colours.items() if label not in shares.index}
-        for label in commonest:
-            if label in colours:
-                continue
-            names = split_ranks(label)
-            ancestors = [names[:depth] for depth in range(len(names)) if names[:depth] in handed_on]
-            colours[label] = handed_on.pop(ancestors[-1]) if ancestors else next(unused)
-    return colours
-
-
-def composition(
-    shares: pd.DataFrame,
-    description: str,
-    colours: Mapping[str, str] | None = None,
-    names: Mapping[str, str] | None = None,
-) -> Bars:
-    """Draw a bar for each column of `shares`, whose rows are whole lineages. All but the commonest are grey.
-
-    `colours` come from `taxon_colours`. The legend calls a lineage by its last name, unless `names` has another.
-    """
-    colours = colours or taxon_colours([shares])
-    labels = sorted(_commonest(shares))
-    legend_names = _legend_names(labels) | dict(names or {})
+def _composition(shares: pd.DataFrame, description: str, colours: dict[str, str]) -> Bars:
+    labels = sorted(colours)
+    legend_names = _legend_names(labels)
     legend = [Key(legend_names[label], colours[label]) for label in labels]
     coloured = shares.loc[labels]
     rest = shares.drop(labels).sum()
