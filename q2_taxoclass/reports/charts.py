@@ -85,7 +85,7 @@ def _choose_colours(labels: list[str], colours_above: dict[str, str], unused_col
     depth_above = max(map(len, free_colours), default=0)
     colours = {}
     for label in labels:
-        colours[label] = free_colours.pop(split_ranks(label)[:depth_above], None) or next(unused_colours)
+        colours[label] = free_colours.pop(split_ranks(label)[:depth_above], "") or next(unused_colours)
     return colours
 
 

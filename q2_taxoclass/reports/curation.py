@@ -35,7 +35,7 @@ def check_page(check: ReferenceCheck) -> str:
     joined = check.problems[is_joined]
 
     verdict = []
-    sections = []
+    sections: list[Section | None] = []
     if len(suspects):
         sections.append(_suspects(suspects))
         verdict.append(Headline(_how_many(suspects, n_records), sections[-1]))
