@@ -150,7 +150,7 @@ def test_a_reference_whose_species_have_several_records_expects_more_reads_of_ot
     lone, repeated = (NeighborsClassifier().fit(amplicons * n, labels * n).scorer for n in (1, 2))
     few, many = (sample_shares(scorer.library, scorer.constants) for scorer in (lone, repeated))
     assert many[KNOWN] > 3 * few[KNOWN]
-    assert many[KNOWN] + many[COPY] == pytest.approx(few[KNOWN] + few[COPY])
+    assert few[COPY] > many[COPY] > 0.25
 
 
 @pytest.mark.parametrize("family", ["f__F0", "f__F1"])

@@ -16,9 +16,10 @@ N_KINDS = COPY + 1
 # The shares of a real sample's reads that are taken to be of a new domain, phylum, class, order, family, genus and
 # species. The rest are of known species.
 NEW_SHARES = [0, 0.0015, 0.0015, 0.002, 0.004, 0.012, 0.22]
-# The share that is taken to be of other strains than the reference has lies between these. Above the second, too few
-# copies would be left to teach that an exact match to a lone reference is good.
-OTHER_STRAINS = (0.1, 0.6)
+LEAST_OTHER_STRAINS = 0.1
+# Copies are what teaches that an exact match to a lone record is good. With a share of 0.16, one in fifteen of the
+# copies in a reference of fish lost its species. Where this limit applies, the other shares shrink to make room.
+LEAST_COPIES = 0.45
 # A reference with fewer taxa than this lacks whole phyla more often, by a factor of up to MOST_PHYLUM_FACTOR.
 FEW_TAXA = 1000
 MOST_PHYLUM_FACTOR = 10
@@ -46,8 +47,9 @@ def sample_shares(library: Library, constants: Constants) -> np.ndarray:
     tree = library.tree
     # A record can be tried as another strain only if its species has a second one. Copies stand in for the rest.
     known = 1 - sum(NEW_SHARES)
-    other_strains = np.clip(known * share_with_other_strains(library), *OTHER_STRAINS)
-    shares = np.array([*NEW_SHARES, other_strains, known - other_strains])
+    other_strains = max(known * share_with_other_strains(library), LEAST_OTHER_STRAINS)
+    copies = max(known - other_strains, LEAST_COPIES)
+    shares = np.array([*NEW_SHARES, other_strains, copies])
     shares[PHYLUM] *= np.clip(FEW_TAXA / len(library.taxonomy), 1, MOST_PHYLUM_FACTOR)
 
     # Where the references have no name, nothing is new: such a read is one more of the unnamed.
@@ -58,7 +60,7 @@ def sample_shares(library: Library, constants: Constants) -> np.ndarray:
         skips_level = (clades < 0) & (tree.levels[tree.leaves] > level)
         shares[KNOWN] += shares[level] * taxon_shares[~is_named & ~skips_level].sum()
         shares[level] *= taxon_shares[is_named].sum()
-    return shares
+    return shares / shares.sum()
 
 
 def share_with_other_strains(library: Library) -> float:
