@@ -49,7 +49,7 @@ class Switch(NamedTuple):
 
 RULES = {
     "None": Switch(),
-    "Ties": Switch(stages=("mark_ties",)),
+    "Ties": Switch(stages=("mark_nearest_species",)),
     "One genome's variation": Switch(constants={"resolution": 0.0}),
     "No new species in a tie": Switch(stages=("absorb_new_species",)),
     "Strays": Switch(constants={"most_strays": 0.0}),
@@ -86,7 +86,7 @@ def search(classifier: Any, reads: Any) -> Searched:
     _, packed = next(record_batches(reads, len(reads)))
     located = locate(packed, classifier.model.screen, "auto")
     scorer = classifier.scorer
-    hits = scorer.library.index.search(located.stretches, int(scorer.constants.n_hits), compare=True)
+    hits = scorer.library.index.search(located.stretches, int(scorer.constants.n_hits), compare=True, stops_early=True)
     return Searched(hits, located.on_target, LeftOut.nothing())
 
 
@@ -98,7 +98,9 @@ def search_without_class(scorer: NeighborsScorer) -> Searched:
     owners = np.random.default_rng(0).choice(len(chances), N_FAR_READS, p=chances / chances.sum())
     left_out = leave_out(library, owners, classes[owners])
     n_hits = int(scorer.constants.n_hits)
-    hits = library.index.search(library.sequences_of(owners), n_hits, compare=True, hidden=left_out.hidden)
+    hits = library.index.search(
+        library.sequences_of(owners), n_hits, compare=True, hidden=left_out.hidden, stops_early=True
+    )
     return Searched(hits, np.ones(len(owners), bool), left_out)
 
 

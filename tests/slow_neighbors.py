@@ -22,8 +22,8 @@ class Read:
         self.distances = clades["distance"]
         self.named_distances = clades["named_distance"]
         self.genus_distances = clades["genus_distance"]
-        self.spreads = clades["spread"]
-        self.supports = clades["support"]
+        self.furthest_copies = clades["furthest_copy"]
+        self.n_near = clades["n_near"]
         self.places = np.arange(len(clades))
         self.is_species = (self.levels == SPECIES) & (tree.kinds[clades["clade"]] <= Kind.STRAIN) & (self.places > 0)
         # contains[a, b] says whether clade b is clade a or lies within it.
@@ -69,8 +69,8 @@ def tied_species(read, constants):
         return species
     distances = read.distances[species]
     least = distances.min()
-    own_spread = read.spreads[species[distances == least]].max()
-    allowed = own_spread if least == 0 else genome_variation(read, constants)
+    own_variation = read.furthest_copies[species[distances == least]].max()
+    allowed = own_variation if least == 0 else genome_variation(read, constants)
     return species[distances <= least + allowed + constants.equal_within]
 
 
@@ -97,7 +97,7 @@ def doubt_labels(read, outcomes, constants):
     """Each species leaves a little with its genus."""
     for species in np.flatnonzero(read.is_species):
         mass = read.mass(outcomes, species)
-        doubted = mass * constants.label_error / read.supports[species]
+        doubted = mass * constants.label_error / read.n_near[species]
         read.set_mass(outcomes, species, mass - doubted)
         outcomes[read.parents[species]] += doubted
 
@@ -117,7 +117,7 @@ def prefer_genera(read, outcomes, constants):
     has_genus = read.genus_distances == read.distances
     for unnamed in np.flatnonzero(has_name & ~has_genus & (read.places > 0)):
         is_near = read.distances <= read.distances[unnamed] + constants.equal_within
-        hand_over(read, outcomes, unnamed, has_genus & is_near & (read.supports > read.supports[unnamed]))
+        hand_over(read, outcomes, unnamed, has_genus & is_near & (read.n_near > read.n_near[unnamed]))
 
 
 def hand_over(read, outcomes, giver, may_take):

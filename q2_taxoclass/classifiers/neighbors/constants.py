@@ -29,8 +29,8 @@ class Constants(NamedTuple):
     no_hit_factor: float = 2
     no_hit_edits: float = 20
 
-    # Which species a read cannot tell apart. The 16S genes of one genome differ by up to about five bases, and those
-    # of shorter amplicons seldom at all. That is `resolution` edits per base, less `least_resolved`.
+    # Which species a read cannot tell apart. The genes of one genome may differ by resolution * length - least_resolved
+    # edits. That is none below 600 bases, and five for a whole 16S gene of 1,500.
     resolution: float = 0.005
     least_resolved: float = 2
 

@@ -62,7 +62,8 @@ class Neighbors(Classifier):
         check_array(model.arrays, "network", np.float32, N_VALUES, -1e3, 1e3)
         check_array(model.arrays, "reaches", np.float64, FAMILY - PHYLUM, 0, 1)
         check_array(model.arrays, "trial_counts", np.int32, SHAPE[0] * SHAPE[1], 0, 1 << 20)
-        require(1 <= check_constants(model.arrays, "scoring", Constants).n_hits <= MAX_HITS, "scoring")
+        constants = check_constants(model.arrays, "scoring", Constants)
+        require(1 <= constants.n_hits <= MAX_HITS, "scoring")
         check_constants(model.arrays, "chimera_rule", ChimeraRule)
 
     def _make_scorer(self, model: Model) -> NeighborsScorer:

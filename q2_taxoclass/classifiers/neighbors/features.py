@@ -45,7 +45,7 @@ SCALES = {
     "mosaic_excess": EDITS,  # like `excess`, if each block of the read may match another of the clade's references
     # How much is known of it
     "mosaic_gain": EDITS,  # that such a mosaic saves
-    "support": COUNT,  # its references that are about as near as its nearest
+    "n_near": COUNT,  # its references that are about as near as its nearest
     "n_species": COUNT,  # its species that are about as near
     "n_hits": COUNT,
     "size": SIZE,  # its references in all

@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+# A clade's place is its position among the clades of one read. The root has place 0.
 CLADE = np.dtype(
     [
         ("clade", np.int32),  # in the Tree
-        ("parent", np.int32),  # its parent's place among the read's clades; the first is the root, with -1 for both
+        ("parent", np.int32),  # its parent's place. The root has -1 for both.
         ("distance", np.float32),  # the edits between the read and the clade's nearest reference
         ("named_distance", np.float32),  # to the nearest reference that has a real name at this rank or below
         ("genus_distance", np.float32),  # and to the nearest that has one at genus or below
-        ("spread", np.float32),  # the distance of its furthest reference that one genome with the nearest could span
-        ("support", np.float32),  # its references that are about as near as its nearest
+        # The distance of its furthest reference that is within one genome's variation of the read's nearest hit
+        ("furthest_copy", np.float32),
+        ("n_near", np.float32),  # the number of its references that are about as near as its nearest
         ("score", np.float32),  # log odds of the read being of this clade, against a new one in the same parent
     ]
 )

@@ -25,14 +25,40 @@ FIRST_NOVELTY = 0.05  # the default in format 1
 MAX_COPIES = 10**8  # of all sequences together
 
 # The constants of formats 1 and 2, in the order in which format 2 stored some. These must never change.
-SCREEN = {"hit_after_miss": 0.04, "hit_after_hit": 0.85, "chance_extension": 0.3, "word_pseudocount": 12}
-SCREEN |= {"word_leniency": 0.4, "least_doubtful": -5, "most_doubtful": 7, "word_weight": 0.25, "significance": 1}
-POOLED_SCREEN = {"stretch": 150, "max_repetition": 4, "commonest": 0.5, "min_ratio": 16, "min_share": 0.024}
-POOLED_SCREEN |= {"min_share_if_conserved": 0.032, "conserved": 0.7}
+SCREEN = {
+    "hit_after_miss": 0.04,
+    "hit_after_hit": 0.85,
+    "chance_extension": 0.3,
+    "word_pseudocount": 12,
+    "word_leniency": 0.4,
+    "least_doubtful": -5,
+    "most_doubtful": 7,
+    "word_weight": 0.25,
+    "significance": 1,
+}
+POOLED_SCREEN = {
+    "stretch": 150,
+    "max_repetition": 4,
+    "commonest": 0.5,
+    "min_ratio": 16,
+    "min_share": 0.024,
+    "min_share_if_conserved": 0.032,
+    "conserved": 0.7,
+}
 LOCATING = {"min_overlap": 100, "overlong": 1.5}
-SEARCH = {"short_read": 250, "long_read": 1000, "near_factor": 1.5, "near_margin": 0.02, "missing_cost": 0.15}
-SEARCH |= {"covering": 0.8, "min_excess": 6, "min_deviations": 0.4, "n_end_hits": 12}
-CHIMERA_RULE = "gain noise ratio errors_per_gap sure_gain sure_noise within_genus"
+SEARCH = {
+    "short_read": 250,
+    "long_read": 1000,
+    "near_factor": 1.5,
+    "near_margin": 0.02,
+    "missing_cost": 0.15,
+    "covering": 0.8,
+    "min_excess": 6,
+    "min_deviations": 0.4,
+    "n_end_hits": 12,
+}
+CHIMERA_RULE = ("gain", "noise", "ratio", "errors_per_gap", "sure_gain", "sure_noise", "within_genus")
+
 # The constants that format 3 left in the code. These must never change either.
 SCORING_OF_FORMAT_3 = {
     "equal_within": 0.5,
@@ -86,6 +112,7 @@ def migrate(header: Header, sections: Sections) -> None:
 
 
 def from_format_1(header: Header, sections: Sections) -> None:
+    """Fit neighbors again. Give the other kinds a screen with landmarks, and the networks their later settings."""
     if header["method"] == Neighbors.method:
         _refit_neighbors(header, sections)
     elif "kmers" in sections["screen"]:
@@ -166,7 +193,7 @@ def _complete_library(arrays: Arrays, taxonomy: Taxonomy) -> None:
     """Name the constants of an index of format 2, and add the tree and the ID of every record."""
     arrays["sizes"], (budget,) = np.split(arrays.pop("constants"), [3])
     arrays["search_constants"] = _record({"budget": budget} | SEARCH)
-    arrays["chimera_rule"] = _record(dict(zip(CHIMERA_RULE.split(), arrays["chimera_rule"], strict=True)))
+    arrays["chimera_rule"] = _record(dict(zip(CHIMERA_RULE, arrays["chimera_rule"], strict=True)))
     del arrays["named_depths"]
     arrays["id_offsets"], arrays["id_bytes"] = _ids_of_records(arrays)
     arrays |= build_clades(taxonomy)

@@ -57,6 +57,12 @@ def covered_by(hit: Any) -> int:
 
 
 @inner_kernel
+def genome_variation(length: float, constants: Constants) -> float:
+    """Return the edits by which the genes of one genome may differ, over so many bases."""
+    return max(np.floor(constants.resolution * length - constants.least_resolved), 0)
+
+
+@inner_kernel
 def nearness(excess: float, width: float) -> Any:
     """Return how much a hit counts that is `excess` edits further than the nearest, which counts 1."""
     return max(np.exp(float32(-excess / width)), LEAST_NEARNESS)

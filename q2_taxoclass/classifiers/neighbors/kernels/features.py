@@ -59,11 +59,11 @@ def compare_with_siblings(features: Any, clade: Any, tally: Any, parent: Any, su
 
 @inlined_kernel
 def describe_references(features: Any, clade: Any, tally: Any, sums: Any, yardstick: Yardstick, tree: Tree) -> None:
-    """Also set the clade's `support`."""
+    """Also set the clade's `n_near`."""
     own_nearness = nearness(clade.distance - yardstick.least, yardstick.width)
-    clade.support = max(tally.near / own_nearness, 1)
+    clade.n_near = max(tally.near / own_nearness, 1)
     features.mosaic_gain = clade.distance - tally.mosaic
-    features.support = clade.support
+    features.n_near = clade.n_near
     features.n_species = max(tally.species / own_nearness, 1)
     features.n_hits = tally.n_hits
     features.size = tally.size

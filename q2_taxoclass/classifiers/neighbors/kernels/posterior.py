@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
+from q2_taxoclass.classifiers.neighbors.kernels.distances import genome_variation
 from q2_taxoclass.classifiers.neighbors.kernels.shares import LEAST_SHARE, MOST_NEW, SHARE, is_named_species, pass_down
 from q2_taxoclass.classifiers.neighbors.kernels.weighing import WEIGHING, may_give_way, weigh
 from q2_taxoclass.classifiers.neighbors.scores import CladeScores
@@ -68,7 +69,7 @@ def _fill_posteriors(
         length = scores.lengths[read]
         if len(clades):
             share_by_scores(clades, tree, new_odds, shares, children)
-            mark_ties(clades, tree, length, constants, shares, children)
+            mark_nearest_species(clades, tree, length, constants, shares, children)
             absorb_new_species(clades, length, constants, shares, children)
             # The next two stages move `mass` between species, and `sum_up` turns it into shares again.
             pass_down(clades, shares)
@@ -96,6 +97,7 @@ def share_by_scores(
             shares[place].share = odds
             shares[clade.parent].has_children = True
             children[clade.parent].odds += odds
+            # No domain is new, so its `new_odds` are 0. In a kernel that division gives infinity, and then `new` is 0.
             children[clade.parent].odds_against_new += odds / new_odds[tree.levels[clade.clade]]
     for place, clade in enumerate(clades):
         shares[place].new = min(1 / (1 + children[place].odds_against_new), MOST_NEW)
@@ -106,52 +108,50 @@ def share_by_scores(
 @inner_kernel
 def clear(own: Any, children: Any) -> None:
     own.share = 1
-    own.has_children = own.is_tied = False
+    own.has_children = own.is_nearest_species = False
     children.odds = children.odds_against_new = children.n_tied = 0
     children.mass = children.returned = 0
 
 
 @inner_kernel
-def mark_ties(
+def mark_nearest_species(
     clades: np.ndarray, tree: Tree, length: float, constants: Constants, shares: np.ndarray, children: np.ndarray
 ) -> None:
-    """Mark the nearest species, and those that the read cannot tell from it.
+    """Mark the nearest species, and those that the read cannot tell from it. If several are marked, they are tied.
 
     They are those that lie within one genome's variation of it. After an exact match, only as much variation counts as
     the nearest species' own references show.
+
+    These marks do not reach the table: `pipeline.reasons` finds ties again from the probabilities.
     """
     least = np.inf
-    spread = 0.0
+    own_variation = 0.0
     for clade in clades[1:]:
-        is_nearer = clade.distance < least or (clade.distance == least and clade.spread > spread)
-        if is_nearer and is_named_species(tree, clade.clade):
-            least = clade.distance
-            spread = clade.spread
-    limit = least + constants.equal_within + (genome_variation(length, constants) if least > 0 else spread)
+        if clade.distance > least or not is_named_species(tree, clade.clade):
+            continue
+        if clade.distance < least or clade.furthest_copy > own_variation:
+            own_variation = clade.furthest_copy
+        least = clade.distance
+    variation = own_variation if least == 0 else genome_variation(length, constants)
+    limit = least + constants.equal_within + variation
     for place in range(1, len(clades)):
         clade = clades[place]
         if clade.distance <= limit and is_named_species(tree, clade.clade):
-            shares[place].is_tied = True
+            shares[place].is_nearest_species = True
             children[clade.parent].n_tied += 1
-
-
-@inner_kernel
-def genome_variation(length: float, constants: Constants) -> float:
-    """Return the edits by which the genes of one genome may differ, over so many bases."""
-    return max(np.floor(constants.resolution * length - constants.least_resolved), 0)
 
 
 @inner_kernel
 def absorb_new_species(
     clades: np.ndarray, length: float, constants: Constants, shares: np.ndarray, children: np.ndarray
 ) -> None:
-    """Let a genus keep nothing for a new species if the read matches several of its known ones.
+    """Drop the share that the scores gave to a new species, in a genus of which the read matches several known ones.
 
     A new species with the same sequence would be one more of their group, and the call would be the same tie.
     """
     least = np.inf
     for place in range(1, len(clades)):
-        if shares[place].is_tied:
+        if shares[place].is_nearest_species:
             least = min(least, clades[place].distance)
     if least > genome_variation(length, constants):
         return
@@ -166,11 +166,11 @@ def level_ties(shares: np.ndarray) -> None:
     n_tied = 0
     tied_mass = 0.0
     for own in shares:
-        if own.is_tied:
+        if own.is_nearest_species:
             n_tied += 1
             tied_mass += own.mass
     for own in shares:
-        if own.is_tied:
+        if own.is_nearest_species:
             own.mass = tied_mass / n_tied
 
 
@@ -178,11 +178,14 @@ def level_ties(shares: np.ndarray) -> None:
 def doubt_labels(
     clades: np.ndarray, tree: Tree, constants: Constants, shares: np.ndarray, children: np.ndarray
 ) -> None:
-    """Leave some of each species' mass with its genus, and the less the more near references bear its name."""
+    """Move `label_error` of each species' mass to a new species of its genus.
+
+    That share is divided by the number of near references that bear the name.
+    """
     for place in range(1, len(clades)):
         clade = clades[place]
         if is_named_species(tree, clade.clade):
-            doubted = shares[place].mass * constants.label_error / clade.support
+            doubted = shares[place].mass * constants.label_error / clade.n_near
             shares[place].mass -= doubted
             children[clade.parent].returned += doubted
 
@@ -243,7 +246,7 @@ def prefer_genera(
         for other in range(unnamed.parent + 1, len(clades)):
             named = clades[other]
             is_near = named.parent == unnamed.parent and named.genus_distance == named.distance <= limit
-            if is_near and named.support > unnamed.support and may_give_way(unnamed.clade, named.clade, weighing):
+            if is_near and named.n_near > unnamed.n_near and may_give_way(unnamed.clade, named.clade, weighing):
                 takers[n_takers] = other
                 n_takers += 1
         hand_over(place, takers[:n_takers], shares)

@@ -15,7 +15,8 @@ SHARE = np.dtype(
         ("new", np.float64),  # the probability of a child that the reference lacks, given that it is of this clade
         ("mass", np.float64),  # the probability of this clade, as `pass_down` last worked it out from those two
         ("has_children", np.bool_),  # A clade without any is a taxon, and its `new` means nothing.
-        ("is_tied", np.bool_),  # whether it is a species that the read cannot tell from the nearest, or is the nearest
+        # Whether it is the nearest named species, however far that is, or one that the read cannot tell from it
+        ("is_nearest_species", np.bool_),
     ],
     align=True,
 )

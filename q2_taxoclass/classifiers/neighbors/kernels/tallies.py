@@ -9,7 +9,13 @@ import numpy as np
 from numpy import float32, uint64
 
 from q2_taxoclass.classifiers.neighbors.constants import Constants
-from q2_taxoclass.classifiers.neighbors.kernels.distances import LEAST_NEARNESS, NO_HIT, Yardstick, nearness
+from q2_taxoclass.classifiers.neighbors.kernels.distances import (
+    LEAST_NEARNESS,
+    NO_HIT,
+    Yardstick,
+    genome_variation,
+    nearness,
+)
 from q2_taxoclass.core.names import Kind
 from q2_taxoclass.reference.clades import GENUS, SPECIES, Tree
 from q2_taxoclass.reference.library import Owners
@@ -77,7 +83,7 @@ def tally_hits(
     root = signed(-1)
     n_places = signed(1)
     clear_place(ledger, signed(0), root, root)
-    within_one_genome = yardstick.least + constants.resolution * yardstick.span - constants.least_resolved
+    within_one_genome = yardstick.least + genome_variation(yardstick.span, constants)
     for i, hit in enumerate(hits.table):
         distance = hits.distances[i]
         n_unseen = max(yardstick.span - (hit.read_end - hit.read_start) - SLACK, 0)
@@ -99,7 +105,7 @@ def tally_hits(
                 taxon.distance = distance
                 tally.unseen = n_unseen
             if distance <= within_one_genome:
-                taxon.spread = max(taxon.spread, distance)
+                taxon.furthest_copy = max(taxon.furthest_copy, distance)
             tally.substitutions = min(tally.substitutions, max(distance - hit.gap_bases, 0))
             tally.votes = max(tally.votes, hit.votes)
             tally.n_hits += copies
@@ -138,7 +144,7 @@ def clear_place(ledger: Ledger, place: int, clade: int, parent_place: int) -> No
     own.clade = clade
     own.parent = parent_place
     own.distance = own.named_distance = own.genus_distance = NO_HIT
-    own.score = own.support = own.spread = 0
+    own.score = own.n_near = own.furthest_copy = 0
     tally = ledger.tallies[place]
     tally.next_nearest = tally.substitutions = tally.second = tally.outer = tally.least_mosaic = NO_HIT
     tally.n_nearest = tally.n_hits = tally.close = tally.near = tally.wide = tally.species = 0
@@ -263,7 +269,7 @@ def add_child(parent: Any, sums: Any, child: Any, tally: Any) -> None:
     if child.distance < parent.distance:
         parent.distance = child.distance
         sums.unseen = tally.unseen
-    parent.spread = max(parent.spread, child.spread)
+    parent.furthest_copy = max(parent.furthest_copy, child.furthest_copy)
     parent.named_distance = min(parent.named_distance, child.named_distance)
     parent.genus_distance = min(parent.genus_distance, child.genus_distance)
     sums.substitutions = min(sums.substitutions, tally.substitutions)

@@ -58,16 +58,16 @@ def note_nearest(clades: np.ndarray, constants: Constants, shares: np.ndarray, n
     # Species that tie count as nearest together, unless a reference without a species' name is nearer than them all.
     has_nearest_species = False
     for place, clade in enumerate(clades):
-        if shares[place].is_tied and clade.distance <= as_near:
+        if shares[place].is_nearest_species and clade.distance <= as_near:
             has_nearest_species = True
 
     for place, clade in enumerate(clades):
         note = notes[place]
         note.unaided = note.weighted = note.sharpened = note.own = note.below = 0
-        note.is_nearest = clade.distance <= as_near or (has_nearest_species and shares[place].is_tied)
+        note.is_nearest = clade.distance <= as_near or (has_nearest_species and shares[place].is_nearest_species)
         note.has_unnamed_nearest = False
         is_nearest_child = place > 0 and clade.distance <= clades[clade.parent].distance + constants.equal_within
-        if is_nearest_child and has_nearest_species and shares[clade.parent].is_tied:
+        if is_nearest_child and has_nearest_species and shares[clade.parent].is_nearest_species:
             note.is_nearest = True  # It is a subspecies or a strain.
         if is_nearest_child and clade.named_distance > clade.distance:
             notes[clade.parent].has_unnamed_nearest = True
