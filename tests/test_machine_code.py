@@ -8,14 +8,17 @@ import signal
 import subprocess
 import sys
 import time
+from collections import namedtuple
 
 import numba
+import numpy as np
 import psutil
 import pytest
 from helpers import BASE_READS, fitted, run
 
 from q2_taxoclass import classify
 from q2_taxoclass.runtime import jit, machine_code, numba_cache
+from q2_taxoclass.runtime.argument_types import remembering
 from q2_taxoclass.runtime.machine_code import FAMILY_VARIABLE, usable_families
 from q2_taxoclass.runtime.second_compiler import first_kernels
 
@@ -161,3 +164,13 @@ def test_the_second_compiler_knows_the_types_with_which_kernels_are_called():
     assert len(called) >= 8
     out_of_date = [kernel.__name__ for kernel, types in called if types not in kernel.signatures]
     assert out_of_date == [], "Run scripts/first_kernels.py."
+
+
+def test_remembered_types_are_those_that_numba_finds():
+    pair = namedtuple("Pair", "first second")
+    table, read_only = np.zeros((3, 4)), np.frombuffer(bytes(8))
+    records = [np.zeros(2, [("a", kind)]) for kind in ("i4", "f4")]
+    fields = [1, 1.0, True, np.int32(1), None, "a", table, table.T, table[:, ::2], table[0], read_only, *records]
+    values = [kind(field, (2, field)) for field in fields for kind in (pair, lambda *items: items)]
+    type_of = remembering(numba.typeof)
+    assert [type_of(value) for value in values * 2] == [numba.typeof(value) for value in values * 2]

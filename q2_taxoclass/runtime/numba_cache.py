@@ -17,6 +17,7 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 
 from q2_taxoclass.runtime import machine_code
+from q2_taxoclass.runtime.argument_types import remembering
 
 # These are looked up now, so that a change in numba shows before any kernel relies on them.
 _reduce = CompileResult._reduce
@@ -28,11 +29,13 @@ _clear_index = IndexDataCacheFile.flush
 
 
 def attach_cache(dispatcher: Any) -> None:
-    """Make a kernel keep its machine code in a KernelCache."""
+    """Make a kernel keep its machine code in a KernelCache, and remember the types of its arguments."""
     overridden = ("load_overload", "save_overload")
     if not isinstance(dispatcher._cache, NullCache) or not all(hasattr(NullCache, name) for name in overridden):
         raise TypeError("numba no longer calls a cache as we expect.")
     dispatcher._cache = KernelCache(dispatcher.py_func, dispatcher.targetctx.codegen().magic_tuple())
+    if hasattr(dispatcher, "typeof_pyval"):  # numba asks it for the type of each argument that is not a plain one.
+        dispatcher.typeof_pyval = remembering(dispatcher.typeof_pyval)
 
 
 class CodeFolder:
