@@ -20,6 +20,7 @@ ORDINARY_QUANTILE = 0.99
 # Real but distant records thin out with distance, while those of other genes pile up at the distance of chance. The
 # records are counted in bands of remoteness, each of which is so wide, as a share of the suspect's remoteness:
 BAND_WIDTH = 0.2
+SLOWER_THINNING = 1.5  # Real records thin out so many times more slowly near chance than before, as in fungal ITS2.
 MAX_THINNING = 0.6  # Each band is taken to have at most this share of the records of the one before.
 MAX_LAST_BAND = 0.1  # of the records. With more, the marker is so variable that real ones pile up too.
 MIN_REAL = 0.05  # So many real records are expected beyond the last band even if it is empty.
@@ -66,13 +67,13 @@ def _remote_among(peers: np.ndarray, remoteness: np.ndarray, library: Library, s
 def _share_not_real(ordered: np.ndarray, distance: float) -> float:
     """Compare the number of records that are as remote as this with the number of real ones that is expected.
 
-    The two bands just below the distance show how fast the real records thin out, and they are taken to go on so.
+    The two bands just below the distance show how fast the real records thin out.
     """
     bounds = np.array([1 - 2 * BAND_WIDTH, 1 - BAND_WIDTH, 1, np.inf]) * min(distance, CHANCE_DISTANCE)
     n_in_nearer_band, n_in_last_band, n_as_remote = np.diff(np.searchsorted(ordered, bounds))
     if n_in_last_band > MAX_LAST_BAND * len(ordered):
         return 0
-    thinning = min((n_in_last_band + 1) / (n_in_nearer_band + 1), MAX_THINNING)
+    thinning = min(SLOWER_THINNING * (n_in_last_band + 1) / (n_in_nearer_band + 1), MAX_THINNING)
     n_real = n_in_last_band * thinning / (1 - thinning) + MIN_REAL  # the sum of all further bands
     return n_as_remote / (n_as_remote + n_real)
 
