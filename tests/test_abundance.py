@@ -23,8 +23,8 @@ from q2_taxoclass import classify, estimate_abundance, read_sample_files, save_m
 from q2_taxoclass.abundance.errors import ErrorModel
 from q2_taxoclass.abundance.kernels.consensus import polish
 from q2_taxoclass.abundance.matches import Matches
-from q2_taxoclass.abundance.matching import Matcher, make_templates, no_placements
-from q2_taxoclass.abundance.results import Results, Row, SampleResult
+from q2_taxoclass.abundance.matching import TemplateAligner, make_templates, no_placements
+from q2_taxoclass.abundance.results import Results, SampleResult, TaxonRow
 from q2_taxoclass.abundance.table import Abundance
 from q2_taxoclass.cli import main
 from q2_taxoclass.core.sequences import decode, encode
@@ -79,9 +79,9 @@ def test_a_guide_restores_a_base_that_most_reads_lose_and_changes_nothing_else()
 
 def test_matches_count_the_substitutions_to_templates_mosaics_and_references():
     references = fitted_to_genes().scorer.library.index
-    matcher = Matcher(make_templates(pack([GENES[0], GENES[23]]), references), references)
+    aligner = TemplateAligner(make_templates(pack([GENES[0], GENES[23]]), references), references)
     reads = [GENES[0], GENES[1], GENES[0][:704] + GENES[23][704:], *random_reads(1, 1400)]
-    matches = matcher.match(pack(reads), no_placements(4))
+    matches = aligner.match(pack(reads), no_placements(4))
     assert matches.templates[:2, 0].tolist() == [0, 0]
     assert matches.edits[:2, 0].tolist() == [0, sum(map(str.__ne__, GENES[0], GENES[1]))]
     assert matches.reference_edits[1] == 0
@@ -278,7 +278,7 @@ def test_a_habitat_settles_a_tie_and_the_report_says_so():
 def test_groups_with_one_leader_and_mostly_the_same_members_share_a_row():
     def result(name, *members):
         label = "G;" + "/".join(members)
-        row = Row(label, 5, label.split(";"), 1, list(members), [], "tie", 1.0)
+        row = TaxonRow(label, 5, label.split(";"), 1, list(members), [], "tie", 1.0)
         return SampleResult(name, [], False, 6, 1, 0, 0, 0.01, [row], None)
 
     samples = [result("x", "a", "b"), result("y", "a", "b", "c"), result("z", "a", "d")]

@@ -8,7 +8,7 @@ import numpy as np
 from q2_taxoclass.abundance.errors import kept_by_consensus
 from q2_taxoclass.abundance.matching import no_placements
 from q2_taxoclass.abundance.reads import DistinctReads
-from q2_taxoclass.abundance.species import Nearest, as_known_species, open_species
+from q2_taxoclass.abundance.species import NearestHits, as_known_species, open_species
 from q2_taxoclass.core.calls import Group, Reason
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.pipeline.decision import decide
@@ -63,7 +63,7 @@ class Caller:
 
         def classify(some: np.ndarray) -> Classified:
             batch = self.scoring.score(reads.take(some))
-            nearest = Nearest.of(batch)
+            nearest = NearestHits.of(batch)
             return self._results_of(batch, nearest, nearest.divergences(most_errors=0))
 
         self._run(classify, chosen, results)
@@ -74,7 +74,7 @@ class Caller:
 
         def classify(some: np.ndarray) -> Classified:
             batch = self.scoring.score(templates.take(some))
-            nearest = Nearest.of(batch)
+            nearest = NearestHits.of(batch)
             divergences = nearest.divergences(most_errors[some])
             return self._results_of(as_known_species(batch, divergences, self.scoring.taxonomy), nearest, divergences)
 
@@ -88,7 +88,7 @@ class Caller:
             for values, new_values in zip(results, found, strict=True):
                 values[some] = new_values
 
-    def _results_of(self, batch: Batch, nearest: Nearest, divergences: np.ndarray) -> Classified:
+    def _results_of(self, batch: Batch, nearest: NearestHits, divergences: np.ndarray) -> Classified:
         calls = decide(batch, self.scoring, self.settings)
         unaided = batch.unaided or batch.posterior
         labels = self.scoring.text.labels(calls)

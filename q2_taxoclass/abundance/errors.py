@@ -47,7 +47,7 @@ class ErrorModel(NamedTuple):
         rates = edits / matches.lengths
         gap_rates = matches.gaps / matches.lengths
         centred = gap_rates - mean(gap_rates)
-        slope = mean(centred * rates) / max(mean(centred**2), np.finfo(float).tiny)
+        slope = mean(centred * rates) / max(mean(centred**2), float(np.finfo(float).tiny))
         per_gap = float(np.clip(slope, *EDITS_PER_GAP))
         most_per_base = MOST_GAPLESS_ERRORS + (EDITS_PER_GAP[1] - per_gap) * mean(gap_rates)
         per_base = float(np.clip(mean(rates - per_gap * gap_rates), LEAST_ERROR_RATE, most_per_base))

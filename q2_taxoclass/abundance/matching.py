@@ -51,7 +51,7 @@ def no_placements(n: int) -> np.ndarray:
     return np.full(n, -1, PLACEMENT)
 
 
-class Matcher:
+class TemplateAligner:
     """Matches reads to some templates. Threads may share it."""
 
     def __init__(self, templates: Sequence[Template], references: Index) -> None:

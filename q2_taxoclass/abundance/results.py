@@ -7,7 +7,7 @@ from typing import IO, Any, NamedTuple
 import pandas as pd
 
 
-class Row(NamedTuple):
+class TaxonRow(NamedTuple):
     """One row of one sample."""
 
     label: str
@@ -32,7 +32,7 @@ class SampleResult(NamedTuple):
     n_chimeras: int
     n_duplex_parents: int
     error_rate: float
-    rows: list[Row]  # without Unassigned
+    rows: list[TaxonRow]  # without Unassigned
     assignments: pd.DataFrame | None
 
     @property
@@ -60,5 +60,5 @@ class Results(NamedTuple):
         samples = []
         for sample in map(SampleResult._make, results.samples):
             assignments = None if sample.assignments is None else pd.DataFrame(sample.assignments)
-            samples.append(sample._replace(rows=list(map(Row._make, sample.rows)), assignments=assignments))
+            samples.append(sample._replace(rows=list(map(TaxonRow._make, sample.rows)), assignments=assignments))
         return results._replace(samples=samples)

@@ -12,7 +12,7 @@ from q2_taxoclass.abundance.consensus import Pool, consensus_of, members_of
 from q2_taxoclass.abundance.naming import settle_calls
 from q2_taxoclass.abundance.origins import Origins
 from q2_taxoclass.abundance.reads import DistinctReads, InputRecords, take_in
-from q2_taxoclass.abundance.results import Row, SampleResult
+from q2_taxoclass.abundance.results import SampleResult, TaxonRow
 from q2_taxoclass.abundance.settings import AbundanceSettings
 from q2_taxoclass.abundance.templates import Denoised, denoise
 from q2_taxoclass.core.calls import SCREENED_OUT, UNSCORED, Reason
@@ -126,14 +126,14 @@ def _rows_of_reads(source_rows: np.ndarray, sources: Sources, origins: Origins) 
     return rows
 
 
-def _describe_rows(calls: list[Call], source_rows: np.ndarray, sources: Sources, scoring: Scoring) -> list[Row]:
+def _describe_rows(calls: list[Call], source_rows: np.ndarray, sources: Sources, scoring: Scoring) -> list[TaxonRow]:
     text = scoring.text
     members = members_of(source_rows, sources.sizes, -sources.identities)
     rows = []
     for number, call in enumerate(calls):
         names = text.by_rank(call.clade, call.group, call.reason)
         grouped = call.group.members if call.group else ()
-        row = Row(
+        row = TaxonRow(
             label=call.label,
             n_reads=0,
             names=names,
@@ -148,13 +148,13 @@ def _describe_rows(calls: list[Call], source_rows: np.ndarray, sources: Sources,
 
 
 def _with_sequences(
-    rows: list[Row],
+    rows: list[TaxonRow],
     source_rows: np.ndarray,
     sources: Sources,
     templates: Sequences,
     reads: DistinctReads,
     scoring: Scoring,
-) -> list[Row]:
+) -> list[TaxonRow]:
     """Give each row its commonest template, or else the consensus of its lone reads."""
     template_bases = list(templates)
     consensuses = []
@@ -173,7 +173,7 @@ def _with_sequences(
     ]
 
 
-def _assignments(records: InputRecords, read_rows: np.ndarray, origins: Origins, rows: list[Row]) -> pd.DataFrame:
+def _assignments(records: InputRecords, read_rows: np.ndarray, origins: Origins, rows: list[TaxonRow]) -> pd.DataFrame:
     numbers = read_rows[records.distinct]
     labels = np.array([*(row.label for row in rows), UNASSIGNED], object)
     reasons = np.select([numbers == JUNK, numbers == CHIMERA], ["junk", "chimera"], "").astype(object)

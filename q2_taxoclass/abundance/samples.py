@@ -26,9 +26,13 @@ class Samples:
     def of(cls, table: Any) -> "Samples":
         """Take a biom.Table, or a DataFrame with a row for each sample. Features without reads are left out."""
         if isinstance(table, pd.DataFrame):
-            ids, features, counts = table.index, table.columns, sparse.csr_array(table.to_numpy(float))
+            ids = table.index
+            features = table.columns
+            counts = sparse.csr_array(table.to_numpy(float))
         else:
-            ids, features, counts = table.ids(), table.ids("observation"), sparse.csr_array(table.matrix_data.T)
+            ids = table.ids()
+            features = table.ids("observation")
+            counts = sparse.csr_array(table.matrix_data.T)
         if not (np.isfinite(counts.data) & (counts.data >= 0)).all():
             raise ValueError("The feature table has a count that is negative or missing. Use raw read counts.")
         used = np.flatnonzero(counts.sum(axis=0))
@@ -77,9 +81,9 @@ def _as_sequence(feature: Any) -> Any:
 
 def taxon_counts(samples: Samples, taxa: sparse.csr_array, max_lost: float, advice: str = "") -> sparse.csr_array:
     """Return samples x taxa, given each feature's share in each taxon. Refuse if too many reads have none."""
-    counts, is_lost = samples.counts @ taxa, np.diff(taxa.indptr) == 0
+    is_lost = np.diff(taxa.indptr) == 0
     if is_lost.any():
-        reads = samples.counts.sum(axis=0) * is_lost
+        reads = np.where(is_lost, samples.counts.sum(axis=0), 0)
         lost = reads.sum() / samples.counts.sum()
         problem = f"{is_lost.sum():,} of {len(is_lost):,} features, with {lost:.2%} of the reads, get no taxon"
         example = f"(commonest: {samples.features[reads.argmax()]!r:.60})"
@@ -87,4 +91,4 @@ def taxon_counts(samples: Samples, taxa: sparse.csr_array, max_lost: float, advi
             check = "Check that the samples and the reference are of the same region."
             raise ValueError(f"{problem} {example}. {check} {advice}".strip())
         logger.warning(f"{problem} and are left out {example}.")
-    return counts
+    return samples.counts @ taxa

@@ -26,7 +26,7 @@ LIKELY_SHARE = 0.1  # times the probability of the likeliest known taxon, as for
 UNDECIDED = (Reason.TIE, Reason.LOW_CONFIDENCE)
 
 
-class Nearest(NamedTuple):
+class NearestHits(NamedTuple):
     """The best hit of each sequence of a batch. One without any has NaN, or no reference."""
 
     references: np.ndarray  # PLACEMENT
@@ -35,7 +35,7 @@ class Nearest(NamedTuple):
     gaps: np.ndarray
 
     @classmethod
-    def of(cls, batch: Batch) -> "Nearest":
+    def of(cls, batch: Batch) -> "NearestHits":
         on_target = batch.located.on_target
         nearest = cls(no_placements(len(on_target)), *np.full((3, len(on_target)), np.nan))
         if batch.alignments is None:

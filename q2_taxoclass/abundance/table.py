@@ -6,7 +6,7 @@ from typing import IO, Any, TypeVar
 
 import pandas as pd
 
-from q2_taxoclass.abundance.results import Results, Row, SampleResult
+from q2_taxoclass.abundance.results import Results, SampleResult, TaxonRow
 from q2_taxoclass.core.call_text import MAX_LISTED, list_cell
 from q2_taxoclass.core.calls import CHOSEN_BY
 from q2_taxoclass.core.names import is_real_name
@@ -61,13 +61,13 @@ class Abundance:
     def of(cls: type[Self], results: Results) -> Self:
         samples = results.samples
         labels = _shared_labels(samples)
-        found: dict[str, list[tuple[str, Row]]] = defaultdict(list)  # each label's samples and their rows
+        found: dict[str, list[tuple[str, TaxonRow]]] = defaultdict(list)  # each label's samples and their rows
         for sample in samples:
             for row in sample.rows:
                 found[labels[row.label]].append((sample.name, row))
         found = {label: sorted(found[label], key=lambda pair: (-pair[1].n_reads, pair[0])) for label in sorted(found)}
         rows = {label: _merged(label, [row for _, row in pairs]) for label, pairs in found.items()}
-        rows[UNASSIGNED] = Row(UNASSIGNED, 0, [], 0, [], [], "", float("nan"))
+        rows[UNASSIGNED] = TaxonRow(UNASSIGNED, 0, [], 0, [], [], "", float("nan"))
         index = pd.Index(list(rows), name="Taxon")
         by_sample = _by_sample(samples, labels)
         return cls(
@@ -144,7 +144,7 @@ def _shared_labels(samples: list[SampleResult]) -> dict[str, str]:
     return labels
 
 
-def _merged(label: str, rows: list[Row]) -> Row:
+def _merged(label: str, rows: list[TaxonRow]) -> TaxonRow:
     """Describe some rows as one. The largest comes first. If a prior chose the name of any, the reason says so."""
     named = next((row for row in rows if row.label == label), rows[0])
     members = {name for row in rows for name in row.members}
@@ -158,18 +158,18 @@ def _merged(label: str, rows: list[Row]) -> Row:
     )
 
 
-def _cells(row: Row) -> tuple[float, str, str]:
+def _cells(row: TaxonRow) -> tuple[float, str, str]:
     return row.identity, row.reason, list_cell(row.members + row.candidates, MAX_LISTED)
 
 
-def _is_named(row: Row, n_ranks: int) -> list[bool]:
+def _is_named(row: TaxonRow, n_ranks: int) -> list[bool]:
     return [rank < row.n_single_names and is_real_name(row.names[rank]) for rank in range(n_ranks)]
 
 
 def _by_sample(samples: list[SampleResult], labels: dict[str, str]) -> pd.DataFrame:
     cells = []
     for sample in samples:
-        own: dict[str, list[Row]] = defaultdict(list)
+        own: dict[str, list[TaxonRow]] = defaultdict(list)
         for row in sorted(sample.rows, key=lambda row: (-row.n_reads, row.label)):
             own[labels[row.label]].append(row)
         n_assigned = sum(row.n_reads for row in sample.rows)
@@ -199,7 +199,7 @@ def _assignments(samples: list[SampleResult], labels: dict[str, str]) -> pd.Data
     return table.reset_index("Sample").reset_index(drop=True)
 
 
-def _consensus(found: dict[str, list[tuple[str, Row]]]) -> pd.DataFrame:
+def _consensus(found: dict[str, list[tuple[str, TaxonRow]]]) -> pd.DataFrame:
     cells = []
     for label, ((sample, row), *_) in found.items():
         cells.append((sample, label, row.n_reads, row.identity, row.nearest_reference, row.sequence))

@@ -13,7 +13,7 @@ from q2_taxoclass.abundance.classifying import Caller, Classified, in_batches
 from q2_taxoclass.abundance.consensus import N_READS, Pool, consensus_of, members_of
 from q2_taxoclass.abundance.errors import ErrorModel
 from q2_taxoclass.abundance.matches import Matches
-from q2_taxoclass.abundance.matching import Matcher, Template, make_templates
+from q2_taxoclass.abundance.matching import Template, TemplateAligner, make_templates
 from q2_taxoclass.abundance.origins import Origins, count_reads, find_origins
 from q2_taxoclass.abundance.pools import pool_of, pools_of_lone_reads, pools_of_templates
 from q2_taxoclass.abundance.reads import DistinctReads
@@ -130,10 +130,10 @@ class TemplateSearch:
         return reads[self.origins.templates[reads] < 0]
 
     def _match(self, reads: np.ndarray, templates: list[Template]) -> Iterator[tuple[np.ndarray, Matches]]:
-        matcher = Matcher(templates, self.references)
+        aligner = TemplateAligner(templates, self.references)
 
         def match(some: np.ndarray) -> tuple[np.ndarray, Matches]:
-            return some, matcher.match(self.reads.take(some), self.classified.references[some])
+            return some, aligner.match(self.reads.take(some), self.classified.references[some])
 
         return thread_map(match, in_batches(reads, READS_PER_TASK, self.n_jobs), self.n_jobs)
 
@@ -149,7 +149,7 @@ class TemplateSearch:
         by_size = sorted(sizes, key=lambda bases: -sizes[bases])
         proposed = [self._made[bases] for bases in by_size]
 
-        to_earlier = Matcher(accepted + proposed, self.references).match_to_earlier(len(accepted))
+        to_earlier = TemplateAligner(accepted + proposed, self.references).match_to_earlier(len(accepted))
         all_sizes = np.append(accepted_sizes, [sizes[bases] for bases in by_size])
         kept = np.flatnonzero(~are_explained(to_earlier, all_sizes, self.errors))
         return [proposed[number] for number in kept], own_differences(to_earlier)[kept]

@@ -1,5 +1,6 @@
 """Estimating abundances: each job takes some of the samples, and their results are joined."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,6 +58,9 @@ def _estimate_part(
     result = TaxoclassStepFormat()
     with reporting(), open(str(result), "w") as file:
         results = estimate_samples(own, classifier, weights_of(class_weight), names_of(checklist), controls, **settings)
+        # The report should name each file as the artifact does, and not by the folder that QIIME 2 unpacked it into.
+        for sample in results.samples:
+            sample.files[:] = [name.replace(f"{sequences.path}{os.sep}", "") for name in sample.files]
         results.write(file)
     return result
 

@@ -24,7 +24,7 @@ KEPT_SHARE = 0.4  # of the reads must have a base. Long reads lose bases more of
 GUIDE_VOTES = 0.4
 
 
-class Votes(NamedTuple):
+class BaseVotes(NamedTuple):
     """Each array has a row for each position of the draft."""
 
     voters: np.ndarray  # the votes of all the sequences that reach the position
@@ -32,7 +32,7 @@ class Votes(NamedTuple):
     insertions: np.ndarray  # for each code, the votes that it stands just before
 
     @classmethod
-    def none(cls, length: int) -> "Votes":
+    def none(cls, length: int) -> "BaseVotes":
         return cls(np.zeros(length, np.float32), *np.zeros((2, length, N_CODES), np.float32))
 
 
@@ -45,9 +45,9 @@ def polish(draft: bytes, reads: Sequences, copies: np.ndarray, guide: bytes) -> 
     codes = np.frombuffer(bytearray(draft), np.uint8)
     # furthest[edits, REACH + diagonal] is the position in a read that so many edits reach on a diagonal.
     furthest = np.empty((int(MOST_EDITS * len(draft)) + 1, 2 * REACH + 1), np.int32)
-    of_reads = Votes.none(len(draft))
+    of_reads = BaseVotes.none(len(draft))
     _vote(codes, *reads.arrays, copies.astype(float), furthest, of_reads)
-    of_guide = Votes.none(len(draft))
+    of_guide = BaseVotes.none(len(draft))
     if guide:
         _vote(codes, *Sequences.pack([guide]).arrays, np.array([GUIDE_VOTES]), furthest, of_guide)
     polished = np.empty(2 * len(draft), np.uint8)
@@ -56,7 +56,12 @@ def polish(draft: bytes, reads: Sequences, copies: np.ndarray, guide: bytes) -> 
 
 @filling_kernel
 def _vote(
-    draft: np.ndarray, bases: np.ndarray, offsets: np.ndarray, copies: np.ndarray, furthest: np.ndarray, votes: Votes
+    draft: np.ndarray,
+    bases: np.ndarray,
+    offsets: np.ndarray,
+    copies: np.ndarray,
+    furthest: np.ndarray,
+    votes: BaseVotes,
 ) -> None:
     for i in range(len(copies)):
         read = bases[offsets[i] : offsets[i + 1]]
@@ -114,7 +119,9 @@ def step(earlier: np.ndarray, column: int) -> tuple[int, int]:
 
 
 @inner_kernel
-def add_votes(read: np.ndarray, furthest: np.ndarray, n_edits: int, column: int, copies: float, votes: Votes) -> None:
+def add_votes(
+    read: np.ndarray, furthest: np.ndarray, n_edits: int, column: int, copies: float, votes: BaseVotes
+) -> None:
     """Trace an alignment back from its end. Of a longer insertion one base votes, and a later round finds the next."""
     last_insertion = -1
     for edits in range(n_edits, -1, -1):
@@ -135,7 +142,7 @@ def add_votes(read: np.ndarray, furthest: np.ndarray, n_edits: int, column: int,
 
 
 @filling_kernel
-def _write_majority(draft: np.ndarray, of_reads: Votes, of_guide: Votes, polished: np.ndarray) -> int:
+def _write_majority(draft: np.ndarray, of_reads: BaseVotes, of_guide: BaseVotes, polished: np.ndarray) -> int:
     """Write the new draft, and return its length. A position that no read reaches stays as it is."""
     length = 0
     for position in range(len(draft)):

@@ -112,7 +112,7 @@ def write_costs(table: np.ndarray, block_edits: np.ndarray, n_blocks: int, lengt
             if room.totals[hit] < np.inf and covered_bases(table[hit], start, end) >= widest - SLACK:
                 least = min(least, signed(block_edits[hit * n_blocks + block]))
         for hit in range(len(table)):
-            cost = np.float64(block_edits[hit * n_blocks + block])
+            cost = float(block_edits[hit * n_blocks + block])
             if covered_bases(table[hit], start, end) < widest - SLACK:
                 cost = max(cost, least) + LACKING_EDITS
             room.costs[hit, block] = cost
