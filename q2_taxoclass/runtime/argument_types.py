@@ -4,12 +4,12 @@ At each call numba works out the type of a named tuple anew, in Python and field
 time for which a classification holds Python's lock, and so makes other threads wait.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-_known: dict[Hashable, Any] = {}
+_known: dict[object, Any] = {}
 
 
 def remembering(find_type: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -27,7 +27,7 @@ def remembering(find_type: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return type_of
 
 
-def _layout_of(value: Any) -> Hashable:
+def _layout_of(value: Any) -> object:
     """Return all that decides a value's type, or raise TypeError if it is of another kind than kernels take."""
     kind = type(value)
     if kind in (float, int, bool):

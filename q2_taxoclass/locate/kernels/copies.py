@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from q2_taxoclass.runtime.jit import filling_kernel
+from q2_taxoclass.runtime.jit import filling_kernel, signed
 
 SUBSTITUTION, INSERTION, DELETION = range(3)
 UNREACHED = -(1 << 30)
@@ -67,7 +67,7 @@ def _count_differences(part: np.ndarray, whole: np.ndarray, paths: np.ndarray) -
                 path.n_gaps = before.n_gaps + int(edit != SUBSTITUTION and edit != before.open_gap)
                 path.open_gap = edit if end == start else SUBSTITUTION
             if end == len(part):
-                return np.int64(path.n_substitutions), np.int64(path.n_gaps)
+                return signed(path.n_substitutions), signed(path.n_gaps)
         while first < last and latest[first].n_aligned < furthest - MAX_LAG:
             first += 1
         while first < last and latest[last].n_aligned < furthest - MAX_LAG:

@@ -106,8 +106,8 @@ def blank_repeats(kmers: np.ndarray, recent: np.ndarray, members: np.ndarray) ->
 
     Meanwhile their bytes of `members` are fetched into the cache.
     """
-    for slot in range(N_RECENT):
-        recent[slot] = -1
+    for i in range(N_RECENT):
+        recent[i] = -1
     n_left = 0
     for i in range(len(kmers)):
         kmer = kmers[i]

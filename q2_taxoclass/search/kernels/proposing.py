@@ -64,7 +64,7 @@ def propose(reads: Sequences, seeds: Seeds, references: References, request: Req
         listed=ReadSeeds.for_length(longest),
         rounds=np.empty(longest, np.uint8),
         voters=ReadSeeds.for_length(longest),
-        ballot=Ballot.for_sizes(n_references, longest),
+        ballot=Ballot.for_references(n_references),
         unplaced=Unplaced.for_references(n_references),
     )
     offsets, table = Proposals.none(len(reads))

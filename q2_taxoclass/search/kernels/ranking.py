@@ -23,7 +23,7 @@ class Ballot(NamedTuple):
     places: np.ndarray  # int64: for each number of votes, where the next candidate with so many goes among the hits
 
     @classmethod
-    def for_sizes(cls, n_references: int, most_votes: int) -> "Ballot":
+    def for_references(cls, n_references: int) -> "Ballot":
         n_columns = (n_references // N_ROWS + 1) | 1  # With an odd number, a column is spread over the cache's sets.
         size = N_ROWS * n_columns + WIDTH
         return cls(
@@ -31,7 +31,7 @@ class Ballot(NamedTuple):
             maxima=np.zeros(n_columns + WIDTH, uint16),
             candidates=np.empty(size, uint32),
             votes=np.empty(size, uint16),
-            places=np.empty(most_votes + 1, np.int64),
+            places=np.empty(1 << 16, np.int64),  # for any uint16, though only the pages that are written take memory
         )
 
 
