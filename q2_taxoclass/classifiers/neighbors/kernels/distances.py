@@ -44,7 +44,7 @@ def measure_hits(table: np.ndarray, constants: Constants, distances: np.ndarray)
             least_without_ns = min(least_without_ns, distances[i])
 
     # An N in a reference is no match: it takes an edit off that reference's lead, and never puts it behind.
-    least = NO_HIT
+    least: Any = NO_HIT
     for i, hit in enumerate(table):
         distances[i] = min(distances[i] + hit.n_unknown, max(distances[i], least_without_ns))
         least = min(least, distances[i])
