@@ -36,7 +36,7 @@ if TYPE_CHECKING:  # Editors and mypy read these lines. A test keeps them in ste
     from q2_taxoclass.io.taxonomy import read_taxonomy as read_taxonomy
     from q2_taxoclass.io.weights import read_class_weights as read_class_weights
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "estimators": [

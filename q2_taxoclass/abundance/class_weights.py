@@ -82,7 +82,7 @@ def _features_of_raw_reads(
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """Return a feature table and its sequences: the consensus of each row of each sample's abundances."""
     counts = {}
-    sequences = {}
+    sequences: dict[str, str] = {}
     for sample in estimate_samples(samples, classifier, consensus=True, n_jobs=settings.n_jobs).samples:
         if sample.is_negative_control:
             continue
@@ -151,7 +151,7 @@ def _least_new(new: np.ndarray, known: np.ndarray, ties: sparse.csr_array, taxon
 
 
 def _as_table(known: np.ndarray, new: np.ndarray, taxonomy: Taxonomy) -> pd.Series:
-    weights = {}
+    weights: dict[str, float] = {}
     for taxon, weight in zip(taxonomy.taxa, known.tolist(), strict=True):
         # q2-feature-classifier needs a weight for each of the reference's labels, also where we have merged some.
         spellings = taxonomy.spellings(taxon)

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
+from typing import cast
 
 from xopen import xopen
 
@@ -108,7 +109,8 @@ def _download(download: Download, folder: Path, entry: Entry) -> Path:
             fetch = pooch.HTTPDownloader(progressbar=_Megabytes(advance), chunk_size=CHUNK_BYTES, timeout=TIMEOUT)
             fetch(download.address, path, pooch=None)
     except requests.HTTPError as error:
-        problem = f"the server answered '{error.response.status_code} {error.response.reason}'"
+        response = cast(requests.Response, error.response)
+        problem = f"the server answered '{response.status_code} {response.reason}'"
     except requests.exceptions.SSLError:
         problem = "no secure connection could be made. Check this computer's certificates"
     except (requests.ConnectionError, requests.Timeout):

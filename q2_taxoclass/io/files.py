@@ -100,7 +100,7 @@ def _data_member(archive: zipfile.ZipFile, kind: str) -> str:
     return members[0]
 
 
-def blocks_of(file: IO[bytes]) -> Iterator[bytes]:
+def blocks_of(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
     """Yield what is left of a file, a block at a time."""
     while block := file.read(BUFFER_BYTES):
         yield block

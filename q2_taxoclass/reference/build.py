@@ -138,7 +138,7 @@ def _read(reads: Any, repairs: list[str]) -> tuple[list[Hashable], Sequences]:
     ids: list[Hashable] = []
     bases = bytearray()
     lengths = []
-    mended: dict[str, list[Hashable]] = defaultdict(list)
+    mended: defaultdict[str, list[Hashable]] = defaultdict(list)
     for batch_ids, batch in record_batches(reads, SEQUENCES_AT_ONCE, mended):
         ids += batch_ids
         bases += batch.bases.data
