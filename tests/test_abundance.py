@@ -173,6 +173,16 @@ def test_a_rare_species_is_counted_beside_its_nearest_relative(small_batches, se
     assert counts_of(reads, with_relatives()) == {LABELS[0]: 100, f"{LABELS[0]}sibling": n_noisy + n_exact}
 
 
+def test_rare_organisms_are_not_taken_for_chimeras_of_the_common_ones(small_batches):
+    rng = np.random.default_rng(0)
+    genes = [with_errors(gene, 0.02, rng) for gene in GENES]  # Real relatives differ by gaps too.
+    classifier = estimator("neighbors").fit(genes, LABELS)
+    common = [0, 3, 12, 15]
+    rare = [6, 9, 18, 21]
+    reads = [with_errors(genes[i], 0.002, rng) for i in common * 40] + [genes[i] for i in rare]
+    assert counts_of(reads, classifier) == {LABELS[i]: 40 for i in common} | {LABELS[i]: 1 for i in rare}
+
+
 def test_noisy_reads_tell_species_apart_that_differ_by_four_bases():
     rng = np.random.default_rng(0)
     gene = mutate(GENES[0], 150, rng)

@@ -16,8 +16,10 @@ from q2_taxoclass.abundance.matches import LEAST_ERROR_RATE, MOST_ERROR_RATE, Ma
 MOST_GAPLESS_ERRORS = 0.02
 EDITS_PER_GAP = (1, 3.5)
 DISPERSION = (0.5, 3)  # A Poisson count has 1.
+# A poor read has up to so many times the sample's errors. Any further gaps are differences between two organisms.
+WORST_READ = 4
 N_FITTING_STEPS = 8
-FITTED_SURPLUS = 4  # nats. A read with a greater surplus, of about three standard deviations, does not inform the fit.
+FITTED_SURPLUS = 4  # nats, or about three standard deviations. Errors do not explain a read with a greater surplus.
 
 
 class ErrorModel(NamedTuple):
@@ -57,7 +59,8 @@ class ErrorModel(NamedTuple):
 
     def expected(self, matches: Matches) -> np.ndarray:
         """Return the number of errors that each read is expected to have."""
-        return self.per_base * matches.lengths + self.per_gap * matches.gaps
+        by_gaps = self.per_base * matches.lengths + self.per_gap * matches.gaps
+        return np.fmin(by_gaps, WORST_READ * self.rate * matches.lengths + self.per_gap)
 
     def nats_per_edit(self, matches: Matches) -> np.ndarray:
         """Return, for each read, how much less likely one more edit makes a template."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.abundance.errors import ErrorModel, kept_by_consensus
+from q2_taxoclass.abundance.errors import FITTED_SURPLUS, ErrorModel, kept_by_consensus
 from q2_taxoclass.abundance.matches import JOIN_EDITS, JOIN_NATS, N_NEAREST, Matches
 
 # An organism that has no template is expected as often as a template of so many reads. There are several references
@@ -78,6 +78,8 @@ def _score_options(matches: Matches, copies: np.ndarray, sizes: np.ndarray, erro
 
     parent_sizes = sizes[matches.parents].min(axis=1)
     parent_sizes[parent_sizes < PARENT_FOLD * copies] = 0
+    # Any other organism is also nearer to a mosaic than to one template, but errors do not explain what remains.
+    parent_sizes[errors.surplus(matches.mosaic_edits, expected) >= FITTED_SURPLUS] = 0
     scores[:, CHIMERA_OPTION] = score(parent_sizes, matches.mosaic_edits) - cost_of_joins(matches, nats)
 
     # A lone read may differ from its nearest reference as two organisms do, so it is charged no surplus. But that

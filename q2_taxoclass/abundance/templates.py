@@ -26,6 +26,8 @@ from q2_taxoclass.search.index import Index
 FIRST_BATCH = 512  # distinct reads. An organism with 2% of the sample has about ten among them.
 GROWTH = 4  # Lone reads are matched again after each batch, which then costs only a third more than matching them once.
 MAX_ROUNDS = 2  # of proposing templates and matching the lone reads to them, after each batch
+# nats. A read that fits its template less well, as about one in twenty does, is first classified.
+DOUBTFUL_SURPLUS = 1.5
 READS_PER_TASK = 1024  # of one thread
 POOLS_PER_TASK = 32
 
@@ -78,11 +80,16 @@ class TemplateSearch:
         self._made: dict[bytes, Template] = {}  # from each consensus, which saves searching the reference again
 
     def explain(self, batch: np.ndarray) -> np.ndarray:
-        """Find the origins of some reads among the templates so far, and return the reads that stay lone."""
+        """Find the origins of the reads that the templates so far explain well, and return the others."""
         if self.templates:
             sizes = self._sizes()
             for some, matches in self._match(batch, self.templates):
-                self.origins.put(some, find_origins(matches, self.reads.copies[some], sizes, self.errors))
+                edits = np.minimum(matches.edits[:, 0], matches.mosaic_edits)
+                fitting = np.flatnonzero(self.errors.surplus(edits, self.errors.expected(matches)) < DOUBTFUL_SURPLUS)
+                reads = some[fitting]
+                self.origins.put(
+                    reads, find_origins(matches.take(fitting), self.reads.copies[reads], sizes, self.errors)
+                )
         return self._lone_among(batch)
 
     def add_templates(self, reads: np.ndarray) -> np.ndarray:
@@ -95,9 +102,11 @@ class TemplateSearch:
         copies = self.reads.copies[reads]
         tried: set[bytes] = set()
         pools = pools_of_lone_reads(reads, copies, self.classified)
-        for _ in range(MAX_ROUNDS):
+        for n_rounds in range(MAX_ROUNDS):
             proposed, differences = self._propose(pools, accepted, accepted_sizes)
-            if tried.issuperset(template.bases for template in proposed):
+            is_new = not tried.issuperset(template.bases for template in proposed)
+            # The first round is needed even so, since the reads' own nearest references have just become known.
+            if not is_new and (n_rounds or not accepted):
                 break
             tried.update(template.bases for template in proposed)
 
