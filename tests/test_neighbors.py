@@ -147,7 +147,7 @@ def test_the_posterior_is_that_of_the_slow_twin(length, novelty):
 def test_a_reference_whose_species_have_several_records_expects_more_reads_of_other_strains():
     genes, labels = simulated_genes()
     amplicons = [gene[:200] for gene in genes]
-    lone, repeated = (NeighborsClassifier().fit(amplicons * n, labels * n).scorer for n in (1, 2))
+    lone, repeated = (NeighborsClassifier().fit(amplicons * n, labels * n).scorer for n in (1, 21))
     few, many = (sample_shares(scorer.library, scorer.constants) for scorer in (lone, repeated))
     assert many[KNOWN] > 3 * few[KNOWN]
     assert few[COPY] > many[COPY] > 0.25

@@ -17,6 +17,9 @@ N_KINDS = COPY + 1
 # species. The rest are of known species.
 NEW_SHARES = [0, 0.0015, 0.0015, 0.002, 0.004, 0.012, 0.22]
 LEAST_OTHER_STRAINS = 0.1
+# A few dozen records say little about strains, and their trials would carry most of the weight. A reference with fewer
+# records of named species than this is therefore counted as if lone ones made up the number.
+FEW_RECORDS = 500
 # Copies are what teaches that an exact match to a lone record is good. With a share of 0.16, one in fifteen of the
 # copies in a reference of fish lost its species. Where this limit applies, the other shares shrink to make room.
 LEAST_COPIES = 0.45
@@ -64,7 +67,7 @@ def sample_shares(library: Library, constants: Constants) -> np.ndarray:
 
 
 def share_with_other_strains(library: Library) -> float:
-    """Return the share of the records of named species whose species has more than one, or 0 if there are none."""
+    """Return the share of the records of named species whose species has more than one."""
     tree = library.tree
     sizes = tree.sizes[(tree.levels == SPECIES) & (tree.kinds <= Kind.STRAIN)]
-    return sizes[sizes > 1].sum() / max(sizes.sum(), 1)
+    return sizes[sizes > 1].sum() / max(sizes.sum(), FEW_RECORDS)
