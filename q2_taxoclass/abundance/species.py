@@ -97,19 +97,21 @@ def open_species(calls: Calls, unaided: Posterior, divergences: np.ndarray, scor
     probabilities = np.bincount(known.reads, known.mass, len(divergences))
     is_long = ~np.isnan(divergences)
     is_undecided = np.isin(calls.reasons, UNDECIDED)
+    is_chosen = np.isin(calls.reasons, list(CHOSEN_BY.values()))
     open_to = np.empty(len(divergences), object)
     open_to.fill(())
 
     # A short sequence is open to its candidates, unless they are whole genera. What a prior chose is always open.
     is_listed = is_undecided & ~is_long & (probabilities >= LEAST_KNOWN_IF_SHORT)
-    for read in np.flatnonzero(is_listed | np.isin(calls.reasons, list(CHOSEN_BY.values()))):
+    for read in np.flatnonzero(is_listed | is_chosen):
         candidates = calls.candidates[read]
         if candidates and species_of[candidates[0]] >= 0:
             open_to[read] = candidates
 
     # A long one is open to its likeliest known species, even if it looks more like a new one.
     may_be_known = (probabilities >= LEAST_KNOWN_IF_LONG) | (divergences <= SPECIES_DIVERGENCE)
-    for read in np.flatnonzero(is_long & may_be_known & (is_undecided | (calls.reasons == Reason.NEW_SPECIES))):
+    is_open = is_undecided | is_chosen | (calls.reasons == Reason.NEW_SPECIES)
+    for read in np.flatnonzero(is_long & may_be_known & is_open):
         entries = slice(known.offsets[read], known.offsets[read + 1])
         mass = known.mass[entries]
         species = species_of[known.nodes[entries][mass >= LIKELY_SHARE * mass.max()]]
