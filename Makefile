@@ -4,6 +4,9 @@ DOWNSTREAM_PACKAGES := q2-taxa q2-feature-table q2-quality-control q2templates
 COMPILE := uv pip compile --quiet --no-header --no-annotate --extra neural --extra dev pyproject.toml
 SOURCES := $(shell find q2_taxoclass -name '*.py' -o -name '*.bib')
 
+# ci/build-env leaves some bytecode to be written at first use.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: env demo test test-rachis test-packages lint kernels lock clean
 
 env: .venv/.registered

@@ -96,7 +96,11 @@ def test_case(case, method, caplog):
     assert calls.index.tolist() == [name for name, _ in read_sequences(case_file(case, "reads.fasta")).items()]
     assert REPORTED[case] in caplog.text if case in REPORTED else not caplog.text
     if case == "absent-phylum" and method != "neighbors":
-        assert method == "perfect" or calls["Taxon"].filter(like="absent_").str.startswith("k__Bacteria").all()
+        domains = calls["Taxon"].filter(like="absent_").str.partition(";")[0]
+        expected = dict.fromkeys(domains.index, "k__Bacteria")
+        if method in ALIGNING:
+            expected["absent_Cyanobacteria"] = "k__Chloroplast"
+        assert method == "perfect" or domains.to_dict() == expected
     else:
         assert not list(misses(case, method, calls))
 

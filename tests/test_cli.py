@@ -59,14 +59,6 @@ def test_a_sequence_table_gives_a_column_for_each_rank(model, tmp_path):
     assert [row.dropna().tolist() for _, row in table.iloc[:, :7].iterrows()] == [*names, []]
 
 
-@pytest.mark.parametrize(
-    ("first", "titles", "row"),
-    [
-        ("d:Bacteria;g:=1+1", "Domain Genus", "Bacteria '=1+1"),
-        ("Bacteria;b", "Kingdom Phylum", "Bacteria b"),
-        ("Bacillus;g__", "Family Genus", "Bacillus NA"),
-    ],
-)
 def test_the_other_commands_give_the_python_apis_results(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     reference, reads, table = (example_data.REFERENCE, example_data.TAXONOMY), example_data.READS, example_data.TABLE

@@ -6,6 +6,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.tree import DecisionTreeClassifier
 
 from q2_taxoclass import RandomForestClassifier, classify
+from q2_taxoclass.classifiers.domains import ReadsAndEvidence
 from q2_taxoclass.classifiers.forest.estimator import sorted_rows
 from q2_taxoclass.classifiers.forest.kernels import grow_tree
 from q2_taxoclass.core.posterior import Posterior
@@ -94,7 +95,8 @@ def test_sequences_that_no_feature_separates_share_one_leaf():
 def test_the_last_bit_of_a_sum_does_not_decide_whether_the_domain_is_sure(monkeypatch):
     """Processors differ in that bit, and 99 votes in 100 are exactly the limit."""
     scoring = RandomForestClassifier(n_estimators=2).fit(SEQUENCES, LABELS).scoring()
-    evidence, results = (pack(SEQUENCES[:1]), None), []
+    evidence = ReadsAndEvidence(pack(SEQUENCES[:1]), None)
+    results = []
     for share in np.nextafter(0.99, [0, 0.99, 1]):
         votes = Posterior(
             np.array([0, 2]), np.array([0, len(scoring.taxonomy) - 1], np.int32), np.array([1 - share, share])

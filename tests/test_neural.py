@@ -86,7 +86,8 @@ def test_a_rank_is_trained_with_species_weights():
     weights = dict.fromkeys(BASE_TAXONOMY.values(), 1)
     network = tiny(rank="family", epochs=1, encoding="one-hot", class_weight=weights).fit(BASE_REFERENCE, BASE_TAXONOMY)
     assert set(network.classes_) == {label.rsplit(";", 2)[0] for label in weights}
-    assert network.model.summary["repairs"] == []
+    (repair,) = network.model.summary["repairs"]
+    assert repair.startswith("Matched 60 names of the class weights (100.0% of the weight) to a broader taxon")
 
 
 def test_weights_in_the_loss_decide_between_twins():

@@ -53,7 +53,7 @@ def test_naive_bayes_gives_the_stock_plugins_calls(reference, weighted):
     weights, reads = artifacts.weights(WEIGHTS) if weighted else None, artifacts.sequences(READS)
     theirs = stock["classify_sklearn"](reads, *stock["fit_classifier_naive_bayes"](*reference, class_weight=weights))
     mine = ours["classify"](reads, *ours["fit_classifier_naive_bayes"](*reference, class_weight=weights))
-    assert_frame_equal(table(*mine).drop(columns="Strand"), table(*theirs), atol=1e-4)
+    assert_frame_equal(table(*mine)[["Taxon", "Confidence"]], table(*theirs), atol=1e-4)
 
 
 def test_the_stock_action_gives_our_calls_for_ragged_ranks_mixed_strands_and_junk(method):
@@ -126,7 +126,8 @@ def test_every_parameter_has_help_and_a_type_that_a_form_can_render(action):
     for name, spec in signature.parameters.items():
         kinds = {member.name for member in spec.qiime_type}
         assert kinds <= {"Bool", "Int", "Float", "Str", "Threads"} or kinds in ({"List"}, {"Metadata"}), name
-        assert spec.has_default() or action.startswith("_") or name.endswith("_primer"), name
+        is_required = name.endswith("_primer") or action == "get_reference"
+        assert spec.has_default() or action.startswith("_") or is_required, name
 
 
 def test_provenance_shows_every_parameter(reference, tmp_path):

@@ -20,11 +20,11 @@ LAST_RELEASED_FORMAT = 3
 # The released models whose calls CHANGELOG.md says have changed
 CHANGED = ("format-1/neighbors", "format-1/neighbors-from-rachis", "format-2/neighbors", "format-3/neighbors")
 SPECIES = ("s__pIVWA5", "s__acnes", "s__epidermidis", "s__castellanii")
-# These keep the files small.
+# These keep the files small. A network must be fitted to the length of the reads.
 SETTINGS = {
     "random-forest": {"n_estimators": 10},
-    "cnn": {"encoding": "word2vec", "vector_size": 4, "filters": 8},
-    "recurrent": {"units": 8, "filters": 8},
+    "cnn": {"encoding": "word2vec", "vector_size": 4, "filters": 8, "read_length": 60},
+    "recurrent": {"units": 8, "filters": 8, "read_length": 60},
 }
 
 
