@@ -89,6 +89,7 @@ LAYOUTS = {
         "index reads",
     ),
     "Illumina without numbers": (pair("m_1_L001_R?_001") + pair("m_2_L001_R?_001"), {"m_1": 2, "m_2": 2}, ""),
+    "Illumina's files after Trim Galore": (pair("A_S1_L001_R?_001_val_?"), {"A": 2}, ""),
     "BaseSpace": ("A_L001-ds.1/A_S1_L001_R1_001.fastq.gz A_L002-ds.2/A_S1_L002_R1_001.fastq.gz", {"A": 4}, ""),
     "AVITI": (
         pair("Samples/P/A/A_L1_R?")
@@ -166,6 +167,14 @@ UNCLEAR = {
         pair("L01/V300012345_L01_7_?") + pair("L02/V300012345_L02_7_?"),
         {"L01_7": 2, "L02_7": 2},
     ),
+    "one pair of barcodes in two of MGI's lanes": (
+        pair("L01/V300012345_L01_UDB-7_?") + pair("L02/V300012345_L02_UDB-7_?"),
+        {"L01_UDB-7": 2, "L02_UDB-7": 2},
+    ),
+    "lanes or lakes in a folder called Samples": (
+        pair("Samples/gut_L1_R?") + pair("Samples/gut_L2_R?"),
+        {"gut_L1": 2, "gut_L2": 2},
+    ),
     "names that a sheet must quote": ("#gut, a.fq | +$HOME.fq", {"gut, a": 2, "$HOME": 2}),
 }
 
@@ -185,6 +194,9 @@ def test_an_unclear_layout_is_refused_with_a_draft_that_can_be_given_back(tmp_pa
     [
         ("a.fastq b.cram", "b.cram may hold reads"),
         ("A_S1_L001_R1_001.fastq A_S1_L001_R2_001.fastq", "out of step"),
+        (chunks("barcode01", "barcode01") + chunks("barcode01", "barcode01", 1, "FAX2"), "draft sample sheet"),
+        ("barcode01/a.fastq=a barcode01_merged/all.fastq=a", "draft sample sheet"),
+        ("d.bc1--bc2.fastq=a d.bc1--bc2_filtered.fastq=a", "draft sample sheet"),
         ("pod5/a.pod5", "no samples. Left out raw signal"),
     ],
 )
@@ -267,6 +279,14 @@ SHEETS = {
         "flow_cell_id,barcode,alias\nFAX1,barcode01,gut\nFAX2,barcode01,soil\n",
         {"gut": 2, "soil": 4},
     ),
+    "two flow cells and a sample on both": (
+        chunks("1/barcode01", "barcode01", 1)
+        + chunks("1/barcode02", "barcode02", 1)
+        + chunks("2/barcode01", "barcode01", 2, "FAX2")
+        + chunks("2/barcode02", "barcode02", 2, "FAX2"),
+        "flow_cell_id,barcode,sample\nFAX1,1,gut\nFAX1,2,soil\nFAX2,1,skin\nFAX2,2,soil\n",
+        {"gut": 2, "soil": 6, "skin": 4},
+    ),
     "Dorado's aliases": ("T0.bam T1.bam", "barcode,alias\nbarcode01,T1\nbarcode02,T0\n", {"T1": 2, "T0": 2}),
     "lima": (
         "d.bc1--bc51.bam d.bc2--bc52.bam d.bc2003.bam",
@@ -322,6 +342,7 @@ def test_a_sample_sheet_settles_the_samples_and_names_them(tmp_path, title):
         (BARCODES, "sample-id,barcode\nbarcode02,1\n", "not clear whether the files"),
         (BARCODES, "sample,id,barcode\ngut,a,1\ngut,b,2\n", "disagree on which rows"),
         (BARCODES, "sample-id,barcode,negative-control\ngut,1,perhaps\n", "Write yes or no"),
+        (BARCODES, "sample-id,barcode,negative-control\ngut,1,+\n", "Write yes or no"),
         (BARCODES, "sample-id,barcode\ngut,barcode09\n", "sheet of another run"),
         (BARCODES, "sample-id,file\ngut,barcode01\nsoil,barcode01/a.fastq\n", "given twice"),
         (BARCODES, "sample-id,file\ngut,barcode09\n", "does not exist"),
@@ -331,7 +352,7 @@ def test_a_sample_sheet_settles_the_samples_and_names_them(tmp_path, title):
         ("1/a.fq 2/a.fq", "Sample_ID,Sample_Name\n1,2\n2,1\n", "not clear whether the files"),
         ("1/barcode01/a.fq 2/barcode01/a.fq", "sample-id,barcode\ngut,1\n", "Two samples are called 'gut'"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_sheet_is_read_whole_or_refused(tmp_path, layout, sheet, message):
     with pytest.raises(ValueError, match=message):

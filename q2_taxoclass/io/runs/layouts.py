@@ -39,8 +39,10 @@ ILLUMINA = re.compile(
     r"(?P<lane>_L\d{3})?_(?P<read>R[123]|I[12])(?(lane)(?:_\d{3})?|_\d{3})"
     r"(?P<suffix>(?!.*_[RI]\d)[._-][A-Za-z].*)?"
 )
-AVITI = re.compile(r"(?P<sample>.+?)(?:_L\d)?_(?P<read>[RIU][12])")
+TRIM_GALORE_MATE = re.compile(r"(?<=_val)_[12]$")  # It repeats the mate, as in gut_S1_R2_001_val_2.
+AVITI = re.compile(r"(?P<sample>.+?)(?P<lane>_L\d)?_(?P<read>[RIU][12])")
 MGI = re.compile(r"(?P<lane>[A-Z]{1,2}\d{8,}_L0\d)_(?P<sample>.+?)(?:_(?P<read>[12]))?")
+MGI_BARCODE = re.compile(r"(UDB[-_]?[A-Z]?)?\d+([-_]\d+)?|read")  # A lane without barcodes is called 'read'.
 SRA = re.compile(r"(?P<sample>[SED]RR\d+)(?:\.sra|\.lite\.1|_pass|_subreads)?(?:_(?P<read>[12]))?")
 NOVOGENE = re.compile(r"(?P<sample>.+?)(?:_[A-Z]+\d+-\w+?_[A-Z0-9]+)?(?:_L\d+)?_(?P<read>[12])")
 NOVOGENE_COPIES = (".raw_1", ".raw_2", ".extendedFrags")  # These follow the sample's name.
@@ -83,7 +85,9 @@ def minknow(paths: list[Path], _: LeftOut) -> list[FileGroup] | None:
         if in_folder is None:
             return None
         groups += in_folder
-    return groups
+    # A folder that a person has named, such as barcode01_merged, may hold a copy of another's reads.
+    are_plain_barcodes = all(BARCODE_IN_NAME.fullmatch(group.name) for group in groups)
+    return groups if are_plain_barcodes or not share_reads(groups) else None
 
 
 def _barcode_folder(folder: Path, paths: list[Path]) -> list[FileGroup] | None:
@@ -93,7 +97,12 @@ def _barcode_folder(folder: Path, paths: list[Path]) -> list[FileGroup] | None:
     if len(barcodes) > 1 or len({library.alias for library in libraries}) > 1:
         return None
     if len(libraries) == len(paths):
-        return [FileGroup(folder.name, list(map(SequenceFile, paths)), libraries[0].alias, libraries[0].flow_cell)]
+        # One barcode may be another sample on each flow cell.
+        by_flow_cell = _by(lambda chunk: chunk[0].flow_cell, zip(libraries, paths, strict=True))
+        return [
+            FileGroup(folder.name, [SequenceFile(path) for _, path in chunks], libraries[0].alias, flow_cell)
+            for flow_cell, chunks in by_flow_cell.items()
+        ]
     sources: list[Source] = [one.source for one in pair_up(paths)]
     bear_its_name = all(f"_pass_{folder.name}_" in path.name for path in paths)
     if BARCODE.fullmatch(folder.name) or bear_its_name or len(sources) == 1:
@@ -144,7 +153,10 @@ def dorado(paths: list[Path], _: LeftOut) -> list[FileGroup] | None:
 def lima(paths: list[Path], _: LeftOut) -> list[FileGroup] | None:
     """lima and PacBio's instruments: a file for each pair of barcodes, such as m84011.demux.bc1005--bc1033.bam."""
     parsed = _parse_all(LIMA, paths)
-    return None if parsed is None else [FileGroup(name["sample"], [SequenceFile(path)]) for path, name in parsed]
+    if parsed is None:
+        return None
+    groups = [FileGroup(name["sample"], [SequenceFile(path)]) for path, name in parsed]
+    return None if share_reads(groups) else groups
 
 
 def illumina(paths: list[Path], left_out: LeftOut) -> list[FileGroup] | None:
@@ -155,7 +167,8 @@ def illumina(paths: list[Path], left_out: LeftOut) -> list[FileGroup] | None:
 
     def library(file: ParsedFile) -> Hashable:
         # BaseSpace gives each lane a folder, and only the sample's number shows that they belong together.
-        return file.name.group("sample", "index", "suffix"), file.name["number"] or file.path.parent
+        suffix = TRIM_GALORE_MATE.sub("", file.name["suffix"] or "")
+        return file.name.group("sample", "index"), suffix, file.name["number"] or file.path.parent
 
     indices = defaultdict[str, set[str]](set)
     for _, name in parsed:
@@ -193,8 +206,11 @@ def aviti(paths: list[Path], left_out: LeftOut) -> list[FileGroup] | None:
     parsed = _parse_all(AVITI, paths)
     if parsed is None:
         return None
-    if not all(path.parent.name == name["sample"] or "Samples" in path.parts[-3:-1] for path, name in parsed):
-        return None
+    for path, name in parsed:
+        has_own_folder = path.parent.name == name["sample"]
+        # Anybody may call a folder 'Samples', so that alone does not show that gut_L1 and gut_L2 are lanes.
+        if not has_own_folder and (name["lane"] or "Samples" not in path.parts[-3:-1]):
+            return None
     return _checked_groups(_by(lambda file: (file.name["sample"], file.path.parent), parsed), left_out)
 
 
@@ -207,7 +223,7 @@ def mgi(paths: list[Path], left_out: LeftOut) -> list[FileGroup] | None:
     def library(file: ParsedFile) -> tuple[str, str]:
         # Each lane is loaded by itself, so one barcode may be another sample in each.
         sample = file.name["sample"]
-        return sample, file.name["lane"] if sample.isdecimal() or sample == "read" else ""
+        return sample, file.name["lane"] if MGI_BARCODE.fullmatch(sample) else ""
 
     return _checked_groups(_by(library, parsed), left_out)
 
@@ -328,7 +344,9 @@ def _sources_by_read(files: list[ParsedFile], left_out: LeftOut) -> list[Source]
 
     def name_without_read(file: ParsedFile) -> str:
         name = file.name
-        return name.string[: name.start("read")] + name.string[name.end("read") :] if name["read"] else name.string
+        if not name["read"]:
+            return name.string
+        return name.string[: name.start("read")] + TRIM_GALORE_MATE.sub("", name.string[name.end("read") :])
 
     sources: list[Source] = []
     for lane in _by(name_without_read, files).values():

@@ -52,9 +52,9 @@ def _are_pooled(members: list[tuple[FileGroup, SheetRow]]) -> bool:
     """Tell whether the sheet says that groups with one name are one sample.
 
     It does if each has a row of its own. Two that fit one row, such as barcode01 of two runs, may be any samples.
-    Illumina's rows are samples of their own even if they share a name.
+    So may rows whose only name is their barcode. Illumina's rows are samples of their own even if they share a name.
     """
-    if any(group.number is not None for group, _ in members):
+    if any(group.number is not None or row.name == row.key for group, row in members):
         return False
     return len({row.line for _, row in members}) == len(members)
 

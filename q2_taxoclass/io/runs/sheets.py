@@ -154,8 +154,8 @@ def _name_column(table: Sheet, rows: list[Row], key: int | None, path: FilePath)
 
     columns = [header.index(title) for title in NAME_TITLES if title in header and header.index(title) != key]
     if key is not None and find_column(header, MINKNOW_TITLES) is not None:
-        # MinKNOW's sample_id is the name of the pool of all the barcodes.
-        columns = [column for column in columns if grouping(column) == list(range(len(rows)))]
+        flow_cell = find_column(header, ["flowcellid"])
+        columns = [column for column in columns if not _names_pools(rows, column, flow_cell)]
     columns = [column for column in columns if any(cell_at(row.cells, column) for row in rows)]
     for other in columns[1:]:
         if grouping(other) != grouping(columns[0]):
@@ -164,6 +164,14 @@ def _name_column(table: Sheet, rows: list[Row], key: int | None, path: FilePath)
                 "samples, and disagree on which rows are one sample. Rename the one that does not."
             )
     return columns[0] if columns else None
+
+
+def _names_pools(rows: list[Row], column: int, flow_cell: int | None) -> bool:
+    """Tell whether a column has one name for all the barcodes of each flow cell, as MinKNOW's sample_id does."""
+    names = defaultdict[str, list[str]](list)
+    for row in rows:
+        names[cell_at(row.cells, flow_cell)].append(cell_at(row.cells, column))
+    return len(names) < len(rows) and all(len(set(own)) == 1 for own in names.values())
 
 
 def _parse_row(row: Row, table: Sheet, columns: Columns, path: FilePath) -> SheetRow:
@@ -189,7 +197,7 @@ def _parse_row(row: Row, table: Sheet, columns: Columns, path: FilePath) -> Shee
 
 def _is_negative_control(row: Row, table: Sheet, path: FilePath) -> bool:
     for title, cell in zip(table.header, row.cells, strict=False):
-        word = column_key(cell)
+        word = column_key(cell) or cell.strip(" -\N{EN DASH}")  # A tick is not an empty cell, but a dash is.
         if title in YES_OR_NO_TITLES and word not in NO:
             if word not in YES:
                 raise ValueError(
