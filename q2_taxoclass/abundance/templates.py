@@ -114,6 +114,8 @@ class TemplateSearch:
             if not accepted:  # These reads are then a fair sample of all.
                 self.errors = ErrorModel.fit(matches, self.reads.weights(reads))
             sizes = supported_sizes(matches, copies, accepted_sizes, differences, self.errors)
+            # The origins of earlier reads have the numbers of the accepted templates, so none of those may go.
+            sizes[: len(accepted)] = sizes[: len(accepted)].clip(min=1)
             kept = np.flatnonzero(sizes)
             self.templates = [template for template, size in zip(accepted + proposed, sizes, strict=True) if size]
             matches = matches.among(kept, len(sizes))
@@ -127,10 +129,11 @@ class TemplateSearch:
         return self._lone_among(reads)
 
     def polished_templates(self) -> Sequences:
-        """Return each template as the consensus of the best of all its reads."""
+        """Return each template as the consensus of the best of all its reads, or as it is if it has lost them all."""
         members = members_of(self.origins.copied, self.reads.copies, self.origins.divergences)
-        pools = [pool_of(template, members[number]) for number, template in enumerate(self.templates)]
-        return Sequences.pack(self._consensuses(pools))
+        pools = [pool_of(self.templates[number], own) for number, own in members.items()]
+        polished = dict(zip(members, self._consensuses(pools), strict=True))
+        return Sequences.pack([polished.get(number, draft.bases) for number, draft in enumerate(self.templates)])
 
     def _sizes(self) -> np.ndarray:
         return count_reads(self.origins.copied, self.reads.copies, len(self.templates))
