@@ -110,3 +110,28 @@ def test_raw_whole_genes_give_weights_through_the_command_and_the_plugin(tmp_pat
     classifier = qiime2.Artifact.import_data("TaxonomicClassifier", tmp_path / "model", "TaxoclassModelFormat")
     (table,) = artifacts.ours["generate_class_weights"](demultiplexed, classifier)
     assert table.view(pd.DataFrame).iloc[0].to_dict() == pytest.approx(weights.to_dict())
+
+
+def test_raw_reads_are_refused_if_many_get_no_taxon():
+    with pytest.raises(ValueError, match=r"25\.00% of the reads, get no taxon"):
+        generate_class_weights({"sample": [GENES[0]] * 3 + random_reads(1, 1400)}, fitted_to_genes())
+
+
+def test_a_classifiers_own_weights_are_not_used():
+    sequences = [SHARED, SHARED, OTHER]
+    weighted = estimator("neighbors", class_weight={COD: 100, POLLOCK: 1, HERRING: 1})
+    weights = generate_class_weights(pd.DataFrame([{SHARED: 9}]), weighted.fit(sequences, [COD, POLLOCK, HERRING]))
+    assert weights[COD] == weights[POLLOCK]
+    assert weighted.model.prior is not None
+
+
+def test_a_species_and_its_subspecies_keep_their_own_weights_in_a_file(tmp_path):
+    labels = [f"g__Gadus; s__Gadus {name}{below}" for name in ("a", "b", "c") for below in ("", "; t__x")]
+    (tmp_path / "weights").write_text("Taxon\tWeight\n" + "".join(f"{label}\t0.5\n" for label in labels))
+    assert read_class_weights(tmp_path / "weights") == dict.fromkeys(labels, 0.5)
+
+
+def test_a_column_of_scientific_names_says_more_than_those_of_higher_ranks(tmp_path):
+    (tmp_path / "weights").write_text("Order,Family,Scientific name,Count\nGadiformes,Gadidae,Gadus morhua,3\n")
+    (label,) = read_class_weights(tmp_path / "weights")
+    assert label.endswith("Gadus morhua")

@@ -154,6 +154,24 @@ def test_a_checklist_says_which_of_a_habitats_taxa_are_there():
     assert (call["Taxon"], call["Reason"]) == (label("Conservatibacter flavescens"), "chosen by checklist")
 
 
+def test_weights_still_choose_among_the_taxa_of_a_short_checklist():
+    weights = {"Haemophilus parainfluenzae": 1e-2, "Conservatibacter flavescens": 1e-5, "Rothia dentocariosa": 0.99}
+    calls = classify([SHARED], fitted(), weights, ["Haemophilus parainfluenzae", "Conservatibacter flavescens"])
+    assert calls["Taxon"][0] == label("Haemophilus parainfluenzae")
+
+
+def test_a_checklist_of_a_heading_and_an_absent_species_is_refused():
+    with pytest.raises(ValueError, match=r"lists no taxon.*spp\."):
+        classify([SHARED], fitted(), checklist=["Veillonella", "Veillonella atypica"])
+
+
+def test_a_model_keeps_the_weight_of_what_its_reference_lacks_for_another_fit():
+    weights = {"Veillonella parvula": 1, "Veillonella atypica": 3}
+    first = fit("naive-bayes", class_weight=weights)
+    again = fit("naive-bayes", class_weight=type(first).from_model(first.model).class_weight)
+    assert again.model.prior.lacking.tolist() == first.model.prior.lacking.tolist()
+
+
 def test_a_habitat_is_refused_beside_weights_or_for_other_organisms():
     with pytest.raises(ValueError, match="Both a habitat and class weights"):
         classify([SHARED], fitted(), {"Rothia dentocariosa": 1}, habitat="human-mouth")

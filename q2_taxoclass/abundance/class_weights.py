@@ -1,6 +1,8 @@
 """Class weights from the samples of a habitat: which taxa have clear matches, and how much is new to the reference."""
 
+import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,14 +18,14 @@ from q2_taxoclass.classifiers import Classifier
 from q2_taxoclass.core.calls import Reason
 from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.posterior import Posterior
-from q2_taxoclass.core.prior import sum_within
+from q2_taxoclass.core.prior import sum_within, weights_of_new_taxa
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.pipeline.decision import call_posteriors
 from q2_taxoclass.pipeline.scoring import Batch, Scoring
 from q2_taxoclass.pipeline.settings import DEFAULT_CONFIDENCE, ClassifySettings
 
 MIN_RIVAL = 0.1  # times the best taxon's probability, as for the candidates of a call
-NEW_TAXON = "unclassified"  # the last name of a row for the members of a clade that the reference lacks
+NO_TAXON = "the reads that get no row"  # They become one feature without a sequence, which max_unassigned then counts.
 
 
 class Features(NamedTuple):
@@ -53,6 +55,8 @@ def generate_class_weights(
         `unobserved_weight`, `normalise`, `new_taxa`, `max_unassigned` and `n_jobs`.
     """
     checked = WeightSettings(**settings).checked()
+    classifier = copy.copy(classifier)
+    classifier.model_ = replace(classifier.model, prior=None)
     scoring = classifier.scoring()
     taxonomy = scoring.taxonomy
     if isinstance(samples, Mapping):
@@ -89,15 +93,16 @@ def _features_of_raw_reads(
         rows = {f"{sample.name}: {row.label}": row for row in sample.rows if row.sequence}
         counts[sample.name] = {feature: row.n_reads for feature, row in rows.items()}
         sequences |= {feature: str(row.sequence) for feature, row in rows.items()}
+        counts[sample.name][NO_TAXON] = sample.n_reads - sample.n_chimeras - sum(row.n_reads for row in sample.rows)
     if not sequences:
         raise ValueError("No read of the samples gets a taxon. Check that they are of the reference's marker.")
-    return pd.DataFrame.from_dict(counts, orient="index").fillna(0), sequences
+    return pd.DataFrame.from_dict(counts, orient="index").fillna(0), sequences | {NO_TAXON: ""}
 
 
 def _describe(batch: Batch, scoring: Scoring, new_taxa: bool) -> Features:
     """Without `new_taxa`, a feature that is new counts for its nearest taxa."""
     taxonomy = scoring.taxonomy
-    posterior = batch.unaided or batch.posterior
+    posterior = batch.posterior
     calls = call_posteriors(posterior, scoring, ClassifySettings())
     n_features = len(calls.clades)
     is_taxon = posterior.nodes < len(taxonomy)
@@ -156,9 +161,8 @@ def _as_table(known: np.ndarray, new: np.ndarray, taxonomy: Taxonomy) -> pd.Seri
         # q2-feature-classifier needs a weight for each of the reference's labels, also where we have merged some.
         spellings = taxonomy.spellings(taxon)
         weights |= dict.fromkeys(spellings, weight / len(spellings))
-    for clade in np.flatnonzero(new).tolist():
-        label = taxonomy.labels[clade] + taxonomy.separator + NEW_TAXON
-        weights[label] = weights.get(label, 0) + new[clade]
+    for label, weight in weights_of_new_taxa(new, taxonomy).items():
+        weights[label] = weights.get(label, 0) + weight
     return pd.Series(weights, name="Weight").rename_axis("Taxon")
 
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 import q2_taxoclass
-from q2_taxoclass.core.prior import Prior, PriorRule
+from q2_taxoclass.core.prior import Prior, PriorRule, weights_of_new_taxa
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.core.weights import MatchedPrior, habitat_parameter, match_checklist, match_habitat, match_weights
 from q2_taxoclass.locate.pooled_screen import PooledScreen
@@ -124,7 +124,8 @@ class Classifier(ReferenceSettings, ABC):
         if isinstance(model.screen, PooledScreen):
             model.screen.counts = {name: model.arrays[name] for name in ("starts", "buckets", "counts")}
         if model.prior and model.prior.source == "weights":
-            classifier.class_weight = dict(zip(model.taxonomy.taxa, model.prior.listed.tolist(), strict=True))
+            listed = dict(zip(model.taxonomy.taxa, model.prior.listed.tolist(), strict=True))
+            classifier.class_weight = weights_of_new_taxa(model.prior.lacking, model.taxonomy) | listed
         classifier.model_ = model
         return classifier
 

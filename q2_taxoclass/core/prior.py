@@ -95,9 +95,13 @@ class Prior:
 
     def within(self, checklist: "Prior") -> "Prior":
         """Return the prior in which the checklist says which taxa are there, and this one how common they are."""
-        listed = np.where(checklist.listed > 0, self.listed + checklist.listed, 0)
-        total = listed.sum()
-        return replace(checklist, listed=listed / total, lacking=(self.lacking + checklist.lacking) / total)
+        is_there = checklist.listed > 0
+        # The checklist adds a quarter of the weight that its taxa have. That keeps the rarest of them several times
+        # above the taxa that it does not list, and the commonest several times above the rarest.
+        scale = self.listed[is_there].sum() / 4 or 1
+        listed = np.where(is_there, self.listed + scale * checklist.listed, 0)
+        lacking = self.lacking + scale * checklist.lacking
+        return replace(checklist, listed=listed / listed.sum(), lacking=lacking / listed.sum())
 
     @property
     def is_complete(self) -> bool:
@@ -135,6 +139,12 @@ class Prior:
         """For each node, whether nothing that is listed lies in it, or would."""
         holders = self.taxonomy.lineages[self.lacking > 0]
         return (sum_within(self.listed, self.taxonomy) == 0) & ~np.isin(np.arange(len(self.lacking)), holders)
+
+
+def weights_of_new_taxa(lacking: np.ndarray, taxonomy: Taxonomy) -> dict[str, float]:
+    """Return the weights of each node's new members as rows of a table, such as 'g__Blautia; unclassified'."""
+    labels = taxonomy.labels[np.flatnonzero(lacking)] + f"{taxonomy.separator}unclassified"
+    return dict(zip(labels, lacking[lacking > 0].tolist(), strict=True))
 
 
 def sum_within(values: np.ndarray, taxonomy: Taxonomy) -> np.ndarray:

@@ -66,7 +66,10 @@ def match_checklist(names: Iterable[object], taxonomy: Taxonomy, rule: PriorRule
             weighted[node] = Match(Way.NAME, (node,)), n_taxa[node]
         if match.clades:
             weighted[name] = match, 1
-    return MatchedPrior(Prior.of_matches("checklist", taxonomy, rule, weighted.values()), listed.remarks)
+    prior = Prior.of_matches("checklist", taxonomy, rule, weighted.values())
+    if not prior.listed.any():
+        raise ValueError(f"The checklist lists no taxon that the reference has. {' '.join(listed.remarks)}")
+    return MatchedPrior(prior, listed.remarks)
 
 
 def _match_table(

@@ -25,6 +25,7 @@ from q2_taxoclass.io.tables import (
     LABEL_COLUMNS,
     NAME_COLUMNS,
     REMARKS,
+    SCIENTIFIC_NAME_COLUMNS,
     TOTALS,
     Row,
     Sheet,
@@ -178,6 +179,8 @@ def _find_columns(sheet: Sheet, path: FilePath) -> Columns:
     label = find_column(header, (*LINEAGE_COLUMNS, SYLPH_NAME_COLUMN))
     if label is None and len(ranks) < 2:
         label = find_column(header, NAME_COLUMNS)
+    if label is None and Rank.SPECIES not in ranks.values():
+        label = find_column(header, SCIENTIFIC_NAME_COLUMNS)
     if label is None and not ranks:
         first_text = next((column for column, key in enumerate(header) if key not in AMOUNT_COLUMNS), 0)
         label = find_column(header, ID_COLUMNS) or first_text

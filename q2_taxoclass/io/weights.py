@@ -48,7 +48,9 @@ def read_class_weights(path: FilePath) -> dict[str, float]:
         raise ValueError(f"{path} names no organism: all its reads are unclassified. Use another sample's profile.")
 
     members = _member_matrix(profile.labels)
-    is_nested = _clades_include_members(profile.amounts, members, has_bars)
+    # In a table that generate-class-weights wrote, a species and its subspecies are two taxa, often of equal weight.
+    is_of_taxa = profile.samples == ["Weight"] and not has_bars
+    is_nested = not is_of_taxa and _clades_include_members(profile.amounts, members, has_bars)
     amounts = _left_by_members(profile.amounts, members) if is_nested else profile.amounts
     weights = _mean_shares(amounts, profile.samples, path)
     has_members = members.getnnz(axis=1) > 0

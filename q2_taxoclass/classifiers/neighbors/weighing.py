@@ -44,4 +44,6 @@ class Weighing(NamedTuple):
 def _lacking_by_clade(prior: Prior, tree: Tree) -> np.ndarray:
     """Return the prior's `lacking` for the clades that have children. The tree leaves out ranks such as subgenus."""
     is_parent = (tree.n_children > 0) & (tree.nodes >= 0)
-    return np.where(is_parent, prior.lacking[tree.nodes], 0)
+    # A genus that the tree adds for a binomial has its parent's node, whose weight is not the genus's own.
+    is_added = (tree.parents >= 0) & (tree.nodes[tree.parents] == tree.nodes)
+    return np.where(is_parent & ~is_added, prior.lacking[tree.nodes], 0)
