@@ -63,6 +63,15 @@ def test_both_copies_in_a_fused_read_are_kept_on_one_strand(screen):
         assert set(found.split()) == {first, second}
 
 
+def test_a_copy_whose_start_has_no_landmarks_begins_where_the_copy_before_it_ends(screen):
+    partial = [read[90:] for read in AMPLICONS]
+    reads = [flank[:300] + read[-40:] + read for flank, read in zip(FLANKS, partial, strict=False)]
+    first_stretches = [found.split()[0] for found in stretches(reads, screen)]
+    assert (
+        np.mean([abs(len(found) - len(read)) <= 4 for found, read in zip(first_stretches, partial, strict=True)]) > 0.9
+    )
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_two_copies_differ_by_the_fewest_edits(seed):
     rng = np.random.default_rng(seed)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from q2_taxoclass.core.sequences import Sequences, least_bases
-from q2_taxoclass.locate.constants import UNKNOWN, LandmarkConstants
+from q2_taxoclass.locate.constants import LANDMARK_REACH, UNKNOWN, LandmarkConstants
 from q2_taxoclass.locate.landmarks import Landmarks
 from q2_taxoclass.runtime.arrays import Arrays
 
@@ -91,8 +91,10 @@ def _find_extents(reads: Sequences, screen: AnyScreen) -> Extents:
     if len(unmarked):
         middles = screen.middles(reads.take(unmarked))
         starts[unmarked] = (middles - usual_length // 2).clip(0, lengths[unmarked] - usual_length)
-    starts = np.where(is_overlong & ~has_start & has_end, ends - usual_length, starts)
-    ends = np.where(is_overlong, starts + usual_length, ends)
+    ends = np.where(is_overlong & (has_start | ~has_end), starts + usual_length, ends)
+    end_only = np.flatnonzero(is_overlong & ~has_start & has_end)
+    if len(end_only):
+        starts[end_only] = _starts_before(ends[end_only], reads.take(end_only), screen)
 
     # A read of the reference's own extent stays whole, so that naive Bayes gives the stock plugin's call.
     tolerance = screen.landmarks.tolerance
@@ -101,6 +103,18 @@ def _find_extents(reads: Sequences, screen: AnyScreen) -> Extents:
     return Extents(
         np.where(is_cut, starts, 0), np.where(is_cut, ends, lengths), np.where(starts_late, marked_starts, 0)
     )
+
+
+def _starts_before(ends: np.ndarray, reads: Sequences, screen: AnyScreen) -> np.ndarray:
+    """Return where the stretches with these ends start: the usual length before, or where an earlier copy ends.
+
+    The search places a read by its first seeds, so the end of another copy of the gene would put it in the wrong place.
+    """
+    starts = ends - screen.usual_length
+    middles = ends - screen.usual_length // 2
+    look_from = (starts - LANDMARK_REACH).clip(min=0)
+    _, earlier_ends = screen.landmarks.ends(reads.slices(look_from, middles), _max_length(screen)).T
+    return np.where(earlier_ends == UNKNOWN, starts, np.clip(look_from + earlier_ends, starts, middles))
 
 
 def _barely_overlap(reads: Sequences, extents: Extents, screen: AnyScreen) -> np.ndarray:
