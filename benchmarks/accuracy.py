@@ -23,6 +23,7 @@ from q2_taxoclass.classifiers.neighbors.expectations import NEW_SHARES
 from q2_taxoclass.core.call_text import SEPARATOR, short_name
 from q2_taxoclass.core.names import is_real_name
 from q2_taxoclass.core.taxonomy import split_ranks
+from q2_taxoclass.reference.resolution import common_ancestor
 from q2_taxoclass.reports.charts import COLOURS
 
 OURS = {"neighbors": NeighborsClassifier, "naive-bayes": NaiveBayesClassifier}
@@ -291,11 +292,7 @@ def exact_copies(options: argparse.Namespace) -> None:
 
 def _agreed_names(lineages: set[tuple[str, ...]]) -> tuple[str, ...]:
     """Return the names with which all the lineages start, down to the last real one."""
-    shared = []
-    for names in zip(*lineages, strict=False):
-        if len(set(names)) > 1:
-            break
-        shared.append(names[0])
+    shared = list(common_ancestor(list(lineages)))
     while shared and not is_real_name(shared[-1]):
         shared.pop()
     return tuple(shared)
