@@ -78,7 +78,9 @@ def generate_class_weights(
     if checked.new_taxa and scoring.scorer.weighs_new_taxa:
         new = np.maximum(new, _least_new(new, known, features.ties, taxonomy))
     total = known.sum() + new.sum()
-    return _as_table(_with_unobserved(known / total, checked), (1 - checked.unobserved_weight) * new / total, taxonomy)
+    known_shares = _with_unobserved(known / total, checked)
+    new_shares = (1 - checked.unobserved_weight) * new / total
+    return _as_table(known_shares, new_shares, taxonomy)
 
 
 def _features_of_raw_reads(
@@ -93,7 +95,8 @@ def _features_of_raw_reads(
         rows = {f"{sample.name}: {row.label}": row for row in sample.rows if row.sequence}
         counts[sample.name] = {feature: row.n_reads for feature, row in rows.items()}
         sequences |= {feature: str(row.sequence) for feature, row in rows.items()}
-        counts[sample.name][NO_TAXON] = sample.n_reads - sample.n_chimeras - sum(row.n_reads for row in sample.rows)
+        n_in_rows = sum(row.n_reads for row in sample.rows)
+        counts[sample.name][NO_TAXON] = sample.n_reads - sample.n_chimeras - n_in_rows
     if not sequences:
         raise ValueError("No read of the samples gets a taxon. Check that they are of the reference's marker.")
     return pd.DataFrame.from_dict(counts, orient="index").fillna(0), sequences | {NO_TAXON: ""}

@@ -117,7 +117,8 @@ class TemplateSearch:
             # The origins of earlier reads have the numbers of the accepted templates, so none of those may go.
             sizes[: len(accepted)] = sizes[: len(accepted)].clip(min=1)
             kept = np.flatnonzero(sizes)
-            self.templates = [template for template, size in zip(accepted + proposed, sizes, strict=True) if size]
+            candidates = accepted + proposed
+            self.templates = [candidates[number] for number in kept]
             matches = matches.among(kept, len(sizes))
             origins = find_origins(matches, copies, sizes[kept], self.errors)
             self.origins.put(reads, origins)

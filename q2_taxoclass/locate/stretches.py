@@ -91,8 +91,9 @@ def _find_extents(reads: Sequences, screen: AnyScreen) -> Extents:
     if len(unmarked):
         middles = screen.middles(reads.take(unmarked))
         starts[unmarked] = (middles - usual_length // 2).clip(0, lengths[unmarked] - usual_length)
-    ends = np.where(is_overlong & (has_start | ~has_end), starts + usual_length, ends)
-    end_only = np.flatnonzero(is_overlong & ~has_start & has_end)
+    has_only_end = has_end & ~has_start
+    ends = np.where(is_overlong & ~has_only_end, starts + usual_length, ends)
+    end_only = np.flatnonzero(is_overlong & has_only_end)
     if len(end_only):
         starts[end_only] = _starts_before(ends[end_only], reads.take(end_only), screen)
 

@@ -98,11 +98,11 @@ def _barcode_folder(folder: Path, paths: list[Path]) -> list[FileGroup] | None:
         return None
     if len(libraries) == len(paths):
         # One barcode may be another sample on each flow cell.
-        by_flow_cell = _by(lambda chunk: chunk[0].flow_cell, zip(libraries, paths, strict=True))
-        return [
-            FileGroup(folder.name, [SequenceFile(path) for _, path in chunks], libraries[0].alias, flow_cell)
-            for flow_cell, chunks in by_flow_cell.items()
-        ]
+        by_flow_cell = defaultdict[str, list[Source]](list)
+        for library, path in zip(libraries, paths, strict=True):
+            by_flow_cell[library.flow_cell].append(SequenceFile(path))
+        alias = libraries[0].alias
+        return [FileGroup(folder.name, chunks, alias, flow_cell) for flow_cell, chunks in by_flow_cell.items()]
     sources: list[Source] = [one.source for one in pair_up(paths)]
     bear_its_name = all(f"_pass_{folder.name}_" in path.name for path in paths)
     if BARCODE.fullmatch(folder.name) or bear_its_name or len(sources) == 1:
@@ -166,8 +166,8 @@ def illumina(paths: list[Path], left_out: LeftOut) -> list[FileGroup] | None:
         return None
 
     def library(file: ParsedFile) -> Hashable:
-        # BaseSpace gives each lane a folder, and only the sample's number shows that they belong together.
         suffix = TRIM_GALORE_MATE.sub("", file.name["suffix"] or "")
+        # BaseSpace gives each lane a folder, and only the sample's number shows that they belong together.
         return file.name.group("sample", "index"), suffix, file.name["number"] or file.path.parent
 
     indices = defaultdict[str, set[str]](set)
