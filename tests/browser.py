@@ -37,6 +37,7 @@ class Browser:
         tab = self.send("Target.createTarget", url="about:blank")
         self.session = self.send("Target.attachToTarget", flatten=True, **tab)
         self.send("Page.enable")
+        self.send("Page.setLifecycleEventsEnabled", enabled=True)
 
     def close(self):
         self.process.stdin.close()
@@ -79,15 +80,18 @@ class Browser:
             page = path
         self.resize(width)
         self.events.clear()
-        self.send("Page.navigate", url=page.as_uri())
-        self.wait_for("Page.loadEventFired")
-        self.evaluate(TABLES_ARE_READY)
+        self.wait_until_ready(self.send("Page.navigate", url=page.as_uri())["loaderId"])
 
     def back(self):
+        # A script cannot be asked to go back, because its page may be gone before it answers.
+        history = self.send("Page.getNavigationHistory")
         self.events.clear()
-        self.evaluate("history.back()")
-        self.wait_for("Page.frameNavigated")
-        self.evaluate("new Promise(done => document.readyState == 'complete' ? done() : onload = () => done())")
+        self.send("Page.navigateToHistoryEntry", entryId=history["entries"][history["currentIndex"] - 1]["id"])
+        self.wait_until_ready(self.wait_for("Page.frameNavigated")["frame"]["loaderId"])
+
+    def wait_until_ready(self, loader):
+        """Wait for the page that this loader loads. An event of the page before it may still be on its way."""
+        self.wait_for("Page.lifecycleEvent", name="load", loaderId=loader)
         self.evaluate(TABLES_ARE_READY)
 
     def resize(self, width, media="screen"):
