@@ -32,6 +32,11 @@ class ScreenConstants(NamedTuple):
     # by this share toward the random read's.
     word_leniency: float = 0.4
     significance: float = 1  # nats that a read needs to pass
+    # So many bases from a read's middle are screened first. The rest is left out if one strand passes, and leads the
+    # other, by `clear_lead` nats. The whole of even the longest read would then pass too. The middle settles 98%
+    # of V4 reads; with 64 bases it would be 92%.
+    middle_bases: float = 80
+    clear_lead: float = 8
     min_overlap: float = MIN_OVERLAP
     overlong: float = OVERLONG
 

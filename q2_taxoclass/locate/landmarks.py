@@ -88,7 +88,9 @@ class Landmarks:
     @cached_property
     def _table(self) -> np.ndarray:
         """A uint32 for each k-mer, whose bytes are its offset and weight for the start, and then for the end."""
-        table = np.zeros((N_KEYS, 2), np.uint8)
+        from q2_taxoclass.runtime.vectors import aligned_zeros
+
+        table = aligned_zeros((N_KEYS, 2), np.uint8)
         table[self.keys] = np.column_stack([self.offsets, self.weights])
         return table.ravel().view(np.uint32)
 

@@ -64,7 +64,21 @@ class Screen:
         )
 
     def inspect(self, reads: Sequences, orientation: str = "auto") -> tuple[np.ndarray, np.ndarray]:
-        """Return which reads are on the other strand, and their evidence, which is positive if they are on target."""
+        """Return which reads are on the other strand, and their evidence, which is positive if they are on target.
+
+        The middle of a read usually settles both, and the evidence is then that of the middle.
+        """
+        # As much is cut from one end as from the other, so that a read's two strands have the same middle.
+        n_cut = (reads.lengths - int(self.constants.middle_bases)).clip(min=0) // 2
+        strands = self._compare_strands(reads.slices(n_cut, reads.lengths - n_cut))
+        is_reverse, evidence = choose_strand(strands.is_reverse, strands.evidence, orientation)
+        of_other_strand = np.where(is_reverse, strands.evidence[:, 0], strands.evidence[:, 1])
+        unclear = np.flatnonzero(evidence < of_other_strand.clip(min=0) + self.constants.clear_lead)
+        is_reverse[unclear], evidence[unclear] = self.inspect_whole(reads.take(unclear), orientation)
+        return is_reverse, evidence
+
+    def inspect_whole(self, reads: Sequences, orientation: str = "auto") -> tuple[np.ndarray, np.ndarray]:
+        """Like `inspect`, with the evidence of all of each read."""
         strands = self._compare_strands(reads)
         return choose_strand(strands.is_reverse, strands.evidence, orientation)
 
@@ -94,7 +108,9 @@ class Screen:
 
     @cached_property
     def _members(self) -> np.ndarray:
-        members = np.zeros(4**self.kmer_size // 8, np.uint8)
+        from q2_taxoclass.runtime.vectors import aligned_zeros
+
+        members = aligned_zeros((4**self.kmer_size // 8,), np.uint8)
         bits = np.uint8(1) << (self.kmers.astype(np.uint8) & 7)
         np.add.at(members, self.kmers >> 3, bits)  # The k-mers are distinct, so adding sets their bits.
         return members
@@ -192,7 +208,7 @@ def _teach(screen: Screen, references: Sequences, order: np.ndarray, max_chance:
         is_mostly_reverse = is_reverse.sum() > (len(references) - len(pending)) / 2
         unmatched = [pending[:0]]
         for batch in np.array_split(pending, 1 + len(pending) // BATCH_SIZE):
-            seems_reverse, evidence = screen.inspect(references.take(batch, cut=cut))
+            seems_reverse, evidence = screen.inspect_whole(references.take(batch, cut=cut))
             is_matched = evidence > SURE_OF_STRAND
             is_reverse[batch] = np.where(is_matched, seems_reverse, is_last_sweep and is_mostly_reverse)
             unmatched.append(batch[~is_matched])

@@ -35,11 +35,12 @@ class KnownOrigins:
 
     def __init__(self, outgroups: Outgroups) -> None:
         from q2_taxoclass.pipeline.kernels.origins import KMER_SIZE, mark_kmers
+        from q2_taxoclass.runtime.vectors import aligned_zeros
 
         self.genes = Sequences.pack(map(encode, outgroups.sequences))
         self.origins = np.array(outgroups.origins, np.int32)
         self.kmer_size = KMER_SIZE
-        self._table = np.zeros(4**KMER_SIZE, np.uint8)
+        self._table = aligned_zeros((4**KMER_SIZE,), np.uint8)
         mark_kmers(*self.genes.arrays, self.origins, np.empty(self.genes.lengths.max(), np.int64), self._table)
 
     def shared_kmers(self, reads: Sequences, step: int = 1) -> np.ndarray:
@@ -47,7 +48,7 @@ class KnownOrigins:
         from q2_taxoclass.pipeline.kernels.origins import count_shared
 
         counts = np.zeros((len(reads), len(Origin)), np.int32)
-        count_shared(*reads.arrays, step, self._table, counts)
+        count_shared(*reads.arrays, step, self._table, np.empty(reads.lengths.max(initial=0), np.int64), counts)
         n_kmers = (reads.lengths - self.kmer_size) // step + 1
         return counts / n_kmers.clip(min=1)[:, None]
 

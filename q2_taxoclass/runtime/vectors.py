@@ -27,9 +27,13 @@ Generator = Callable[[Any, Any, Any, Any], Any]  # numba's (context, builder, si
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """Return an array that starts on a line of the cache. A vector that lies across two takes twice as long to load."""
+    """Return an array for a table that kernels read at random.
+
+    It starts on a line of the cache, because a vector that lies across two takes twice as long to load.
+    """
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    # Large pages of memory halve the time of a look-up. NumPy asks for them for a large array, but not in `np.zeros`.
+    memory = np.full(size + CACHE_LINE, 0, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(shape)
 

@@ -14,14 +14,18 @@ class SearchConstants(NamedTuple):
     commoner_seeds: float = 1.5
     # Reading so many references' votes in order costs about as much as visiting one entry's again. A search takes the
     # cheaper way, and that decides among the references that tie for the last hit.
-    votes_per_visit: float = 32
+    votes_per_visit: float = 16
 
-    # When a search may stop early. The rarest seeds vote first, up to `first_budget` of the budget. The rest are left
-    # out if one reference has `sure_votes` of them, since one that is so near shares rare seeds with its rivals too.
-    # These must stand for `sure_kmers` of the read's k-mers, so that a rival with three edits keeps some of them.
+    # When a search may stop early. These were chosen with benchmarks/stopping.py. The first to vote are the seeds that
+    # `first_budget` of the budget would buy, but only those that start `first_spacing` bases apart. Seeds that overlap
+    # vote for nearly the same references, and if none do, an edit costs a reference at most one vote.
     first_budget: float = 0.15
+    first_spacing: float = 11
+    # The other seeds are left out if one reference has `sure_votes` of these, and so many that a rival which is
+    # `rival_edits` from it must still have one. Only the references with the votes of such a rival are then aligned.
     sure_votes: float = 0.6
-    sure_kmers: float = 44
+    rival_edits: float = 4
+    least_hits: float = 8  # Even without rivals, so many are aligned, to show how far away the next clades are.
     # The hits with most votes are aligned first. The rest are left out once under `close_share` of those are close:
     # at most `close_edits` further than the best, plus `close_factor` for each edit of the best.
     close_share: float = 0.4

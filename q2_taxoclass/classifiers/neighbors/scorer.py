@@ -56,7 +56,7 @@ class NeighborsScorer(Scorer[CladeEvidence, Weighing]):
 
     def reads_per_batch(self, usual: int, n_taxa: int) -> int:
         # A batch has some hundred steps in Python, during which other threads wait.
-        n_reads = min(4 * usual, self.library.reads_per_batch(int(self.constants.n_hits)))
+        n_reads = min(8 * usual, self.library.reads_per_batch(int(self.constants.n_hits)))
         return max(min(n_reads, SHARED_TAXA_PER_BATCH // self._most_taxa_of_a_sequence), 1)
 
     @cached_property

@@ -68,7 +68,7 @@ SCORING_OF_FORMAT_3 = {
     "no_hit_edits": 20,
     "stray_widths": 2,
 }
-SCREEN_OF_FORMAT_3 = {"least_chance": 1 / 96 / 4, "min_distinct": 12}
+SCREEN_OF_FORMAT_3 = {"least_chance": 1 / 96 / 4, "min_distinct": 12, "middle_bases": 0, "clear_lead": 8}
 LANDMARKS_OF_FORMAT_3 = {"min_agreeing": 8, "substitutions_per_gap": 1.3, "same_gene": 0.01, "most_noise": 0.07}
 SEARCH_OF_FORMAT_3 = {
     "min_shared_seeds": 16,
@@ -81,9 +81,11 @@ SEARCH_OF_FORMAT_3 = {
     "unmatched_edits": 12,
     "reach": 96,
     "min_matches": 22,
-    "first_budget": 1,  # These six let no search stop early.
+    "first_budget": 1,  # These eight let no search stop early.
+    "first_spacing": 0,
     "sure_votes": 0,
-    "sure_kmers": 0,
+    "rival_edits": 1e5,
+    "least_hits": 0,
     "close_share": 0,
     "close_edits": 0,
     "close_factor": 0,

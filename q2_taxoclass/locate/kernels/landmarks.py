@@ -90,7 +90,7 @@ def cast_votes(entries: np.ndarray, is_for_end: bool, room: EndVotes) -> EndVote
             place = uint64(MARGIN + position + (LANDMARK_SIZE + offset if is_for_end else -offset))
             room.places[n_places] = place
             n_places += uint64(room.votes[place] == 0)
-            nearness = 1 << ((LANDMARK_REACH - offset) // 4)  # It doubles with every four bases.
+            nearness = 1 << ((LANDMARK_REACH - offset) >> 2)  # It doubles with every four bases.
             room.votes[place] += weight * WEIGHT + nearness * NEARNESS + 1
     return EndVotes(room.votes, room.places[: signed(n_places)])
 

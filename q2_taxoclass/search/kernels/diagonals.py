@@ -6,15 +6,13 @@ import numpy as np
 from numpy import uint16, uint32, uint64
 
 from q2_taxoclass.runtime.jit import inlined_kernel, inner_kernel, signed
-from q2_taxoclass.runtime.vectors import prefetch
 from q2_taxoclass.search.constants import SearchConstants
 from q2_taxoclass.search.hits import BLOCK, MAX_HITS
-from q2_taxoclass.search.kernels.planes import NO_BITS, References, as_window, count_matches, prefetch_base, window
+from q2_taxoclass.search.kernels.planes import NO_BITS, References, as_window, count_matches, prefetch_window, window
 from q2_taxoclass.search.kernels.seeds import Seeds
-from q2_taxoclass.search.kernels.voting import ENTRIES_AHEAD, SEEDS_AHEAD, ReadSeeds
+from q2_taxoclass.search.kernels.voting import ReadSeeds, prefetch_coming
 
 ENTRIES_PER_BISECTION = 5  # Looking a reference up costs about as much as reading so many entries.
-POSITIONS_PER_LINE = 32  # of the cache
 
 
 class Unplaced(NamedTuple):
@@ -58,7 +56,7 @@ def share_diagonal(
     read_start = min(max(-diagonal, 0), len(read))
     first_block = as_window(read[read_start : read_start + BLOCK])
     for i in range(1, len(hits)):
-        prefetch_base(references.planes, references.offsets[hits[i].reference] + min(max(diagonal, 0), BLOCK))
+        prefetch_window(references.planes, references.offsets[hits[i].reference] + read_start + diagonal)
     n_unplaced = 0
     for i in range(1, len(hits)):
         hit = hits[i]
@@ -92,8 +90,7 @@ def place_by_seeds(
     for i in range(n_voters):
         if not n_unplaced:
             break
-        for ahead in range(0, min(voters.sizes[i + SEEDS_AHEAD], ENTRIES_AHEAD), POSITIONS_PER_LINE):
-            prefetch(seeds.positions, voters.firsts[i + SEEDS_AHEAD] + ahead)
+        prefetch_coming(seeds.positions, voters, i, n_voters)
         first = voters.firsts[i]
         entries = seeds.references[first : first + voters.sizes[i]]
         is_any_placed = False

@@ -10,7 +10,8 @@ from numpy import uint64
 
 from q2_taxoclass.core.sequences import ANY_BASE
 from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel
-from q2_taxoclass.runtime.vectors import Lanes, count_bits, lane, load, prefetch, where, zeros
+from q2_taxoclass.runtime.vectors import Lanes, as_bits, count_bits, lane, load, prefetch, vector_of, where, zeros
+from q2_taxoclass.search.hits import BLOCK
 
 MARGIN = 128  # unused bases before and after the references, so that a window may hang over either end
 ALL_BITS = ~uint64(0)
@@ -76,6 +77,13 @@ def prefetch_base(planes: np.ndarray, position: int) -> None:
 
 
 @inlined_kernel
+def prefetch_window(planes: np.ndarray, position: int) -> None:
+    """Start to fetch the two words that a window at this position is made of."""
+    prefetch_base(planes, position)
+    prefetch_base(planes, position + 64)
+
+
+@inlined_kernel
 def window(planes: np.ndarray, start: int, length: int, position: int, overhang: uint64) -> Window:
     """Return 64 bases from `position` of the reference at start:start + length.
 
@@ -96,11 +104,20 @@ def window(planes: np.ndarray, start: int, length: int, position: int, overhang:
 @inlined_kernel
 def as_window(bases: np.ndarray) -> Window:
     """Return up to 64 bases of a read in the form of the planes."""
+    if len(bases) == BLOCK:
+        block = load(bases, 0, BLOCK)
+        return vector_of((plane_of(block, 1), plane_of(block, 2), plane_of(block, 4), plane_of(block, 8)))
     words = zeros(4, uint64)
     codes = load(BASE_CODES, 0, 4)
     for i in range(len(bases)):
         words |= where((codes & bases[i]) != 0, uint64(1) << uint64(i), zeros(4, uint64))
     return words
+
+
+@inlined_kernel
+def plane_of(bases: Lanes, code: int) -> uint64:
+    """Return a word whose bit i is set if base i can be the base with this code."""
+    return as_bits((bases & code) != 0)
 
 
 @inlined_kernel

@@ -11,7 +11,7 @@ from q2_taxoclass.search.constants import SearchConstants
 from q2_taxoclass.search.hits import HIT, MAX_HITS, Hidden
 from q2_taxoclass.search.kernels.diagonals import Unplaced, list_unplaced, place_by_seeds, share_diagonal
 from q2_taxoclass.search.kernels.planes import References
-from q2_taxoclass.search.kernels.ranking import Ballot, list_leading, list_voted, take_best
+from q2_taxoclass.search.kernels.ranking import Ballot, count_reaching, list_leading, list_voted, most_of, take_best
 from q2_taxoclass.search.kernels.seeds import Seeds
 from q2_taxoclass.search.kernels.voting import (
     UNCHOSEN,
@@ -106,7 +106,7 @@ def _propose(
         read = bases[offsets[i] : offsets[i + 1]]
 
         # The read's seeds vote.
-        n_voters = hold_vote(read, i, seeds, request, room)
+        n_voters, is_sure = hold_vote(read, i, seeds, request, room)
         for j in range(known.offsets[i], known.offsets[i + 1]):
             ballot.tally[known.table[j].reference] = 0
 
@@ -115,10 +115,14 @@ def _propose(
         for j in range(n_voters):
             n_entries += voters.sizes[j]
         if constants.votes_per_visit * n_entries < len(ballot.tally):
-            n_candidates, most_votes = list_voted(seeds.references, voters, n_voters, ballot)
+            n_candidates = list_voted(seeds.references, voters, n_voters, ballot)
         else:
-            n_candidates, most_votes = list_leading(ballot, request.n_wanted[i])
-        n_hits = take_best(ballot, n_candidates, most_votes, request.n_wanted[i], request.most_tied, hits)
+            n_candidates = list_leading(ballot, request.n_wanted[i])
+        most_votes = most_of(ballot.votes, n_candidates)
+        n_wanted = request.n_wanted[i]
+        if is_sure:
+            n_wanted = min(n_wanted, count_rivals(ballot, n_candidates, most_votes, constants))
+        n_hits = take_best(ballot, n_candidates, most_votes, n_wanted, request.most_tied, hits)
         proposals.offsets[i + 1] = proposals.offsets[i] + n_hits
         if not n_hits:
             continue
@@ -134,8 +138,11 @@ def _propose(
 
 
 @inlined_kernel
-def hold_vote(read: np.ndarray, number: int, seeds: Seeds, request: Request, room: Room) -> int:
-    """Let the rarest seeds vote, and then more if no reference is near. List all that voted, and return their count."""
+def hold_vote(read: np.ndarray, number: int, seeds: Seeds, request: Request, room: Room) -> tuple[int, bool]:
+    """Let the rarest seeds vote, and then more if no reference is near.
+
+    List all that voted. Return their number, and whether the rarest were enough.
+    """
     constants = request.constants
     rounds = room.rounds[: look_up_seeds(read, seeds, room.listed)]
     for i in range(len(rounds)):
@@ -148,6 +155,14 @@ def hold_vote(read: np.ndarray, number: int, seeds: Seeds, request: Request, roo
         most_votes = vote(seeds, room.voters, n_voters, room.ballot.tally)
         if len(request.hidden.starts):
             most_votes = clear_hidden(seeds, room.voters, n_voters, request.hidden, number, room.ballot.tally)
-        if most_votes >= max(constants.sure_votes * n_voters, constants.sure_kmers / seeds.step):
-            break
-    return list_voters(room.listed, rounds, first_round, room.voters)
+        is_sure = most_votes >= constants.sure_votes * n_voters and most_votes > constants.rival_edits
+        if this_round == 0 and is_sure:
+            return n_voters, True
+    return list_voters(room.listed, rounds, first_round, room.voters), False
+
+
+@inlined_kernel
+def count_rivals(ballot: Ballot, n_candidates: int, most_votes: int, constants: SearchConstants) -> int:
+    """Count the references with enough votes to be about as near as the best, once the rarest seeds were enough."""
+    least_votes = most_votes - int(constants.rival_edits)
+    return max(count_reaching(ballot.votes, n_candidates, least_votes), int(constants.least_hits))

@@ -19,7 +19,7 @@ class Ballot(NamedTuple):
     tally: np.ndarray  # uint16: the votes of each reference; all 0 between reads
     maxima: np.ndarray  # uint16: of the tally's columns
     candidates: np.ndarray  # uint32
-    votes: np.ndarray  # uint16: those of the candidates
+    votes: np.ndarray  # uint16: those of the candidates, and then WIDTH zeros
     places: np.ndarray  # int64: for each number of votes, where the next candidate with so many goes among the hits
 
     @classmethod
@@ -36,33 +36,32 @@ class Ballot(NamedTuple):
 
 
 @inner_kernel
-def list_voted(references: np.ndarray, voters: ReadSeeds, n_voters: int, ballot: Ballot) -> tuple[int, int]:
-    """Move the votes from the tally to the candidates. Return their number and the most votes.
+def list_voted(references: np.ndarray, voters: ReadSeeds, n_voters: int, ballot: Ballot) -> int:
+    """Move the votes from the tally to the candidates, and return their number.
 
     Only the references of the voters' entries are visited, so the cost does not depend on how many others there are.
     """
     n_candidates = uint64(0)
-    most_votes = 0
     for i in range(n_voters):
         for entry in range(uint64(voters.firsts[i]), uint64(voters.firsts[i] + voters.sizes[i])):
             reference = references[entry]
             votes = ballot.tally[reference]
             ballot.tally[reference] = 0
-            most_votes = max(most_votes, signed(votes))
             ballot.candidates[n_candidates] = reference
             ballot.votes[n_candidates] = votes
             n_candidates += uint64(votes > 0)
-    return signed(n_candidates), most_votes
+    store(ballot.votes, signed(n_candidates), zeros(WIDTH, uint16))
+    return signed(n_candidates)
 
 
 @inner_kernel
-def list_leading(ballot: Ballot, n_wanted: int) -> tuple[int, int]:
+def list_leading(ballot: Ballot, n_wanted: int) -> int:
     """Like `list_voted`, by reading the whole tally. Only the references that may be among the best are listed."""
     tally = ballot.tally
     n_columns = len(ballot.maxima) - WIDTH
-    most_votes = write_maxima(tally, n_columns, ballot.maxima)
+    write_maxima(tally, n_columns, ballot.maxima)
     # If so many columns reach a number of votes, then at least so many references do.
-    least_votes = cutoff_for(ballot.maxima, n_columns, most_votes, n_wanted)
+    least_votes = cutoff_for(ballot.maxima, n_columns, most_of(ballot.maxima, n_columns), n_wanted)
     n_candidates = uint64(0)
     for start in range(0, n_columns, WIDTH):
         columns = as_bits(load(ballot.maxima, start, WIDTH) >= least_votes)
@@ -76,21 +75,28 @@ def list_leading(ballot: Ballot, n_wanted: int) -> tuple[int, int]:
                 n_candidates += uint64(tally[reference] >= least_votes)
     for i in range(len(tally)):
         tally[i] = 0
-    return signed(n_candidates), most_votes
+    store(ballot.votes, signed(n_candidates), zeros(WIDTH, uint16))
+    return signed(n_candidates)
 
 
 @inlined_kernel
-def write_maxima(tally: np.ndarray, n_columns: int, maxima: np.ndarray) -> int:
-    """Write the most votes in each column of the tally, and then WIDTH zeros. Return the most of all."""
-    overall = zeros(WIDTH, uint16)
+def write_maxima(tally: np.ndarray, n_columns: int, maxima: np.ndarray) -> None:
+    """Write the most votes in each column of the tally, and then WIDTH zeros."""
     for start in range(0, n_columns, WIDTH):
         highest = load(tally, start, WIDTH)
         for row in range(1, N_ROWS):
             highest = max(highest, load(tally, row * n_columns + start, WIDTH))
         store(maxima, start, highest)
-        overall = max(overall, highest)
     store(maxima, n_columns, zeros(WIDTH, uint16))
-    return signed(greatest(overall))
+
+
+@inlined_kernel
+def most_of(votes: np.ndarray, n_values: int) -> int:
+    """Return the greatest of the votes, or 0 if there are none. WIDTH zeros must follow them."""
+    highest = zeros(WIDTH, uint16)
+    for start in range(0, n_values, WIDTH):
+        highest = max(highest, load(votes, start, WIDTH))
+    return signed(greatest(highest))
 
 
 @inlined_kernel
@@ -100,14 +106,45 @@ def cutoff_for(votes: np.ndarray, n_values: int, most_votes: int, n_wanted: int)
     high = most_votes + 1
     while high - low > 1:
         middle = (low + high) // 2
-        n_reaching = 0
-        for start in range(0, n_values, WIDTH):
-            n_reaching += count_bits(as_bits(load(votes, start, WIDTH) >= middle))
-        if n_reaching >= n_wanted:
+        if count_reaching(votes, n_values, middle) >= n_wanted:
             low = middle
         else:
             high = middle
     return low
+
+
+@inlined_kernel
+def count_reaching(votes: np.ndarray, n_values: int, least: int) -> int:
+    """Count the votes that are at least so high. WIDTH zeros must follow them."""
+    n_reaching = 0
+    for start in range(0, n_values, WIDTH):
+        n_reaching += count_bits(as_bits(load(votes, start, WIDTH) >= least))
+    return n_reaching
+
+
+@inlined_kernel
+def drop_trailing(ballot: Ballot, n_candidates: int, most_votes: int, n_wanted: int) -> int:
+    """Drop most of the candidates that are not among the first `n_wanted` by votes. Return how many are left.
+
+    The others keep their order, and all that have the most votes stay.
+    """
+    least_votes = cutoff_for(ballot.votes, n_candidates, most_votes, n_wanted)
+    n_open = n_wanted - count_reaching(ballot.votes, n_candidates, least_votes + 1)  # places for those with the least
+    n_kept = uint64(0)
+    for start in range(0, n_candidates, WIDTH):
+        votes = load(ballot.votes, start, WIDTH)
+        kept = as_bits(votes > least_votes)
+        if n_open > 0 or least_votes == most_votes:
+            last_placed = as_bits(votes == least_votes)
+            n_open -= count_bits(last_placed)
+            kept |= last_placed
+        while kept:
+            i = uint64(start + first_bit(kept))
+            kept &= kept - uint64(1)
+            ballot.candidates[n_kept] = ballot.candidates[i]
+            ballot.votes[n_kept] = ballot.votes[i]
+            n_kept += uint64(1)
+    return signed(n_kept)
 
 
 @inner_kernel
@@ -115,6 +152,7 @@ def take_best(
     ballot: Ballot, n_candidates: int, most_votes: int, n_wanted: int, most_tied: int, hits: np.ndarray
 ) -> int:
     """Write the candidates with most votes to `hits`, in falling order of votes. Return their number."""
+    n_candidates = drop_trailing(ballot, n_candidates, most_votes, n_wanted)
     places = ballot.places  # This is a counting sort.
     for votes in range(most_votes + 1):
         places[votes] = 0

@@ -6,19 +6,18 @@ import numpy as np
 from numpy import uint16, uint32, uint64
 
 from q2_taxoclass.runtime.jit import inlined_kernel, inner_kernel, signed
-from q2_taxoclass.runtime.vectors import prefetch
+from q2_taxoclass.runtime.vectors import CACHE_LINE, prefetch
 from q2_taxoclass.search.constants import SearchConstants
 from q2_taxoclass.search.hits import Hidden
 from q2_taxoclass.search.kernels.seeds import Seeds, list_seeds
 
 SEEDS_AHEAD = 3  # The entries of a seed are fetched into the cache so many seeds before its turn.
 ENTRIES_AHEAD = 256  # of one seed that are fetched so. The processor follows a longer run by itself.
-ENTRIES_PER_LINE = 16  # of the cache
 UNCHOSEN = 255  # the round of a seed that does not vote
 
 
 class ReadSeeds(NamedTuple):
-    """Room for some of the seeds of one read, in the order of their positions, and for SEEDS_AHEAD more."""
+    """Room for some of the seeds of one read, in the order of their positions."""
 
     firsts: np.ndarray  # int64: each seed's first entry in the index
     sizes: np.ndarray  # int64: its number of entries
@@ -26,7 +25,7 @@ class ReadSeeds(NamedTuple):
 
     @classmethod
     def for_length(cls, length: int) -> "ReadSeeds":
-        return cls(*np.zeros((3, length + SEEDS_AHEAD), np.int64))
+        return cls(*np.zeros((3, length), np.int64))
 
 
 @inner_kernel
@@ -49,17 +48,19 @@ def choose_seeds(
 
     Common seeds cost the most and tell the least, so only the rarest are taken, up to `budget` entries of the index.
     Where hundreds of references are nearly identical, most seeds are about equally common and the budget buys few or
-    none. So somewhat commoner ones are taken too, wherever no other seed covers the read.
+    none. So somewhat commoner ones are taken too, wherever no other seed covers the read. Round 0 passes over a seed
+    that starts too soon after the one before.
     """
     affordable = largest_affordable(listed.sizes[: len(rounds)], budget, int(constants.min_shared_seeds))
     affordable_if_uncovered = int(constants.commoner_seeds * (affordable + 1))
-    covered_until = 0
+    spacing = int(constants.first_spacing) if this_round == 0 else 0
+    latest = -k - spacing  # the position of the latest seed that was chosen
     for i in range(len(rounds)):
         size = listed.sizes[i]
         position = listed.positions[i]
-        limit = affordable if position < covered_until else affordable_if_uncovered
-        is_chosen = (size > 0) & (size <= limit)
-        covered_until = position + k if is_chosen else covered_until
+        limit = affordable if position < latest + k else affordable_if_uncovered
+        is_chosen = (size > 0) & (size <= limit) & (position >= latest + spacing)
+        latest = position if is_chosen else latest
         rounds[i] = min(rounds[i], this_round if is_chosen else UNCHOSEN)
 
 
@@ -109,12 +110,7 @@ def vote(seeds: Seeds, voters: ReadSeeds, n_voters: int, tally: np.ndarray) -> i
     """
     most_votes = uint16(0)
     for i in range(n_voters):
-        prefetch(seeds.references, voters.firsts[i])
-        prefetch(seeds.positions, voters.firsts[i])
-    for i in range(n_voters):
-        coming = voters.firsts[i + SEEDS_AHEAD] + ENTRIES_PER_LINE
-        for entry in range(coming, coming + min(voters.sizes[i + SEEDS_AHEAD], ENTRIES_AHEAD), ENTRIES_PER_LINE):
-            prefetch(seeds.references, entry)
+        prefetch_coming(seeds.references, voters, i, n_voters)
         previous = uint32(len(tally))  # no reference
         for entry in range(uint64(voters.firsts[i]), uint64(voters.firsts[i] + voters.sizes[i])):
             reference = seeds.references[entry]
@@ -123,6 +119,17 @@ def vote(seeds: Seeds, voters: ReadSeeds, n_voters: int, tally: np.ndarray) -> i
             most_votes = max(most_votes, votes)
             previous = reference
     return signed(most_votes)
+
+
+@inlined_kernel
+def prefetch_coming(entries: np.ndarray, voters: ReadSeeds, turn: int, n_voters: int) -> None:
+    """At one seed's turn, start to fetch the entries of a later one. At the first turn, fetch those before it too."""
+    entries_per_line = CACHE_LINE // entries.itemsize
+    coming = turn + SEEDS_AHEAD
+    for i in range(coming if turn else 0, min(coming + 1, n_voters)):
+        end = voters.firsts[i] + min(voters.sizes[i], ENTRIES_AHEAD)
+        for entry in range(voters.firsts[i], end + entries_per_line - 1, entries_per_line):
+            prefetch(entries, entry)
 
 
 @inner_kernel

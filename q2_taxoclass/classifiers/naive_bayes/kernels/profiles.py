@@ -45,7 +45,7 @@ class Likelihood(NamedTuple):
 class Room(NamedTuple):
     """For scoring a batch of reads, a tile of taxa at a time."""
 
-    table: np.ndarray  # int32[N_BUCKETS, TILE]: the tile's gains; all 0 between tiles
+    table: np.ndarray  # int32[N_BUCKETS, TILE], flat: the tile's gains; all 0 between tiles
     totals: np.ndarray  # int64[TILE]: of one read
     next_entries: np.ndarray  # int64: each read's first entry that is not scored yet
     next_taxa: np.ndarray  # int64: that entry's taxon, or the number of taxa if the read is done
@@ -125,7 +125,7 @@ def log_scores(
     """
     windows, starts, norms = features
     room = Room(
-        table=aligned_zeros((N_BUCKETS, TILE), np.int32),
+        table=aligned_zeros((N_BUCKETS * TILE,), np.int32),
         totals=np.empty(TILE, np.int64),
         next_entries=np.empty(len(norms), np.int64),
         next_taxa=np.empty(len(norms), np.int64),
@@ -160,9 +160,7 @@ def _add_gains(
     while first < n_taxa:
         end = min(first + TILE, n_taxa)
         following = n_taxa
-        for taxon in range(first, end):
-            for i in range(uint64(likelihood.starts[taxon]), uint64(likelihood.starts[taxon + 1])):
-                table[likelihood.buckets[i], uint64(taxon - first)] += likelihood.gains[i]
+        fill_table(table, likelihood, first, end)
         for read in range(len(next_taxa)):
             if next_taxa[read] < end:
                 entry = next_entries[read]
@@ -175,9 +173,28 @@ def _add_gains(
                 next_entries[read] = entry
                 next_taxa[read] = taxa[entry] if entry < offsets[read + 1] else n_taxa
             following = min(following, next_taxa[read])
-        for i in range(uint64(likelihood.starts[first]), uint64(likelihood.starts[end])):
-            store(table, TILE * likelihood.buckets[i], zeros(TILE, np.int32))
+        clear_table(table, likelihood.buckets[likelihood.starts[first] : likelihood.starts[end]])
         first = following
+
+
+@inlined_kernel
+def fill_table(table: np.ndarray, likelihood: Likelihood, first: int, end: int) -> None:
+    """Spread the gains of the taxa first:end over the table."""
+    for taxon in range(first, end):
+        column = table[taxon - first :]
+        for i in range(uint64(likelihood.starts[taxon]), uint64(likelihood.starts[taxon + 1])):
+            column[uint64(TILE * likelihood.buckets[i])] += likelihood.gains[i]
+
+
+@inlined_kernel
+def clear_table(table: np.ndarray, filled: np.ndarray) -> None:
+    """Clear the buckets that were filled, or all of them if that is quicker."""
+    if len(filled) > N_BUCKETS // 2:
+        for i in range(len(table)):
+            table[i] = 0
+    else:
+        for bucket in filled:
+            store(table, TILE * bucket, zeros(TILE, np.int32))
 
 
 @inlined_kernel
