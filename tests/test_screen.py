@@ -45,6 +45,19 @@ def test_a_read_and_its_reverse_complement_end_up_the_same(screen, noise, real, 
     assert evidence[0] == evidence[1]
 
 
+@pytest.mark.parametrize("orientation", ["auto", "same", "reverse-complement"])
+def test_the_middle_of_a_read_settles_what_the_whole_would(screen, orientation):
+    rng = np.random.default_rng(0)
+    noisy = [mutate(read, n_edits, rng) for read in READS.values() for n_edits in (0, 20, 50)]
+    off_centre = [read + junk for read, junk in zip(noisy, random_reads(len(noisy), 400), strict=True)]
+    reads = pack([*noisy, *map(reverse_complement, noisy), *off_centre, *random_reads(100, 250)])
+    is_reverse, evidence = screen.inspect(reads, orientation)
+    whole_is_reverse, whole_evidence = screen.inspect_whole(reads, orientation)
+    assert (evidence != whole_evidence).any()
+    np.testing.assert_array_equal(is_reverse, whole_is_reverse)
+    np.testing.assert_array_equal(evidence > 0, whole_evidence > 0)
+
+
 @pytest.mark.parametrize("share", [0, 0.1, 0.45, 0.9])
 def test_references_are_turned_to_the_majoritys_strand(share):
     backward = np.random.default_rng(0).random(len(SEQUENCES)) < share

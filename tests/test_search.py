@@ -212,6 +212,16 @@ def test_stopping_early_leaves_out_only_hits_that_are_far_behind():
         assert edits.reshape(len(few), -1).sum(axis=1).tolist() == few["distance"].tolist()
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_stopping_early_keeps_every_rival_within_four_substitutions_of_the_best(seed):
+    rng = np.random.default_rng(seed)
+    (gene,) = random_reads(1, 250, seed=seed)
+    references = family_of(gene, [0, *rng.integers(1, 5, 12), *[30] * 200], rng)
+    found = index_of(references).search(pack([gene]), 64, stops_early=True).table["reference"]
+    assert set(found) >= set(range(13))
+    assert len(found) < 20
+
+
 @pytest.mark.parametrize(("n_tied", "n_edits"), [(40, 1), (60, 3), (200, 0)])
 def test_stopping_early_keeps_every_member_of_a_tie(n_tied, n_edits):
     rng, (gene, *tails) = np.random.default_rng(0), random_reads(1 + n_tied, 250)

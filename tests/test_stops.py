@@ -12,6 +12,8 @@ from q2_taxoclass.core.calls import Reason
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.pipeline.reasons import StopFinder
+from q2_taxoclass.pipeline.rival_rule import RivalRule
+from q2_taxoclass.runtime.arrays import defaults
 
 GENES, LABELS = simulated_genes()
 AMPLICONS = [gene[300:550] for gene in GENES]
@@ -115,6 +117,15 @@ def test_an_n_is_no_match_and_a_fragment_has_its_coverage():
     assert calls["Coverage"].tolist() == [1, 180 / len(OTHER)]
 
 
+@pytest.mark.parametrize(("rival_edits", "reason"), [(1, "tie"), (3, "")])
+def test_an_n_leaves_a_tie_only_if_it_could_hide_the_whole_lead(rival_edits, reason):
+    rival = mutate(SHARED, rival_edits, np.random.default_rng(0))
+    masked = f"{SHARED[:100]}N{SHARED[101:]}"
+    call = call_of(SHARED, fitted_with((masked, f"{GADUS}; s__Gadus alba"), (rival, f"{GADUS}; s__Gadus minor")))
+    assert call["Reason"] == reason
+    assert call["Taxon"].endswith("Gadus alba") == (reason == "")
+
+
 def test_the_nearest_reference_is_of_the_call_if_one_is_as_near():
     references = dict(enumerate(AMPLICONS)) | {"a": SHARED, "z": SHARED}
     labels = dict(enumerate(LABELS)) | {"a": f"{GADUS}; s__", "z": f"{GADUS}; s__Gadus alba"}
@@ -139,7 +150,7 @@ def stop_of(masses):
     taxonomy = Taxonomy(sorted(label for label in masses if "s__" in label), ";")
     nodes = np.array([taxonomy.numbers[label] for label in masses])
     posterior = Posterior.from_entries(1, np.zeros(len(nodes), int), nodes, np.array(list(masses.values())))
-    stops = StopFinder(taxonomy).explain(posterior, posterior.support(taxonomy).cut(0.7)[0])
+    stops = StopFinder(taxonomy, defaults(RivalRule)).explain(posterior, posterior.support(taxonomy).cut(0.7)[0])
     return Reason(stops.reasons[0]), taxonomy.labels[list(stops.candidates[0])].tolist()
 
 

@@ -218,6 +218,12 @@ SINTAX = tabs(
 )
 
 
+def test_a_title_above_a_table_without_a_header_is_no_id(saved):
+    assert read_taxonomy(saved(f"Calls of run 7\n\n{SINTAX}")) == read_taxonomy(saved(SINTAX))
+    assert read_taxonomy(saved("Calls of run 7\t\nu\t\na\tA;B\n")) == {"u": "", "a": "A;B"}
+    assert read_taxonomy(saved("u size=2\t\na size=3\tA;B\n")) == {"u": "", "a": "A;B"}
+
+
 def test_sintax_is_read_by_its_calls_and_not_by_its_guesses(saved):
     assert read_taxonomy(saved(SINTAX)) == {"a": "d:Bacteria;g:Blautia", "b": "", "c": ""}
     assert read_classification(saved(SINTAX))["Confidence"]["a"] == 0.9

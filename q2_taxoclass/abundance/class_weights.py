@@ -1,8 +1,6 @@
 """Class weights from the samples of a habitat: which taxa have clear matches, and how much is new to the reference."""
 
-import copy
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -55,8 +53,7 @@ def generate_class_weights(
         `unobserved_weight`, `normalise`, `new_taxa`, `max_unassigned` and `n_jobs`.
     """
     checked = WeightSettings(**settings).checked()
-    classifier = copy.copy(classifier)
-    classifier.model_ = replace(classifier.model, prior=None)
+    classifier = classifier.without_prior()
     scoring = classifier.scoring()
     taxonomy = scoring.taxonomy
     if isinstance(samples, Mapping):

@@ -1,10 +1,11 @@
 """What a classifier gets for free, and the hooks that it fills in."""
 
+import copy
 import datetime
 import logging
 import os
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
@@ -16,6 +17,7 @@ from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.core.weights import MatchedPrior, habitat_parameter, match_checklist, match_habitat, match_weights
 from q2_taxoclass.locate.pooled_screen import PooledScreen
 from q2_taxoclass.locate.stretches import AnyScreen
+from q2_taxoclass.pipeline.rival_rule import RivalRule
 from q2_taxoclass.pipeline.scoring import Scorer, Scoring
 from q2_taxoclass.reference.build import Reference
 from q2_taxoclass.reference.settings import ReferenceSettings
@@ -43,6 +45,7 @@ class Model:
     arrays: Arrays
     summary: dict[str, Any]  # for people: the size of the reference, repairs, training curves
     prior_rule: PriorRule = field(default_factory=lambda: defaults(PriorRule))
+    rival_rule: RivalRule = field(default_factory=lambda: defaults(RivalRule))
 
     @property
     def weights(self) -> np.ndarray | None:
@@ -154,6 +157,12 @@ class Classifier(ReferenceSettings, ABC):
         """Whether the model's weights are part of what it learnt, so that they need no applying and allow no swap."""
         return False
 
+    def without_prior(self: Self) -> Self:
+        """Return a classifier that shares this one's model, but not its habitat or class weights."""
+        plain = copy.copy(self)
+        plain.model_ = replace(self.model, prior=None)
+        return plain
+
     def scoring(self, class_weight: Any = None, checklist: Any = None, habitat: str | None = None) -> Scoring:
         """Get ready to score reads. Weights or a habitat replace the model's own, and a checklist narrows either."""
         model = self.model
@@ -177,7 +186,7 @@ class Classifier(ReferenceSettings, ABC):
             repairs += listed.remarks
         for repair in repairs:
             logger.warning(repair)
-        return Scoring(model.taxonomy, model.screen, self.scorer, prior, repairs)
+        return Scoring(model.taxonomy, model.screen, self.scorer, model.rival_rule, prior, repairs)
 
 
 def _match(class_weight: Any, habitat: str | None, taxonomy: Taxonomy, rule: PriorRule) -> MatchedPrior | None:

@@ -41,6 +41,9 @@ class PriorRule(NamedTuple):
     species_width: float = 0.02
     # For a classifier that measures no distances, a taxon with this probability is a clear match.
     clear_match: float = 0.9
+    # Beside a habitat or weights, a checklist adds this share of the weight that its taxa have. That keeps the rarest
+    # of them several times above the taxa that it does not list, and the commonest several times above the rarest.
+    checklist_share: float = 0.25
 
 
 @dataclass(frozen=True)
@@ -96,9 +99,7 @@ class Prior:
     def within(self, checklist: "Prior") -> "Prior":
         """Return the prior in which the checklist says which taxa are there, and this one how common they are."""
         is_there = checklist.listed > 0
-        # The checklist adds a quarter of the weight that its taxa have. That keeps the rarest of them several times
-        # above the taxa that it does not list, and the commonest several times above the rarest.
-        scale = self.listed[is_there].sum() / 4 or 1
+        scale = self.rule.checklist_share * self.listed[is_there].sum() or 1
         listed = np.where(is_there, self.listed + scale * checklist.listed, 0)
         lacking = self.lacking + scale * checklist.lacking
         return replace(checklist, listed=listed / listed.sum(), lacking=lacking / listed.sum())

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable
+from itertools import chain, dropwhile, islice
 from typing import IO, NamedTuple
 
 from q2_taxoclass.core.names import Rank
@@ -11,7 +12,17 @@ from q2_taxoclass.data.catalogue import CATALOGUE
 from q2_taxoclass.io.files import FilePath, open_input
 from q2_taxoclass.io.lineages import NOT_A_RANK, check_tree, rank_of_column, standard_lineages
 from q2_taxoclass.io.sintax import with_sintax_header
-from q2_taxoclass.io.tables import ID_COLUMNS, LABEL_COLUMNS, Row, Sheet, cell_at, column_key, find_column, read_sheet
+from q2_taxoclass.io.tables import (
+    HEAD_LINES,
+    ID_COLUMNS,
+    LABEL_COLUMNS,
+    Row,
+    Sheet,
+    cell_at,
+    column_key,
+    find_column,
+    read_sheet,
+)
 
 MISSING = ("", "NA")
 ALTERNATIVES = " | "
@@ -49,7 +60,20 @@ def read_taxonomy(path: FilePath) -> Lineages:
 
 
 def read_taxonomy_sheet(file: IO[bytes], path: FilePath) -> Sheet:
-    return with_sintax_header(read_sheet(file, path, _is_header), path)
+    return with_sintax_header(_without_title(read_sheet(file, path, _is_header)), path)
+
+
+def _without_title(sheet: Sheet) -> Sheet:
+    """Leave out a title above a table that has no header.
+
+    A row without a lineage is that of an unassigned read, unless it has several words where the other IDs have one.
+    """
+    if sheet.header:
+        return sheet
+    head = list(islice(sheet.rows, HEAD_LINES))
+    if not any(" " in row.cells[0] for row in head if len(row.cells) > 1):
+        head = list(dropwhile(lambda row: len(row.cells) == 1 and " " in row.cells[0], head))
+    return sheet._replace(rows=chain(head, sheet.rows))
 
 
 def lineages_in(sheet: Sheet, path: FilePath) -> Lineages:

@@ -14,6 +14,7 @@ from q2_taxoclass.core.names import Rank
 from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.ranks import PRINCIPAL
 from q2_taxoclass.core.taxonomy import Taxonomy
+from q2_taxoclass.pipeline.rival_rule import RivalRule
 from q2_taxoclass.pipeline.settings import DEFAULT_CONFIDENCE
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class Stops(NamedTuple):
 class StopFinder:
     """Explains calls within one taxonomy. Threads may share it."""
 
-    def __init__(self, taxonomy: Taxonomy) -> None:
+    def __init__(self, taxonomy: Taxonomy, rule: RivalRule) -> None:
         from q2_taxoclass.pipeline.kernels.rivals import RankTables
 
         self.tables = RankTables(
@@ -52,6 +53,7 @@ class StopFinder:
             ends=ends_of(taxonomy),
         )
         self.taxonomy = taxonomy
+        self.rule = rule
         self.new_below = _reasons_for_new_clades(taxonomy)
 
     @property
@@ -63,7 +65,7 @@ class StopFinder:
         from q2_taxoclass.pipeline.kernels.rivals import look_below
 
         is_open = (clades >= 0) & (self.ends[clades] < 0)
-        below = look_below(posterior, np.where(is_open, clades, -1), self.tables)
+        below = look_below(posterior, np.where(is_open, clades, -1), self.tables, self.rule)
 
         is_tie = _are_tied(below.steps, below.call_mass) | _are_tied(below.ends, below.call_mass)
         # Unnamed references hold at least half of the probability that no named rival of the next rank has.

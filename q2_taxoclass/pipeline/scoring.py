@@ -21,6 +21,7 @@ from q2_taxoclass.pipeline.groups import MarkerGroups
 from q2_taxoclass.pipeline.origins import shipped_origins
 from q2_taxoclass.pipeline.outgroups import OutgroupFinder
 from q2_taxoclass.pipeline.reasons import StopFinder
+from q2_taxoclass.pipeline.rival_rule import RivalRule
 from q2_taxoclass.pipeline.tempering import tempered
 from q2_taxoclass.reference.library import Library
 from q2_taxoclass.runtime.progress import progress
@@ -130,6 +131,7 @@ class Scoring:
     taxonomy: Taxonomy
     screen: AnyScreen
     scorer: Scorer
+    rival_rule: RivalRule
     prior: Prior | None
     repairs: list[str]  # how the weights or the checklist that were given for this run were matched
 
@@ -153,7 +155,7 @@ class Scoring:
 
     @cached_property
     def stop_finder(self) -> StopFinder:
-        return StopFinder(self.taxonomy)
+        return StopFinder(self.taxonomy, self.rival_rule)
 
     @cached_property
     def groups(self) -> MarkerGroups:

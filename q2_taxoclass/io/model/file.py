@@ -13,6 +13,7 @@ from q2_taxoclass.io.model.archive import read_archive, write_archive
 from q2_taxoclass.io.model.migrations import Header, Sections, migrate
 from q2_taxoclass.locate.pooled_screen import PooledScreen
 from q2_taxoclass.locate.screen import Screen
+from q2_taxoclass.pipeline.rival_rule import RivalRule
 from q2_taxoclass.runtime.arrays import Arrays, as_record, check_constants, require
 from q2_taxoclass.search.index import SEEDS, restore_seeds
 
@@ -48,6 +49,7 @@ def write_model(classifier: Classifier, file: IO[bytes], with_seeds: bool = True
         "taxonomy": model.taxonomy.arrays,
         "screen": model.screen.arrays,
         "prior": {"rule": as_record(model.prior_rule)} | (model.prior.arrays if model.prior else {}),
+        "calls": {"rival_rule": as_record(model.rival_rule)},
         "classifier": {name: one for name, one in model.arrays.items() if with_seeds or name not in SEEDS},
     }
     arrays = {f"{folder}/{name}": array for folder, section in sections.items() for name, array in section.items()}
@@ -82,7 +84,7 @@ def _check_version(header: Header, name: object) -> None:
 
 def _sections(arrays: Arrays) -> Sections:
     """Sort the arrays by the folder of the archive that they are in."""
-    sections: Sections = {"taxonomy": {}, "screen": {}, "prior": {}, "classifier": {}}
+    sections: Sections = {"taxonomy": {}, "screen": {}, "prior": {}, "calls": {}, "classifier": {}}
     for path, array in arrays.items():
         folder, _, name = path.partition("/")
         sections[folder][name] = array
@@ -98,11 +100,12 @@ def _model(header: Header, sections: Sections) -> Model:
     if "weights" in sections["prior"]:
         source = "habitat" if header["settings"].get("habitat") else "weights"
         prior = Prior.from_arrays(source, taxonomy, rule, sections["prior"])
+    rival_rule = check_constants(sections["calls"], "rival_rule", RivalRule)
     arrays = sections["classifier"]
     has_index = "planes" in arrays
     if has_index and arrays.keys().isdisjoint(SEEDS):
         arrays = restore_seeds(arrays)
-    return Model(header["settings"], taxonomy, screen, prior, arrays, dict(header["summary"]), rule)
+    return Model(header["settings"], taxonomy, screen, prior, arrays, dict(header["summary"]), rule, rival_rule)
 
 
 def _taxonomy(header: Header, arrays: Arrays) -> Taxonomy:

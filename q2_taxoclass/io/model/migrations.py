@@ -90,7 +90,8 @@ SEARCH_OF_FORMAT_3 = {
     "close_edits": 0,
     "close_factor": 0,
 }
-# The rule for priors that came with format 4, which earlier models are given
+# The rules that came with format 4, which earlier models are given
+FIRST_RIVAL_RULE = {"least_ratio": 0.1, "least_total": 0.05, "least_outside": 0.005}
 FIRST_PRIOR_RULE = {
     "unlisted_weight": 0.05,
     "distrust": 0.1,
@@ -98,6 +99,7 @@ FIRST_PRIOR_RULE = {
     "least_new": 0.01,
     "species_width": 0.02,
     "clear_match": 0.9,
+    "checklist_share": 0.25,
 }
 
 
@@ -161,6 +163,7 @@ def from_format_3(header: Header, sections: Sections) -> None:
         for name in "tie_share", "weighted_sharpness", "weight_power":  # Their rules are gone.
             scoring.pop(name, None)
         arrays["scoring"] = _record(scoring)
+    sections["calls"]["rival_rule"] = _record(FIRST_RIVAL_RULE)
     prior = sections["prior"]
     prior["rule"] = _record(FIRST_PRIOR_RULE)
     if "weights" in prior:

@@ -5,13 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from q2_taxoclass.core.posterior import Posterior
+from q2_taxoclass.pipeline.rival_rule import RivalRule
 from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel
-
-LEAST_RIVAL = 0.1  # times the likeliest clade's probability. A less likely clade is no rival.
-LEAST_TOTAL = 0.05  # If the rivals have less probability together, none is listed.
-# If less probability than this lies outside the call, no species outside it is a rival. In a tie of hundreds, each has
-# so little that an unrelated species would otherwise come near it.
-LEAST_OUTSIDE = 0.005
 
 # The values of `RankTables.ends` for a node that is in no named species or other end
 NO_END = -1  # The node has children, so probability on it stands for a new clade.
@@ -61,7 +56,7 @@ class BelowCalls(NamedTuple):
     new_mass: np.ndarray  # and of a clade of the next rank that the reference lacks
 
 
-def look_below(posterior: Posterior, calls: np.ndarray, tables: RankTables) -> BelowCalls:
+def look_below(posterior: Posterior, calls: np.ndarray, tables: RankTables, rule: RivalRule) -> BelowCalls:
     """Share out the probability of each read whose call is not -1."""
     below = BelowCalls(
         steps=Rivals.with_room_for(posterior),
@@ -70,13 +65,13 @@ def look_below(posterior: Posterior, calls: np.ndarray, tables: RankTables) -> B
         unnamed_mass=np.zeros(len(calls)),
         new_mass=np.zeros(len(calls)),
     )
-    _look_below(posterior, calls.astype(np.int64), tables, np.zeros(len(tables.ends)), below)
+    _look_below(posterior, calls.astype(np.int64), tables, rule, np.zeros(len(tables.ends)), below)
     return below
 
 
 @filling_kernel
 def _look_below(
-    posterior: Posterior, calls: np.ndarray, tables: RankTables, totals: np.ndarray, below: BelowCalls
+    posterior: Posterior, calls: np.ndarray, tables: RankTables, rule: RivalRule, totals: np.ndarray, below: BelowCalls
 ) -> None:
     """`totals` has a zero for each node, and has so again after each list."""
     for read, call in enumerate(calls):
@@ -96,14 +91,14 @@ def _look_below(
             if step < 0 and tables.ends[node] == NO_END:
                 below.new_mass[read] += mass[entry]
             n_listed = add_mass(step, mass[entry], totals, below.steps.clades, n_listed)
-        keep_rivals(below.steps, read, n_listed, totals)
+        keep_rivals(below.steps, read, n_listed, rule, totals)
 
         n_listed = below.ends.offsets[read]
-        is_sure = 1 - below.call_mass[read] < LEAST_OUTSIDE
+        is_sure = 1 - below.call_mass[read] < rule.least_outside
         for entry, node in enumerate(nodes):
             if not is_sure or is_within(tables, node, call):
                 n_listed = add_mass(tables.ends[node], mass[entry], totals, below.ends.clades, n_listed)
-        keep_rivals(below.ends, read, n_listed, totals)
+        keep_rivals(below.ends, read, n_listed, rule, totals)
 
 
 @inlined_kernel
@@ -133,7 +128,7 @@ def add_mass(clade: int, mass: float, totals: np.ndarray, listed: np.ndarray, n_
 
 
 @inner_kernel
-def keep_rivals(rivals: Rivals, read: int, n_listed: int, totals: np.ndarray) -> None:
+def keep_rivals(rivals: Rivals, read: int, n_listed: int, rule: RivalRule, totals: np.ndarray) -> None:
     """Cut the clades that were listed for a read down to its rivals, and clear their totals."""
     clades = rivals.clades[rivals.offsets[read] : n_listed]
     most = 0.0
@@ -141,12 +136,12 @@ def keep_rivals(rivals: Rivals, read: int, n_listed: int, totals: np.ndarray) ->
         most = max(most, totals[clade])
     n_kept = 0
     for clade in clades:
-        if totals[clade] >= LEAST_RIVAL * most:
+        if totals[clade] >= rule.least_ratio * most:
             clades[n_kept] = clade
             rivals.clade_mass[rivals.offsets[read] + n_kept] = totals[clade]
             n_kept += 1
             rivals.mass[read] += totals[clade]
         totals[clade] = 0
-    if rivals.mass[read] < LEAST_TOTAL:
+    if rivals.mass[read] < rule.least_total:
         n_kept = 0
     rivals.offsets[read + 1] = rivals.offsets[read] + n_kept

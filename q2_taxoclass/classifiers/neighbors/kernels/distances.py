@@ -43,10 +43,11 @@ def measure_hits(table: np.ndarray, constants: Constants, distances: np.ndarray)
         if hit.n_unknown == 0:
             least_without_ns = min(least_without_ns, distances[i])
 
-    # An N in a reference is no match: it takes an edit off that reference's lead, and never puts it behind.
+    # Each N of a reference may hide an edit. If they could hide its whole lead, it only ties with the next.
     least: Any = NO_HIT
     for i, hit in enumerate(table):
-        distances[i] = min(distances[i] + hit.n_unknown, max(distances[i], least_without_ns))
+        if distances[i] + hit.n_unknown >= least_without_ns:
+            distances[i] = max(distances[i], least_without_ns)
         least = min(least, distances[i])
     return Yardstick(span, least, constants.width * (1 + constants.width_growth * least))
 
