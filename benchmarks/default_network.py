@@ -22,7 +22,7 @@ from q2_taxoclass.reference.settings import ReferenceSettings
 from q2_taxoclass.runtime.arrays import defaults
 
 SOURCES = ["refseq-v4", "refseq-v3v4", "refseq-16s", "its2-cbs", "coi-diptera", "gg97-v4", "fish-12s"]
-N_TRIALS = 15_000
+N_TRIALS = 40_000  # With 15,000, the tuning eighth had 3% more wrong genera and no more right ones.
 SCHEDULE = Schedule(epochs=16, learning_rate=0.01, ridge=1)
 SMALL_PARTS = [10, 20, 40, 60, 100, 300] * 2  # their numbers of genera
 N_SMALL_TRIALS = 600  # of each part

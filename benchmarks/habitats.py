@@ -70,7 +70,7 @@ def judged_gut(data: Path, reads: dict[str, str], classifier: Any, habitat: str 
     judged = judged.join(calls.reindex(columns=["Confidence", "Reason"]))
     judged["is_known"] = judged["status"].isin(["known", "tie"])
     is_nearest = [row.species in str(row.nearest).split(" | ") for row in judged.itertuples()]
-    judged["is_right"] = judged["is_known"] & is_nearest
+    judged["is_right"] = judged["is_known"] & np.array(is_nearest)
     judged["is_wrong"] = (judged["species"] != "") & ~judged["is_right"] & (judged["status"] != "doubtful")
     return judged
 
