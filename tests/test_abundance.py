@@ -224,10 +224,20 @@ def test_the_genes_of_one_genome_and_their_chimeras_share_a_row():
 def test_short_reads_give_their_species_and_a_repeated_chimera_is_set_aside():
     rng = np.random.default_rng(0)
     first, second, third = (GENES[i][:300] for i in (0, 9, 20))
-    reads = [first] * 400 + [second] * 200 + [third] * 2 + [first[:160] + second[160:]] * 20
+    reads = [first] * 400 + [second] * 200 + [first[:160] + second[160:]] * 20
     reads = [mutate(read, rng.poisson(0.7), rng) for read in reads]
+    reads += [third] * 2  # Two reads make no template, so any errors of theirs would stay in their calls.
     classifier = estimator("neighbors").fit([gene[:300] for gene in GENES], LABELS)
     assert counts_of(reads, classifier) == {LABELS[0]: 400, LABELS[9]: 200, LABELS[20]: 2, "Unassigned": 20}
+
+
+@pytest.mark.parametrize(("n_changes", "n_of_template"), [(1, 402), (5, 400)])
+def test_two_identical_reads_are_another_organism_only_if_errors_would_not_make_them(n_changes, n_of_template):
+    rng = np.random.default_rng(0)
+    gene = GENES[0][:300]
+    reads = [mutate(gene, rng.poisson(0.7), rng) for _ in range(400)] + [mutate(gene, n_changes, rng)] * 2
+    classifier = estimator("neighbors").fit([gene[:300] for gene in GENES], LABELS)
+    assert counts_of(reads, classifier)[LABELS[0]] == n_of_template
 
 
 @pytest.mark.parametrize("method", ["neighbors", "naive-bayes", "consensus"])

@@ -76,6 +76,15 @@ class ErrorModel(NamedTuple):
         return (edits * (np.log(edits / expected) - 1) + expected) / self.dispersion
 
 
+def cost_of_differences(n_differences: np.ndarray, lengths: np.ndarray | float) -> np.ndarray:
+    """Return the nats by which a new template must make its reads likelier, if it has so many differences.
+
+    Errors could have made any of three other bases at any position, so a difference that some reads happen to share is
+    to be expected. Each must make the reads likelier by as much as it was unlikely to be that very one.
+    """
+    return n_differences * np.log(3 * lengths)
+
+
 def kept_by_consensus(n_reads: np.ndarray) -> np.ndarray:
     """Return about what share of one read's random errors the consensus of so many reads has.
 

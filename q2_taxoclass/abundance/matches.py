@@ -44,6 +44,11 @@ class Matches(NamedTuple):
     def join(cls, parts: list["Matches"]) -> "Matches":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
+    @property
+    def own_differences(self) -> np.ndarray:
+        """How many differences each would have to justify as a template. Being a reference's sequence counts as one."""
+        return np.minimum(self.edits[:, 0], self.reference_edits + 1)
+
     def take(self, reads: np.ndarray) -> "Matches":
         return Matches(*(values[reads] for values in self))
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from q2_taxoclass.abundance.errors import FITTED_SURPLUS, ErrorModel, kept_by_consensus
+from q2_taxoclass.abundance.errors import FITTED_SURPLUS, ErrorModel, cost_of_differences, kept_by_consensus
 from q2_taxoclass.abundance.matches import JOIN_EDITS, JOIN_NATS, N_NEAREST, Matches
 
 # An organism that has no template is expected as often as a template of so many reads. There are several references
@@ -91,7 +91,10 @@ def _score_options(matches: Matches, copies: np.ndarray, sizes: np.ndarray, erro
     is_exact_chimera = (matches.mosaic_edits < 1) & (parent_sizes > 0)
     is_exact_copy = (matches.edits[:, 0] < 1) & (sizes[matches.templates[:, 0]] > 0)
     repeated = np.flatnonzero((copies > 1) & ~is_exact_copy & ~is_exact_chimera)
-    scores[repeated, LONE_OPTION] = np.log(copies[repeated] - 1)
+    # The copies share the cost of that template, so two reads that happen to have the same error do not make one.
+    cost = cost_of_differences(matches.own_differences[repeated], matches.lengths[repeated])
+    as_own_template = np.log(copies[repeated] - 1) - cost / copies[repeated]
+    scores[repeated, LONE_OPTION] = np.maximum(scores[repeated, LONE_OPTION], as_own_template)
     return scores
 
 

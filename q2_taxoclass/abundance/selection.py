@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from q2_taxoclass.abundance.errors import ErrorModel
+from q2_taxoclass.abundance.errors import ErrorModel, cost_of_differences
 from q2_taxoclass.abundance.matches import Matches
 from q2_taxoclass.abundance.origins import PARENT_FOLD, cost_of_joins, count_reads, find_origins
 from q2_taxoclass.abundance.pools import MIN_READS
@@ -26,11 +26,6 @@ def are_explained(to_earlier: Matches, sizes: np.ndarray, errors: ErrorModel) ->
     return is_misreading | (beats_references & leaves_few_edits & has_common_parents)
 
 
-def own_differences(to_earlier: Matches) -> np.ndarray:
-    """Return how many differences each proposed template must justify. Being a reference's sequence counts as one."""
-    return np.minimum(to_earlier.edits[:, 0], to_earlier.reference_edits + 1)
-
-
 def supported_sizes(
     matches: Matches, copies: np.ndarray, accepted_sizes: np.ndarray, differences: np.ndarray, errors: ErrorModel
 ) -> np.ndarray:
@@ -43,11 +38,9 @@ def supported_sizes(
     nearest = np.where(matches.n_joins == 0, matches.templates[:, 0], -1)
     sizes = earlier_sizes + count_reads(nearest, copies, len(earlier_sizes))
 
-    # Errors could have made any of three other bases at any position, so a difference that some reads happen to share
-    # is to be expected. Each must make the reads likelier by as much as it was unlikely to be that very one.
-    nats_per_difference = np.log(3 * np.median(matches.lengths[nearest >= 0])) if (nearest >= 0).any() else 0
+    length = np.median(matches.lengths[nearest >= 0]) if (nearest >= 0).any() else 1
     gains = _gains_over_earlier(matches, copies, nearest, sizes, errors)
-    is_kept = np.append(np.ones(n_accepted, bool), gains[n_accepted:] >= nats_per_difference * differences)
+    is_kept = np.append(np.ones(n_accepted, bool), gains[n_accepted:] >= cost_of_differences(differences, length))
 
     while True:
         origins = find_origins(matches, copies, np.where(is_kept, sizes, 0), errors)

@@ -17,7 +17,7 @@ from q2_taxoclass.abundance.matching import Template, TemplateAligner, make_temp
 from q2_taxoclass.abundance.origins import Origins, count_reads, find_origins
 from q2_taxoclass.abundance.pools import pool_of, pools_of_lone_reads, pools_of_templates
 from q2_taxoclass.abundance.reads import DistinctReads
-from q2_taxoclass.abundance.selection import are_explained, own_differences, supported_sizes
+from q2_taxoclass.abundance.selection import are_explained, supported_sizes
 from q2_taxoclass.core.sequences import Sequences
 from q2_taxoclass.runtime.progress import progress
 from q2_taxoclass.runtime.threads import thread_map
@@ -165,7 +165,7 @@ class TemplateSearch:
         to_earlier = TemplateAligner(accepted + proposed, self.references).match_to_earlier(len(accepted))
         all_sizes = np.append(accepted_sizes, [sizes[bases] for bases in by_size])
         kept = np.flatnonzero(~are_explained(to_earlier, all_sizes, self.errors))
-        return [proposed[number] for number in kept], own_differences(to_earlier)[kept]
+        return [proposed[number] for number in kept], to_earlier.own_differences[kept]
 
     def _templates_of(self, pools: list[Pool]) -> list[Template]:
         consensuses = self._consensuses(pools)
