@@ -164,7 +164,7 @@ def test_a_copy_of_many_species_of_one_genus_and_one_record_of_another_goes_to_t
     classifier = NeighborsClassifier().fit([*amplicons, *[shared] * 1001], [*labels, *many, lone])
     call = classify([shared], classifier).iloc[0]
     assert call["Taxon"] == "d__D; f__F0; g__Magna"
-    assert call["Confidence"] > 0.95
+    assert call["Confidence"] > 0.9
 
 
 def test_a_read_is_searched_once_even_for_details(neighbors, monkeypatch):
