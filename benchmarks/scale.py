@@ -49,7 +49,7 @@ def silva(options: argparse.Namespace) -> None:
     labels = sorted(read_class_weights(options.data / WEIGHTS))
     reads, weights = options.data / "samples/asvs-150nt.fasta.gz", ("--class-weight", options.data / WEIGHTS)
     few = harness.write_fasta(options.work / "few.fasta", dict(list(harness.load(reads).items())[:100]))
-    harness.header("Reference", "Method", "Fit", "Model", "Classify 100 ASVs", "Classify 19,682")
+    harness.header("Reference", "Method", "Fit", "Model", "Classify 100 ASVs", "With a habitat", "Classify 19,682")
     for name, title in ("gg97-v4", "V4"), ("genes", "full length"):
         sequences, lineages = harness.reference(options, name)
         founders = [sequences[key] for key in sorted(sequences, key=lineages.get)]
@@ -57,8 +57,10 @@ def silva(options: argparse.Namespace) -> None:
         for method in METHODS:
             model = options.work / f"silva-{name}-{method}.taxoclass"
             fit = harness.run("taxoclass", "fit", method, *files, *weights, "-o", model)
+            plain = harness.median([classify(model, few, options) for _ in range(3)])
+            with_habitat = harness.median([classify(model, few, options, "--habitat", "human-gut") for _ in range(3)])
             harness.row(
-                title, method, fit, harness.size_of(model), *(classify(model, one, options) for one in (few, reads))
+                title, method, fit, harness.size_of(model), plain, with_habitat, classify(model, reads, options)
             )
 
 
@@ -79,8 +81,8 @@ def barcodes(options: argparse.Namespace) -> None:
     harness.row("neighbors", fit, harness.size_of(model), *(classify(model, one, options) for one in reads))
 
 
-def classify(model: Path, reads: Path, options: argparse.Namespace) -> harness.Cost:
-    return harness.run("taxoclass", "classify", model, reads, "-o", options.work / "calls.tsv")
+def classify(model: Path, reads: Path, options: argparse.Namespace, *flags: str) -> harness.Cost:
+    return harness.run("taxoclass", "classify", model, reads, *flags, "-o", options.work / "calls.tsv")
 
 
 def ten_million(options: argparse.Namespace) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import harness
 import peers
-from harness import Cost
+from harness import Cost, median
 
 import q2_taxoclass
 from q2_taxoclass.estimators import ESTIMATORS
@@ -89,6 +89,44 @@ def first_command(options: argparse.Namespace) -> None:
             harness.row(title, harness.run(*command, NUMBA_CACHE_DIR=cache, **{FOLDER_VARIABLE: cache}))
 
 
+def named_reference(options: argparse.Namespace) -> None:
+    """The reference in the package through every interface, with and without a habitat, on the oral study's ASVs."""
+    folder = options.work / "named"
+    (source,) = options.data.glob("samples/oral-v4/*.fasta*")
+    harness.as_artifact(harness.write_fasta(folder / "reads.fasta", harness.load(source)))
+    harness.header("Step", "`qiime`", "`taxoclass`", "Python")
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ[FOLDER_VARIABLE] = cache
+        get = "get-reference --p-name refseq-16s --o-reference-reads genes.qza --o-reference-taxonomy labels.qza"
+        harness.row(
+            "`get-reference`",
+            shell(folder, f"qiime taxoclass {get}"),
+            shell(folder, f"taxoclass get-reference refseq-16s -o {cache}/files"),
+            in_python(f"get_reference('refseq-16s', '{cache}/files')"),
+        )
+        inputs = "--i-reference-reads genes.qza --i-reference-taxonomy labels.qza --p-n-jobs 2"
+        shell(folder, f"qiime taxoclass fit-classifier-neighbors {inputs} --o-classifier model.qza")
+        shell(folder, "taxoclass classify refseq-16s reads.fasta")
+        inputs = "--i-reads reads.qza --i-classifier model.qza --p-n-jobs 2 --o-classification calls.qza"
+        for habitat in None, "human-mouth":
+            qiime = f"qiime taxoclass classify {inputs}" + (f" --p-habitat {habitat}" if habitat else "")
+            command = "taxoclass classify refseq-16s reads.fasta" + (f" --habitat {habitat}" if habitat else "")
+            call = f"classify(read_sequences('{source}'), load_model('refseq-16s'), habitat={habitat!r}, n_jobs=2)"
+            harness.row(
+                f"classify with `{habitat}`" if habitat else "classify",
+                median([shell(folder, qiime) for _ in range(3)]),
+                median([shell(folder, command) for _ in range(3)]),
+                median([in_python(call) for _ in range(3)]),
+            )
+        del os.environ[FOLDER_VARIABLE]
+
+
+def in_python(statement: str) -> Cost:
+    """Time a new process, which has not yet read the synonyms or matched any name."""
+    names = "classify, get_reference, load_model, read_sequences"
+    return harness.run("python", "-c", f"from q2_taxoclass import {names}; {statement}")
+
+
 def prepare_kraken(options: argparse.Namespace) -> None:
     """Make the reads and Kraken 2's database, unless the work folder has them."""
     if not (options.work / f"{MANY_READS[-1]}.fasta").exists():
@@ -111,7 +149,7 @@ def kraken(options: argparse.Namespace) -> None:
     for n_reads in MANY_READS:
         reads = options.work / f"{n_reads}.fasta"
         rounds = [[harness.run(*one, reads, OMP_NUM_THREADS="2") for one in commands] for _ in range(3)]
-        theirs, *ours = (sorted(costs, key=lambda cost: cost.seconds)[1] for costs in zip(*rounds, strict=True))
+        theirs, *ours = map(median, zip(*rounds, strict=True))
         harness.row(f"{n_reads:,}", theirs, *ours, *(f"{theirs.seconds / one.seconds:.2f}" for one in ours))
 
 
@@ -134,6 +172,7 @@ if __name__ == "__main__":
         "markers": markers,
         "start-up": start_up,
         "first-command": first_command,
+        "named-reference": named_reference,
         "kraken": kraken,
         "portable": portable,
     }
