@@ -109,6 +109,7 @@ def _run_classifier_kernels(method: str, folder: Path) -> None:
     for classifier in fitted, api.load_model(folder / "model"):
         weights = generate_class_weights(pd.DataFrame([[9, 1]], columns=two_genes), classifier)
         _classify(classifier, [genes, reads, long_reads, fused_reads], folder, weights)
+    api.classify(reads, fitted, habitat="human-gut")
     if method != "perfect":
         samples = {"long": long_reads, "pairs": Mates(reads, reads)}
         api.estimate_abundance(samples, fitted, assignments=True, consensus=True)

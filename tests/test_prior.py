@@ -9,11 +9,13 @@ from helpers import estimator, fasta, mutate, simulated_genes
 from pandas.testing import assert_frame_equal
 
 from q2_taxoclass import classify, save_model
+from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.core.prior import PriorRule
 from q2_taxoclass.core.sequences import record_batches
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.core.weights import match_weights
 from q2_taxoclass.io.model.file import read_model, write_model
+from q2_taxoclass.pipeline.tempering import tempered
 
 TREE = Taxonomy(["A; x", "A; y", "B; z"], "; ")
 GENERA = Taxonomy([f"f__F; g__{name.split()[0]}; s__{name}" for name in ("Alpha one", "Alpha two", "Beta three")], "; ")
@@ -252,3 +254,20 @@ def test_the_kernel_follows_the_formula(seed):
         expected = by_the_formula(row_of(batch.unaided, read), distances, 250, scoring.prior)
         observed = row_of(batch.posterior, read)
         assert [observed.get(node, 0) for node in expected] == pytest.approx(list(expected.values()), abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_classifier_without_distances_mixes_its_two_posteriors(seed):
+    rng = np.random.default_rng(seed)
+    rule = PriorRule()
+    # Some rows are empty, and the powers make some of the others clear matches.
+    weighted, unaided = rng.random((2, 60, 6)) ** 4 * (rng.random((2, 60, 6)) < 0.4)
+    weighted, unaided = (one / one.sum(axis=1, keepdims=True).clip(1e-300) for one in (weighted, unaided))
+    is_clear = unaided.max(axis=1, keepdims=True) >= rule.clear_match
+    expected = np.where(is_clear, unaided, (1 - rule.distrust) * weighted + rule.distrust * unaided)
+
+    mixed = tempered(Posterior.from_dense(weighted), Posterior.from_dense(unaided), rule)
+    observed = np.zeros_like(expected)
+    observed[mixed.reads, mixed.nodes] = mixed.mass
+    assert observed == pytest.approx(expected, abs=1e-5)
+    assert len(mixed.nodes) == np.count_nonzero(observed)

@@ -66,7 +66,8 @@ class Posterior(NamedTuple):
     def heaviest(self) -> np.ndarray:
         """The greatest mass among each read's entries."""
         heaviest = np.zeros(self.n_reads)
-        np.maximum.at(heaviest, self.reads, self.mass)
+        has_entries = np.diff(self.offsets) > 0
+        heaviest[has_entries] = np.maximum.reduceat(self.mass, self.offsets[:-1][has_entries])
         return heaviest
 
     def limited(self, depths: np.ndarray, taxonomy: Taxonomy) -> "Posterior":

@@ -8,9 +8,11 @@ from q2_taxoclass.core.prior import PriorRule
 
 def tempered(weighted: Posterior, unaided: Posterior, rule: PriorRule) -> Posterior:
     """Mix the posteriors with and without the prior. A clear match stays as the read alone had it."""
+    from q2_taxoclass.core.kernels.posterior import SparseRows
+    from q2_taxoclass.pipeline.kernels.mixing import mix
+
     trust = np.where(unaided.heaviest >= rule.clear_match, 0, 1 - rule.distrust)
-    reads = np.append(weighted.reads, unaided.reads)
-    nodes = np.append(weighted.nodes, unaided.nodes)
-    mass = np.append(weighted.mass * trust[weighted.reads], unaided.mass * (1 - trust)[unaided.reads])
-    is_kept = mass > 0
-    return weighted.merged(reads[is_kept], nodes[is_kept], mass[is_kept])
+    weighted_rows = SparseRows(weighted.offsets, weighted.nodes, weighted.mass)
+    unaided_rows = SparseRows(unaided.offsets, unaided.nodes, unaided.mass)
+    offsets, nodes, mass = mix(weighted_rows, unaided_rows, trust)
+    return weighted._replace(offsets=offsets, nodes=nodes, mass=mass)

@@ -25,7 +25,7 @@ class ForeignPickle(ValueError):
     """The pickle holds something that we do not open. The message is a phrase that names it."""
 
 
-class SparseRows(NamedTuple):
+class SparseCounts(NamedTuple):
     starts: np.ndarray
     columns: np.ndarray
     values: np.ndarray
@@ -67,7 +67,7 @@ def load(file: IO[bytes], allowed: Collection[str]) -> Any:
 
 
 def _read_array(file: IO[bytes], wrapper: dict[str, Any]) -> Any:
-    """Return a vector as a list, a matrix of counts as SparseRows, and a matrix with negative values as None."""
+    """Return a vector as a list, a matrix of counts as SparseCounts, and a matrix with negative values as None."""
     shape = wrapper["shape"]
     code = wrapper["dtype"].arguments[0]
     if not 0 <= shape[0] <= MAX_TAXA or not re.fullmatch(r"[fiOU]\d{1,4}", code):
@@ -87,7 +87,7 @@ def _read_array(file: IO[bytes], wrapper: dict[str, Any]) -> Any:
     return _read_counts(file, shape, dtype)
 
 
-def _read_counts(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> SparseRows | None:
+def _read_counts(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> SparseCounts | None:
     end = file.tell() + math.prod(shape) * dtype.itemsize
     sizes = []
     columns = []
@@ -100,7 +100,7 @@ def _read_counts(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> Sp
         sizes.append(np.bincount(cells // N_BUCKETS, minlength=len(rows)))
         columns.append((cells % N_BUCKETS).astype(np.uint16))
         values.append(rows.ravel()[cells].astype(np.float32))
-    return SparseRows(offsets_of(np.concatenate(sizes)), np.concatenate(columns), np.concatenate(values))
+    return SparseCounts(offsets_of(np.concatenate(sizes)), np.concatenate(columns), np.concatenate(values))
 
 
 def _chunks(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> Iterator[np.ndarray]:

@@ -15,7 +15,7 @@ from q2_taxoclass.core.sequences import N_BUCKETS
 from q2_taxoclass.core.taxonomy import Taxonomy
 from q2_taxoclass.io.model import inert_pickle
 from q2_taxoclass.io.model.file import read_model
-from q2_taxoclass.io.model.inert_pickle import ForeignPickle, SparseRows
+from q2_taxoclass.io.model.inert_pickle import ForeignPickle, SparseCounts
 from q2_taxoclass.locate.pooled_screen import PooledScreen
 from q2_taxoclass.runtime.arrays import defaults
 
@@ -102,11 +102,11 @@ def _weights(prior: np.ndarray, taxa: np.ndarray) -> np.ndarray | None:
     return np.maximum(weights, least) / weights.sum()  # A taxon whose weight is 0 stays callable.
 
 
-def _merge_rows(counts: SparseRows, taxa: np.ndarray, n_taxa: int) -> SparseRows:
+def _merge_rows(counts: SparseCounts, taxa: np.ndarray, n_taxa: int) -> SparseCounts:
     """Add up the rows of the labels that are one taxon, and put them in the order of the taxa."""
     from scipy import sparse
 
     rows = np.flatnonzero(taxa >= 0)
     merger = sparse.csr_array((np.ones(len(rows), np.float32), (taxa[rows], rows)), (n_taxa, len(taxa)))
     merged = merger @ sparse.csr_array((counts.values, counts.columns, counts.starts), (len(taxa), N_BUCKETS))
-    return SparseRows(merged.indptr.astype(np.int64), merged.indices.astype(np.uint16), merged.data)
+    return SparseCounts(merged.indptr.astype(np.int64), merged.indices.astype(np.uint16), merged.data)
