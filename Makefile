@@ -2,12 +2,15 @@ BIN := .venv/bin
 QIIME_PACKAGES := q2cli q2-types q2-feature-classifier
 DOWNSTREAM_PACKAGES := q2-taxa q2-feature-table q2-quality-control q2templates
 COMPILE := uv pip compile --quiet --no-header --no-annotate --extra neural --extra dev pyproject.toml
+LATEST_PYTHON := $(shell cat .python-version)
+NEEDING_QIIME := plugin.py pipelines.py distributions.py docs.py stock_models.py \
+	curation.py::test_the_pipelines_problems_are_metadata
 SOURCES := $(shell find q2_taxoclass -name '*.py' -o -name '*.bib')
 
 # ci/build-env leaves some bytecode to be written at first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: env demo test test-rachis test-packages lint kernels lock clean
+.PHONY: env demo test test-rachis test-latest test-packages lint kernels lock clean
 
 env: .venv/.registered
 
@@ -18,6 +21,11 @@ env: .venv/.registered
 # Before Python 3.12.3, rachis cannot unlock its cache at exit, and the next process waits three minutes.
 .venv-rachis/.built: ci/build-env ci/qiime2_as_rachis.py ci/stacks/rachis.lock pyproject.toml
 	ci/build-env .venv-rachis '>=3.12.3,<3.13' ci/stacks/rachis.lock $(QIIME_PACKAGES)
+	touch $@
+
+# What `pip install` gives outside QIIME 2: the newest release of each library, on the Python of .python-version.
+.venv-latest/.built: ci/build-env ci/qiime2_as_rachis.py ci/stacks/latest.lock pyproject.toml .python-version
+	ci/build-env .venv-latest '==$(LATEST_PYTHON).*' ci/stacks/latest.lock $(QIIME_PACKAGES) $(DOWNSTREAM_PACKAGES)
 	touch $@
 
 %/.registered: %/.built $(SOURCES)
@@ -43,6 +51,10 @@ test: lint kernels
 test-rachis: .venv-rachis/.registered
 	.venv-rachis/bin/pytest -n 2 --dist worksteal $(PYTEST_FLAGS)
 
+# QIIME 2 cannot run its command, its metadata or the stock classifier on these releases, so their tests are left out.
+test-latest: .venv-latest/.built
+	.venv-latest/bin/pytest -n 2 --dist worksteal $(NEEDING_QIIME:%=--deselect tests/test_%) $(PYTEST_FLAGS)
+
 test-packages:
 	ci/check-packages
 
@@ -50,6 +62,8 @@ test-packages:
 lock:
 	$(COMPILE) ci/stacks/2024.5.in --python-version 3.11 --output-file ci/stacks/2024.5.lock
 	$(COMPILE) ci/stacks/rachis.in --python-version 3.12 --output-file ci/stacks/rachis.lock
+	$(COMPILE) ci/stacks/latest.in --python-version $(LATEST_PYTHON) --upgrade --output-file ci/stacks/latest.lock \
+		--overrides ci/stacks/latest.overrides
 
 clean:
 	rm -rf .venv* demo-output build dist *.egg-info

@@ -1,6 +1,7 @@
 """Small data and slow, obvious versions of things, for the tests."""
 
 import functools
+import importlib.util
 import os
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from q2_taxoclass.estimators import ESTIMATORS
 BIN = Path(sys.executable).parent
 CASES = Path(__file__).parent / "cases"
 NETWORKS = ("cnn", "recurrent")
+HAS_GENSIM = importlib.util.find_spec("gensim") is not None  # It has no build for Python 3.14.
 
 REFERENCE = dict(read_sequences(example_data.REFERENCE).items())
 TAXONOMY = read_taxonomy(example_data.TAXONOMY)
@@ -43,6 +45,8 @@ def quick_settings(method):
     """The usage example's settings, with enough training for a network to learn the base case."""
     # So few epochs would not average out random shifts and substitutions.
     training = {"cnn": {"epochs": 60}, "recurrent": {"epochs": 30, "max_shift": 0.0, "mutation_rate": 0.0}}
+    if not HAS_GENSIM:
+        training["cnn"]["encoding"] = "hashed-kmer"
     return ESTIMATORS[method].example_settings | training.get(method, {})
 
 

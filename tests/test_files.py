@@ -5,6 +5,7 @@ import gzip
 import lzma
 import os
 import shutil
+import sys
 import zipfile
 
 import biom
@@ -238,7 +239,7 @@ def test_a_gzip_file_that_ends_like_a_zip_is_read(saved):
     content = gzip.compress(FASTA.encode(), mtime=0)
     name = b"PK\x05\x06" + b"\1" * 18  # the mark of a zip's last record, in the gzip header's optional file name
     path = saved(content[:3] + b"\x08" + content[4:10] + name + b"\0" + content[10:])
-    assert zipfile.is_zipfile(path)
+    assert zipfile.is_zipfile(path) or sys.version_info >= (3, 14)  # Later Pythons look further than the mark.
     assert dict(read_sequences(path).items()) == {"007": "ACGTAC", "NA": "GGTT"}
 
 

@@ -36,7 +36,8 @@ def npy(array):
 
 
 def stored_calls(path):
-    return pd.read_csv(path, sep="\t", index_col=0).fillna({"Reason": "", "Candidates": ""})
+    calls = pd.read_csv(path, sep="\t", index_col=0, dtype={"Reason": str, "Candidates": str})
+    return calls.fillna({"Reason": "", "Candidates": ""})
 
 
 def assert_same_calls(calls, expected, atol=1e-4):

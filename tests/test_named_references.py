@@ -217,7 +217,7 @@ def test_a_published_checksum_is_compared(monkeypatch):
 
 
 def test_the_names_are_listed_and_a_near_one_is_suggested():
-    assert [line.split()[0] for line in run("get-reference").output.splitlines()[1:]] == list(CATALOGUE)
+    assert [line.split()[0] for line in run("get-reference").stdout.splitlines()[1:]] == list(CATALOGUE)
     assert "Did you mean silva-138.2?" in run("get-reference", "SILVA").output
     assert "Did you mean refseq-16s?" in run("fit", "neighbors", "refseq_16S", "-o", "model").output
 

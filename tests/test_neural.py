@@ -4,7 +4,18 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import BASE_READS, BASE_REFERENCE, BASE_TAXONOMY, case_file, estimator, fitted, pack, random_reads, run
+from helpers import (
+    BASE_READS,
+    BASE_REFERENCE,
+    BASE_TAXONOMY,
+    HAS_GENSIM,
+    case_file,
+    estimator,
+    fitted,
+    pack,
+    random_reads,
+    run,
+)
 from pandas.testing import assert_frame_equal
 
 from q2_taxoclass import classify, load_model, save_model
@@ -21,7 +32,9 @@ LABELS = [f"A;B{i // 2};c{i}" for i in range(6)] * 4
 QUICK = {"filters": 16, "kernel_size": 5, "epochs": 80, "learning_rate": 0.01}
 NETWORKS = [
     (method, {"architecture": name}) for method in ("cnn", "recurrent") for name in CLASSIFIERS[method].architectures
-] + [("cnn", {"encoding": "hashed-kmer"}), ("cnn", {"architecture": "two-layer", "encoding": "word2vec"})]
+] + [("cnn", {"encoding": "hashed-kmer"})]
+if HAS_GENSIM:
+    NETWORKS.append(("cnn", {"architecture": "two-layer", "encoding": "word2vec"}))
 
 
 def tiny(method="cnn", **settings):
@@ -209,6 +222,15 @@ def fit_command(tmp_path, **options):
     return run("taxoclass", "fit", "cnn", *reference, *settings, "-o", tmp_path / "model", **options)
 
 
+@pytest.mark.skipif(HAS_GENSIM, reason="gensim is installed")
+def test_where_gensim_has_no_build_the_command_names_another_encoding(tmp_path):
+    result = fit_command(tmp_path, check=False)
+    assert result.returncode == 1
+    assert "Set encoding to 'one-hot'" in result.stderr
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.skipif(not HAS_GENSIM, reason="the default network needs gensim")
 def test_the_command_prints_progress_and_no_tensorflow_noise(tmp_path):
     lines = [line for line in fit_command(tmp_path).stderr.splitlines() if not line.startswith("Compiling")]
     assert [line.split(":")[0] for line in lines] == [

@@ -37,7 +37,7 @@ def fold_scores(scores: pd.DataFrame) -> pd.DataFrame:
 def summarize(scores: pd.DataFrame) -> pd.DataFrame:
     """Return the plain mean of the folds' scores, and its standard error in columns that end in '_se'."""
     folds = fold_scores(scores).groupby(SCORE_KEYS, sort=False, dropna=False)[METRICS]
-    return folds.mean().join(folds.sem(), rsuffix="_se").reset_index()
+    return folds.mean().join(folds.sem().add_suffix("_se")).reset_index()
 
 
 def wilcoxon(first: np.ndarray, second: np.ndarray, paired: bool) -> float:

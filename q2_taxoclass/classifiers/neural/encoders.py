@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from q2_taxoclass.classifiers.neural.backend import import_extra
+from q2_taxoclass.classifiers.neural.backend import import_word2vec
 from q2_taxoclass.core.sequences import Sequences, ranges
 from q2_taxoclass.runtime.arrays import Arrays
 from q2_taxoclass.runtime.progress import logger
@@ -104,9 +104,10 @@ def train_word2vec(sequences: Sequences, length: int, k: int, size: int, window:
             for bases in chunks(sequences, length):
                 yield from (kmers[kmers >= 0].tolist() for kmers in kmer_codes(bases, k))
 
+    model_class = import_word2vec()
     logger.info("Training Word2Vec")
     # With more than one worker the same seed would give other vectors.
-    word2vec = import_extra("gensim.models").Word2Vec(
+    word2vec = model_class(
         Sentences(), vector_size=size, window=window, min_count=1, epochs=n_passes, seed=seed, workers=1
     )
     order = np.argsort(word2vec.wv.index_to_key)
