@@ -122,9 +122,11 @@ def test_gaps_are_counted_apart_from_mismatches():
 
 
 @pytest.mark.parametrize(("is_inverted", "seen"), [(False, [[1, 2, 3], [0, 1, 3]]), (True, [[0, 1], [1, 2]])])
-def test_a_read_does_not_see_what_is_hidden(is_inverted, seen):
+@pytest.mark.parametrize("n_unrelated", [0, 30_000])  # Among many, only the references with votes are visited.
+def test_a_read_does_not_see_what_is_hidden(is_inverted, seen, n_unrelated):
     references = [gene[:200] + tail for gene in random_reads(1, 200) for tail in random_reads(4, 50, seed=1)]
-    spans = np.array([[0, 0], [1, 2], [3, 3], [4, 4]], np.int32)
+    references += ["A" * 12] * n_unrelated
+    spans = np.array([[0, 0], [1, 2], [3, 3], [4, 4]] + [[5, 5]] * n_unrelated, np.int32)
     hidden = Hidden(spans, np.array([0, 2]), np.array([2, 4]), is_inverted)
     hits = index_of(references).search(pack(references[:2]), 4, hidden=hidden)
     assert [sorted(part) for part in np.split(hits.table["reference"], hits.offsets[1:2])] == seen

@@ -18,6 +18,7 @@ from q2_taxoclass.search.kernels.voting import (
     ReadSeeds,
     choose_seeds,
     clear_hidden,
+    count_entries,
     list_voters,
     look_up_seeds,
     vote,
@@ -111,10 +112,7 @@ def _propose(
             ballot.tally[known.table[j].reference] = 0
 
         # The references with most votes become its hits.
-        n_entries = 0
-        for j in range(n_voters):
-            n_entries += voters.sizes[j]
-        if constants.votes_per_visit * n_entries < len(ballot.tally):
+        if constants.votes_per_visit * count_entries(voters, n_voters) < len(ballot.tally):
             n_candidates = list_voted(seeds.references, voters, n_voters, ballot)
         else:
             n_candidates = list_leading(ballot, request.n_wanted[i])

@@ -13,6 +13,7 @@ from q2_taxoclass.search.kernels.seeds import Seeds, list_seeds
 
 SEEDS_AHEAD = 3  # The entries of a seed are fetched into the cache so many seeds before its turn.
 ENTRIES_AHEAD = 256  # of one seed that are fetched so. The processor follows a longer run by itself.
+REFERENCES_PER_ENTRY = 2  # Going through so many references in order takes about as long as visiting one entry's.
 UNCHOSEN = 255  # the round of a seed that does not vote
 
 
@@ -132,20 +133,41 @@ def prefetch_coming(entries: np.ndarray, voters: ReadSeeds, turn: int, n_voters:
             prefetch(entries, entry)
 
 
+@inlined_kernel
+def count_entries(voters: ReadSeeds, n_voters: int) -> int:
+    n_entries = 0
+    for i in range(n_voters):
+        n_entries += voters.sizes[i]
+    return n_entries
+
+
 @inner_kernel
 def clear_hidden(seeds: Seeds, voters: ReadSeeds, n_voters: int, hidden: Hidden, read: int, tally: np.ndarray) -> int:
-    """Clear the votes of the references that a read does not see. Return the most votes that another one has."""
-    most_votes = 0
+    """Clear the votes of the references that a read does not see. Return the most votes that another one has.
+
+    It goes through all the references, or through the entries that voted if that is quicker.
+    """
+    most_votes = uint16(0)
     start = hidden.starts[read]
     end = hidden.ends[read]
+    if REFERENCES_PER_ENTRY * count_entries(voters, n_voters) > len(hidden.spans):
+        for reference in range(uint64(len(hidden.spans))):
+            most_votes = max(most_votes, clear_if_hidden(hidden, start, end, reference, tally))
+        return signed(most_votes)
     for i in range(n_voters):
         for entry in range(uint64(voters.firsts[i]), uint64(voters.firsts[i] + voters.sizes[i])):
-            reference = seeds.references[entry]
-            least = hidden.spans[reference, 0]
-            most = hidden.spans[reference, 1]
-            is_inside = (least >= start) & (most < end)
-            is_outside = (most < start) | (least >= end)
-            is_hidden = is_outside if hidden.is_inverted else is_inside
-            tally[reference] = 0 if is_hidden else tally[reference]
-            most_votes = max(most_votes, signed(tally[reference]))
-    return most_votes
+            most_votes = max(most_votes, clear_if_hidden(hidden, start, end, uint64(seeds.references[entry]), tally))
+    return signed(most_votes)
+
+
+@inlined_kernel
+def clear_if_hidden(hidden: Hidden, start: int, end: int, reference: int, tally: np.ndarray) -> np.uint16:
+    """Return the votes that a reference keeps, for a read whose range in `hidden` is start:end."""
+    least = hidden.spans[reference, 0]
+    most = hidden.spans[reference, 1]
+    is_inside = (least >= start) & (most < end)
+    is_outside = (most < start) | (least >= end)
+    is_hidden = is_outside if hidden.is_inverted else is_inside
+    votes = uint16(0) if is_hidden else tally[reference]
+    tally[reference] = votes
+    return votes
