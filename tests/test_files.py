@@ -235,6 +235,20 @@ def test_a_count_that_is_not_plain_is_refused(saved, count):
         read_samples(saved(f"id\ts1\na\t1\nb\t{count}\n"))
 
 
+def test_a_sample_called_number_one_is_no_comment(saved):
+    table = read_samples(saved(f"Sample,{ONE},{TWO}\n#q2:types,numeric,numeric\n#1,5,0\n# again, in May\n#2,1,7\n"))
+    assert (table.ids().tolist(), table.sum("sample").tolist()) == (["#1", "#2"], [5, 8])
+
+
+def test_a_header_below_other_titles_is_not_passed_over_as_a_comment(saved):
+    with pytest.raises(ValueError, match=r"Line 2 .* '#OTU ID'.* remove the lines above it"):
+        read_samples(saved(f"Details\tValues\t\n#OTU ID\ts1\ts2\n{ONE}\t2\t6\n"))
+
+
+def test_no_break_spaces_are_spaces(saved):
+    assert dict(read_taxonomy(saved("a\tg__Gadus;\xa0s__Gadus\xa0ogac\n"))) == {"a": "g__Gadus; s__Gadus ogac"}
+
+
 def test_a_gzip_file_that_ends_like_a_zip_is_read(saved):
     content = gzip.compress(FASTA.encode(), mtime=0)
     name = b"PK\x05\x06" + b"\1" * 18  # the mark of a zip's last record, in the gzip header's optional file name

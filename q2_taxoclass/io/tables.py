@@ -31,6 +31,8 @@ FIRST_CELLS = {
 QUOTED_CELL = r'"(?:[^"]|"")*"'
 CONTENT = re.compile(r'[^\s,;|"`\u200b\ufeff]')  # An empty row has only spaces of any kind, separators and quotes.
 COMMENT = re.compile(r'"?#(?!N/A|[A-Z/0]+[!?])')  # A spreadsheet's errors, such as #N/A and #REF!, are cells.
+NUMBERED_SAMPLE = re.compile(r"# ?\d+[\w.-]*")  # such as '#1', which starts no comment
+NO_BREAK_SPACE = "\u00a0"  # Text that was copied from a web page has it in place of spaces.
 # Our own tables have IDs as they were given. A spreadsheet would not quote such a cell, and R would quote the others.
 ID_IN_QUOTES = re.compile(r'"[^\s",;]*"\t[^"]*')
 
@@ -83,7 +85,7 @@ def read_sheet(file: IO[bytes], path: FilePath, is_header: IsHeader, keep_commen
     comment, and is left out unless `keep_comments` is set.
     """
     numbered = enumerate(io.TextIOWrapper(file, "utf-8-sig"), 1)
-    lines = (Line(number, text) for number, text in numbered if CONTENT.search(text))
+    lines = (Line(number, text.replace(NO_BREAK_SPACE, " ")) for number, text in numbered if CONTENT.search(text))
     head = list(islice(lines, HEAD_LINES))
     texts = [line.text for line in head]
     if texts and texts[0].startswith((">", "@")) and "\t" not in texts[0]:
@@ -99,6 +101,19 @@ def read_sheet(file: IO[bytes], path: FilePath, is_header: IsHeader, keep_commen
     body = (line for line in chain(head, lines) if keep_comments or not COMMENT.match(line.text))
     rows = _rows(body, separator, has_plain_header, path)
     return Sheet(titles, [column_key(title) for title in titles], rows, separator)
+
+
+def is_comment(row: Row, path: FilePath) -> bool:
+    """Tell whether a row is a comment, in a table whose rows may be samples and so must never be lost."""
+    first_cell, *others = row.cells
+    if not first_cell.startswith("#") or NUMBERED_SAMPLE.fullmatch(first_cell):
+        return False
+    if not others or first_cell.startswith(("# ", "#q2:")):
+        return True
+    raise ValueError(
+        f"Line {row.line:,} of {path} starts with {first_cell!r:.60}, which may be a sample or a comment. Remove the "
+        "'#' from a sample, or put a space after it in a comment. If the line is the header, remove the lines above it."
+    )
 
 
 def _find_layout(lines: list[str], is_header: IsHeader) -> Layout:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import IO, NamedTuple
 
 from q2_taxoclass.io.files import FilePath
-from q2_taxoclass.io.tables import Row, Sheet, cell_at, column_key, find_column, read_sheet
+from q2_taxoclass.io.tables import Row, Sheet, cell_at, column_key, find_column, is_comment, read_sheet
 
 # The titles of QIIME 2, nf-core, MinKNOW, lima, SMRT Link, Illumina, AVITI and the ENA, as `column_key` spells them
 MAKERS_NAME_TITLES = ("alias", "biosamplename", "rgsm", "samplealias")  # These outrank any other column of names.
@@ -30,7 +30,6 @@ SECTION = re.compile(rb'(?:\xef\xbb\xbf)?\s*"?\[([\w ]+)\]"?[\s,;"]*')
 SAMPLE_SECTIONS = (b"bclconvert_data", b"data", b"samples")
 FASTQ_OR_BAM = re.compile(r"\.(fastq|fq|bam)(\.gz)?$", re.I)
 ADDRESS = re.compile(r"\w+://|(ftp|fasp)\.")  # An archive's table says where the files were downloaded from.
-NUMBERED_SAMPLE = re.compile(r"# ?\d+[\w.-]*")  # such as '#1', which starts no comment
 
 
 class SheetRow(NamedTuple):
@@ -69,7 +68,7 @@ def is_manifest(file: IO[bytes], path: FilePath) -> bool:
 def read_sample_sheet(file: IO[bytes], path: FilePath) -> SampleSheet:
     """Return every row of a sheet, or raise an error that names the one that is not clear."""
     table = read_sheet(_sample_section(file), path, _is_header, keep_comments=True)
-    rows = [row for row in table.rows if not _is_comment(row, path)] if table.header else []
+    rows = [row for row in table.rows if not is_comment(row, path)] if table.header else []
     if not rows:
         raise ValueError(
             f"{path} is no sample sheet, or has no samples. It needs a header with the column 'sample-id', and then "
@@ -97,18 +96,6 @@ def _sample_section(file: IO[bytes]) -> IO[bytes]:
         end = min((i for i in headings if i > start), default=len(lines))
         lines = [b""] * (start + 1) + lines[start + 1 : end]
     return io.BytesIO(b"\n".join(lines))
-
-
-def _is_comment(row: Row, path: FilePath) -> bool:
-    first_cell, *others = row.cells
-    if not first_cell.startswith("#") or NUMBERED_SAMPLE.fullmatch(first_cell):
-        return False
-    if not others or first_cell.startswith(("# ", "#q2:")):
-        return True
-    raise ValueError(
-        f"Line {row.line:,} of {path} starts with {first_cell!r:.60}, which may be a sample or a comment. Remove the "
-        "'#' from a sample, or put a space after it in a comment."
-    )
 
 
 def _find_columns(table: Sheet, rows: list[Row], path: FilePath) -> Columns:
