@@ -91,7 +91,7 @@ def as_known_species(batch: Batch, divergences: np.ndarray, taxonomy: Taxonomy) 
 
 def open_species(calls: Calls, unaided: Posterior, divergences: np.ndarray, scoring: Scoring) -> np.ndarray:
     """Return for each sequence a tuple of the species that its call leaves open, which is empty for most."""
-    species_of = scoring.stop_finder.ends
+    species_of = scoring.stop_finder.end_of
     is_taxon = unaided.nodes < len(scoring.taxonomy)
     known = unaided._replace(mass=np.where(is_taxon, unaided.mass, 0))
     probabilities = np.bincount(known.reads, known.mass, len(divergences))

@@ -104,14 +104,16 @@ def _place(scorer: NeighborsScorer, misfits: Memberships, rows: np.ndarray) -> P
     evidence, _ = scorer.evidence_without(library.sequences_of(batch.owners), own_clades)
     support = scorer.posterior(evidence, scorer.prior(None)).support(library.taxonomy)
 
-    # Where lineages are ragged, the same rank lies at another depth in the witness's label, so that depth is used.
+    # Labels of ragged lineages write one rank at different depths. So take the witness's clade that is in the same
+    # column of the tree as the disputed one, and find the column of the support in which its label writes it.
     reads = np.arange(len(rows))
     tree = library.tree
     witness_leaves = library.leaves_of(batch.witnesses)
-    depths = np.minimum(tree.n_ancestors[batch.clades], tree.n_ancestors[witness_leaves])
-    columns = (library.label_depths_of(tree.lineages[witness_leaves, depths]) - 1).clip(min=0)
-    likeliest = support.nodes[reads, columns]
-    probabilities = np.where(likeliest >= 0, support.mass[reads, columns], 0)
+    tree_columns = np.minimum(tree.n_ancestors[batch.clades], tree.n_ancestors[witness_leaves])
+    witness_clades = tree.lineages[witness_leaves, tree_columns]
+    support_columns = (library.label_depths_of(witness_clades) - 1).clip(min=0)
+    likeliest = support.nodes[reads, support_columns]
+    probabilities = np.where(likeliest >= 0, support.mass[reads, support_columns], 0)
     calls, _ = support.cut(SUGGESTION_CONFIDENCE)
     return Placements(likeliest, probabilities, calls)
 

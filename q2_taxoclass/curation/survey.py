@@ -50,8 +50,9 @@ def _survey_sequences(library: Library, n_uncovered: np.ndarray, sequences: np.n
     """`n_uncovered` says for each clade how many bases of the whole marker its records usually lack."""
     tree = library.tree
     first_owners = library.owners.starts[sequences]
-    itself = leave_out(library, first_owners, np.full(len(sequences), RECORD)).hidden
-    hits = library.index.search(library.index.sequences(sequences), N_HITS, compare=True, hidden=itself)
+    # Only one record is hidden. Any others of the same sequence are found, and under another label are witnesses.
+    one_own_record = leave_out(library, first_owners, np.full(len(sequences), RECORD)).hidden
+    hits = library.index.search(library.index.sequences(sequences), N_HITS, compare=True, hidden=one_own_record)
 
     reads, owners = ranges(first_owners, library.owners.starts[sequences + 1])
     nearest = measure_nearest(library, hits, owners, reads)

@@ -69,7 +69,7 @@ class ReferenceTies:
         self.taxonomy = classifier.model.taxonomy
         self._has_primers = bool(classifier.model.settings.get("f_primer"))
         self._lost_taxa = classifier.model.summary.get("lost_taxa", [])
-        self._species_of = self._scoring.stop_finder.ends
+        self._species_of = self._scoring.stop_finder.end_of
         self.species: list[int] = np.unique(self._species_of[self._species_of >= 0]).tolist()
         self.is_complete = isinstance(classifier.scorer, Aligning)
         if self.is_complete:

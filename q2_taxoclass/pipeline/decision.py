@@ -118,13 +118,13 @@ def _mark_chosen(calls: Calls, unaided: Posterior, scoring: Scoring, settings: C
     for read in np.flatnonzero(calls.is_joined):
         group = calls.groups[read]
         is_another_group = group != alone.groups[read]
-        was_named_as_member = scoring.stop_finder.ends[alone.clades[read]] in group.members
+        was_named_as_member = scoring.stop_finder.end_of[alone.clades[read]] in group.members
         is_chosen[read] = is_another_group and not was_named_as_member
 
     calls.reasons[is_chosen] = CHOSEN_BY[scoring.prior_source]
     candidates = scoring.stop_finder.explain(unaided, np.where(is_chosen, agreed, -1)).candidates
     for read in np.flatnonzero(is_chosen).tolist():
-        end = int(scoring.stop_finder.ends[calls.clades[read]])
+        end = int(scoring.stop_finder.end_of[calls.clades[read]])
         calls.candidates[read] = candidates[read]
         if end >= 0 and end not in candidates[read]:
             # The prior chose a species that was not among the likeliest.

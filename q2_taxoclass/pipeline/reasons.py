@@ -1,7 +1,9 @@
 """Why a call stops where it does, and what the read may still be.
 
 An end is where a name is complete: a named species, or the last named node of a lineage that has no species. A step is
-a named node of the next major rank below a call. Ties are found here from the probabilities alone, for any classifier.
+the next named node below a call that is of a major rank or has no children.
+
+Ties are found here from the probabilities alone, for any classifier.
 """
 
 from functools import lru_cache
@@ -50,21 +52,21 @@ class StopFinder:
             lineages=taxonomy.lineages,
             depths=taxonomy.depths,
             is_step=taxonomy.is_named & (np.isin(taxonomy.ranks, MAJOR_RANKS) | ~taxonomy.has_children),
-            ends=ends_of(taxonomy),
+            end_of=ends_of(taxonomy),
         )
         self.taxonomy = taxonomy
         self.rule = rule
         self.new_below = _reasons_for_new_clades(taxonomy)
 
     @property
-    def ends(self) -> np.ndarray:
-        return self.tables.ends
+    def end_of(self) -> np.ndarray:
+        return self.tables.end_of
 
     def explain(self, posterior: Posterior, clades: np.ndarray) -> Stops:
         """Explain why each read's call stops at its clade."""
         from q2_taxoclass.pipeline.kernels.rivals import look_below
 
-        is_open = (clades >= 0) & (self.ends[clades] < 0)
+        is_open = (clades >= 0) & (self.end_of[clades] < 0)
         below = look_below(posterior, np.where(is_open, clades, -1), self.tables, self.rule)
 
         is_tie = _are_tied(below.steps, below.call_mass) | _are_tied(below.ends, below.call_mass)
@@ -98,8 +100,8 @@ class StopFinder:
         is_tie = (stops.reasons == Reason.TIE) & (stops.below.ends.sizes > 1)
         tied = no_clades(len(clades))
         tied[is_tie] = clades_of(stops.below.ends, is_tie)
-        is_whole = (clades >= 0) & (self.ends[clades] >= 0)
-        tied[is_whole] = as_objects((end,) for end in self.ends[clades[is_whole]].tolist())
+        is_whole = (clades >= 0) & (self.end_of[clades] >= 0)
+        tied[is_whole] = as_objects((end,) for end in self.end_of[clades[is_whole]].tolist())
         return tied
 
 
@@ -119,7 +121,7 @@ def _as_tuple(clades: bytes) -> tuple[int, ...]:
 
 
 def _are_tied(rivals: "Rivals", call_mass: np.ndarray) -> np.ndarray:
-    """Mark the reads that have several rivals, which hold at least half of the call's probability."""
+    """Mark the reads with several rivals, inside the call or not, whose total is at least half the call's mass."""
     return (rivals.sizes > 1) & (2 * rivals.mass >= call_mass)
 
 

@@ -22,8 +22,9 @@ class ClassifySettings(Settings):
     )
     confidence_rule: str = parameter(
         "top-down",
-        "'top-down' follows the most probable taxon from the root, as classify-sklearn does. 'bottom-up' takes the "
-        "heaviest group of the deepest rank that reaches the confidence, even if that taxon is not in it.",
+        "'top-down' follows the most probable taxon from the root, as classify-sklearn does. Neighbors seeks that "
+        "taxon within the deepest clade that has most of the probability. 'bottom-up' takes the heaviest group of the "
+        "deepest rank that reaches the confidence, even if that taxon is not in it.",
         words=RULES,
     )
     habitat: str | None = habitat_parameter()

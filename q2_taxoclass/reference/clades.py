@@ -31,7 +31,7 @@ class Tree(NamedTuple):
     kinds: np.ndarray  # of its name
     n_ancestors: np.ndarray  # It is also the column of `lineages` in which the clade stands.
     n_named: np.ndarray  # the number of clades in its lineage, down to the last that has a real name
-    sizes: np.ndarray  # the number of reference sequences
+    sizes: np.ndarray  # the number of records, with identical copies
     n_children: np.ndarray
     lineages: np.ndarray  # a row for each clade: its ancestors from the top down, then itself, then -1
 

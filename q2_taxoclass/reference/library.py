@@ -81,7 +81,7 @@ class Library:
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        """The number of sequences of each taxon."""
+        """The number of records of each taxon, with identical copies."""
         return np.bincount(self.owners.taxa, self.owners.copies, len(self.taxonomy))
 
     @cached_property

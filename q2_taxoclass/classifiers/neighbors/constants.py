@@ -13,7 +13,8 @@ class Constants(NamedTuple):
     # than this count as equal.
     equal_within: float = 0.5
     # A base of the read that a reference does not reach costs these edits, plus the edits per base of the reference
-    # or, if that is more, `unseen_factor` times the best hit's. A fragment thus never ties with a whole reference.
+    # or, if that is more, `unseen_factor` times the best hit's. A fragment thus counts as further than a whole
+    # reference. After an exact match the charge is small, so the two may still tie.
     unseen_cost: float = 0.01
     unseen_factor: float = 1.5
     # A chance overlap with a very short read lacks too few bases for that cost to tell. Below `short_read` bases the

@@ -8,7 +8,7 @@ from q2_taxoclass.core.posterior import Posterior
 from q2_taxoclass.pipeline.rival_rule import RivalRule
 from q2_taxoclass.runtime.jit import filling_kernel, inlined_kernel, inner_kernel
 
-# The values of `RankTables.ends` for a node that is in no named species or other end
+# The values of `RankTables.end_of` for a node that is in no named species or other end
 NO_END = -1  # The node has children, so probability on it stands for a new clade.
 UNNAMED_END = -2
 
@@ -18,8 +18,8 @@ class RankTables(NamedTuple):
 
     lineages: np.ndarray
     depths: np.ndarray
-    is_step: np.ndarray  # whether a call may go on to it: it has a name, and its rank is not a minor one
-    ends: np.ndarray  # the species that it is in, or itself if its lineage ends above the species
+    is_step: np.ndarray  # whether a call may go on to it: it has a name, and is of a major rank or has no children
+    end_of: np.ndarray  # the species that it is in, or itself if its lineage ends above the species
 
 
 class Rivals(NamedTuple):
@@ -28,7 +28,7 @@ class Rivals(NamedTuple):
     offsets: np.ndarray
     clades: np.ndarray
     clade_mass: np.ndarray  # the probability of each of `clades`
-    mass: np.ndarray
+    mass: np.ndarray  # It is kept even if a read's list is emptied, for having under `least_total`.
 
     @classmethod
     def with_room_for(cls, posterior: Posterior) -> "Rivals":
@@ -65,7 +65,7 @@ def look_below(posterior: Posterior, calls: np.ndarray, tables: RankTables, rule
         unnamed_mass=np.zeros(len(calls)),
         new_mass=np.zeros(len(calls)),
     )
-    _look_below(posterior, calls.astype(np.int64), tables, rule, np.zeros(len(tables.ends)), below)
+    _look_below(posterior, calls.astype(np.int64), tables, rule, np.zeros(len(tables.end_of)), below)
     return below
 
 
@@ -85,10 +85,10 @@ def _look_below(
             if not is_within(tables, node, call):
                 continue
             below.call_mass[read] += mass[entry]
-            if tables.ends[node] == UNNAMED_END:
+            if tables.end_of[node] == UNNAMED_END:
                 below.unnamed_mass[read] += mass[entry]
             step = next_step(tables, node, tables.depths[call])
-            if step < 0 and tables.ends[node] == NO_END:
+            if step < 0 and tables.end_of[node] == NO_END:
                 below.new_mass[read] += mass[entry]
             n_listed = add_mass(step, mass[entry], totals, below.steps.clades, n_listed)
         keep_rivals(below.steps, read, n_listed, rule, totals)
@@ -97,7 +97,7 @@ def _look_below(
         is_sure = 1 - below.call_mass[read] < rule.least_outside
         for entry, node in enumerate(nodes):
             if not is_sure or is_within(tables, node, call):
-                n_listed = add_mass(tables.ends[node], mass[entry], totals, below.ends.clades, n_listed)
+                n_listed = add_mass(tables.end_of[node], mass[entry], totals, below.ends.clades, n_listed)
         keep_rivals(below.ends, read, n_listed, rule, totals)
 
 

@@ -21,7 +21,7 @@ CHILDREN = np.dtype(
     [
         ("odds", np.float64),  # against each other
         ("odds_against_new", np.float64),
-        ("n_tied", np.float64),
+        ("n_nearest_species", np.float64),
         ("mass", np.float64),
         ("returned", np.float64),  # the mass that they give back to their parent, as a new child's
     ]
@@ -109,7 +109,7 @@ def share_by_scores(
 def clear(own: Any, children: Any) -> None:
     own.share = 1
     own.has_children = own.is_nearest_species = False
-    children.odds = children.odds_against_new = children.n_tied = 0
+    children.odds = children.odds_against_new = children.n_nearest_species = 0
     children.mass = children.returned = 0
 
 
@@ -122,7 +122,8 @@ def mark_nearest_species(
     They are those that lie within one genome's variation of it. After an exact match, only as much variation counts as
     the nearest species' own references show.
 
-    These marks do not reach the table: `pipeline.reasons` finds ties again from the probabilities.
+    `level_ties` gives the marked species equal mass. That is the usual cause of the reason `tie`, though
+    `pipeline.reasons` sees only the probabilities, and also reports a tie between species that are not marked.
     """
     least = np.inf
     own_variation = 0.0
@@ -138,7 +139,7 @@ def mark_nearest_species(
         clade = clades[place]
         if clade.distance <= limit and is_named_species(tree, clade.clade):
             shares[place].is_nearest_species = True
-            children[clade.parent].n_tied += 1
+            children[clade.parent].n_nearest_species += 1
 
 
 @inner_kernel
@@ -156,7 +157,7 @@ def absorb_new_species(
     if least > genome_variation(length, constants):
         return
     for place in range(len(clades)):
-        if children[place].n_tied > 1:
+        if children[place].n_nearest_species > 1:
             shares[place].new = 0
 
 
