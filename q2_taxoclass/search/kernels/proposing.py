@@ -112,7 +112,7 @@ def _propose(
             ballot.tally[known.table[j].reference] = 0
 
         # The references with most votes become its hits.
-        if constants.votes_per_visit * count_entries(voters, n_voters) < len(ballot.tally):
+        if constants.votes_per_visit * count_entries(voters.sizes[:n_voters]) < len(ballot.tally):
             n_candidates = list_voted(seeds.references, voters, n_voters, ballot)
         else:
             n_candidates = list_leading(ballot, request.n_wanted[i])

@@ -79,11 +79,18 @@ def list_voters(listed: ReadSeeds, rounds: np.ndarray, first_round: int, voters:
 
 
 @inlined_kernel
+def count_entries(sizes: np.ndarray) -> int:
+    """Return the number of entries that seeds of these sizes have together."""
+    n_entries = 0
+    for i in range(len(sizes)):
+        n_entries += sizes[i]
+    return n_entries
+
+
+@inlined_kernel
 def largest_affordable(sizes: np.ndarray, budget: int, min_shared: int) -> int:
     """Return a size such that the seeds no larger fit the budget together, or have at most `min_shared` shared ones."""
-    total = 0
-    for i in range(len(sizes)):
-        total += sizes[i]
+    total = count_entries(sizes)
     if total <= budget:
         return total
     low = 0
@@ -133,14 +140,6 @@ def prefetch_coming(entries: np.ndarray, voters: ReadSeeds, turn: int, n_voters:
             prefetch(entries, entry)
 
 
-@inlined_kernel
-def count_entries(voters: ReadSeeds, n_voters: int) -> int:
-    n_entries = 0
-    for i in range(n_voters):
-        n_entries += voters.sizes[i]
-    return n_entries
-
-
 @inner_kernel
 def clear_hidden(seeds: Seeds, voters: ReadSeeds, n_voters: int, hidden: Hidden, read: int, tally: np.ndarray) -> int:
     """Clear the votes of the references that a read does not see. Return the most votes that another one has.
@@ -150,13 +149,15 @@ def clear_hidden(seeds: Seeds, voters: ReadSeeds, n_voters: int, hidden: Hidden,
     most_votes = uint16(0)
     start = hidden.starts[read]
     end = hidden.ends[read]
-    if REFERENCES_PER_ENTRY * count_entries(voters, n_voters) > len(hidden.spans):
+    if REFERENCES_PER_ENTRY * count_entries(voters.sizes[:n_voters]) > len(hidden.spans):
         for reference in range(uint64(len(hidden.spans))):
-            most_votes = max(most_votes, clear_if_hidden(hidden, start, end, reference, tally))
+            votes = clear_if_hidden(hidden, start, end, reference, tally)
+            most_votes = max(most_votes, votes)
         return signed(most_votes)
     for i in range(n_voters):
         for entry in range(uint64(voters.firsts[i]), uint64(voters.firsts[i] + voters.sizes[i])):
-            most_votes = max(most_votes, clear_if_hidden(hidden, start, end, uint64(seeds.references[entry]), tally))
+            votes = clear_if_hidden(hidden, start, end, uint64(seeds.references[entry]), tally)
+            most_votes = max(most_votes, votes)
     return signed(most_votes)
 
 
