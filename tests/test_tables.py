@@ -207,7 +207,7 @@ def test_a_checklist_lists_its_species_and_not_their_genera_or_families(saved, t
 
 def test_the_header_shows_the_separator_whatever_the_names_hold(saved):
     with saved("Sample;File\ngut A, day 1;a b.fastq\n#1;c.fastq\n").open("rb") as file:
-        sheet = read_sheet(file, "sheet", lambda header: "file" in header, keep_comments=True)
+        sheet = read_sheet(file, "sheet", lambda header: "file" in header, rows_may_be_samples=True)
         assert [row.cells for row in sheet.rows] == [["gut A, day 1", "a b.fastq"], ["#1", "c.fastq"]]
 
 

@@ -22,7 +22,6 @@ from q2_taxoclass.io.tables import (
     Row,
     column_key,
     find_column,
-    is_comment,
     read_sheet,
 )
 
@@ -99,21 +98,20 @@ def _text_table(file: io.BufferedReader, path: FilePath) -> TextTable:
     """Return a table without its totals and its columns of remarks."""
     if file.peek(5).startswith(R_DATA):
         raise ValueError(f'{path} is in R\'s own format. Save the table as text: write.csv(seqtab, "seqtab.csv").')
-    sheet = read_sheet(file, path, lambda header: len(header) > 1, keep_comments=True)
-    body = (row for row in sheet.rows if not is_comment(row, path))
+    sheet = read_sheet(file, path, lambda header: len(header) > 1, rows_may_be_samples=True)
     titles = sheet.titles
     if not titles:
-        first_row = next(body, None)
-        return TextTable(first_row.cells if first_row else [], body)
+        first_row = next(sheet.rows, None)
+        return TextTable(first_row.cells if first_row else [], sheet.rows)
 
-    head = list(islice(body, HEAD_LINES))
+    head = list(islice(sheet.rows, HEAD_LINES))
     if head and all(len(row.cells) == len(titles) + 1 for row in head):
         titles = ["", *titles]  # R's write.table() leaves the column of row names out of the header.
     keys = [column_key(title) for title in titles]
     id_column = find_column(keys, ID_COLUMNS) or 0
     count_columns = [column for column, key in enumerate(keys) if column != id_column and key not in NOT_COUNTS]
     columns = [id_column, *count_columns]
-    rows = _cells_of_columns(chain(head, body), columns, len(titles), path)
+    rows = _cells_of_columns(chain(head, sheet.rows), columns, len(titles), path)
     return TextTable([titles[column] for column in columns], rows)
 
 

@@ -78,11 +78,11 @@ def cell_at(cells: list[str], column: int | None) -> str:
     return cells[column] if column is not None and column < len(cells) else ""
 
 
-def read_sheet(file: IO[bytes], path: FilePath, is_header: IsHeader, keep_comments: bool = False) -> Sheet:
+def read_sheet(file: IO[bytes], path: FilePath, is_header: IsHeader, rows_may_be_samples: bool = False) -> Sheet:
     """Split a table into trimmed cells, without empty rows or anything above the header.
 
     `is_header` tells from the `column_key` of its cells whether a line is the header. A row that starts with '#' is a
-    comment, and is left out unless `keep_comments` is set.
+    comment, and is left out. With `rows_may_be_samples`, one such as '#1' is kept, and a doubtful one is refused.
     """
     numbered = enumerate(io.TextIOWrapper(file, "utf-8-sig"), 1)
     lines = (Line(number, text.replace(NO_BREAK_SPACE, " ")) for number, text in numbered if CONTENT.search(text))
@@ -98,12 +98,17 @@ def read_sheet(file: IO[bytes], path: FilePath, is_header: IsHeader, keep_commen
         titles = _split(texts[header_position], separator)
         has_plain_header = '"' not in texts[header_position]
         head = head[header_position + 1 :]
-    body = (line for line in chain(head, lines) if keep_comments or not COMMENT.match(line.text))
-    rows = _rows(body, separator, has_plain_header, path)
+    body = chain(head, lines)
+    if rows_may_be_samples:
+        all_rows = _rows(body, separator, has_plain_header, path)
+        rows: Iterator[Row] = (row for row in all_rows if not _is_comment(row, path))
+    else:
+        uncommented = (line for line in body if not COMMENT.match(line.text))
+        rows = _rows(uncommented, separator, has_plain_header, path)
     return Sheet(titles, [column_key(title) for title in titles], rows, separator)
 
 
-def is_comment(row: Row, path: FilePath) -> bool:
+def _is_comment(row: Row, path: FilePath) -> bool:
     """Tell whether a row is a comment, in a table whose rows may be samples and so must never be lost."""
     first_cell, *others = row.cells
     if not first_cell.startswith("#") or NUMBERED_SAMPLE.fullmatch(first_cell):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import IO, NamedTuple
 
 from q2_taxoclass.io.files import FilePath
-from q2_taxoclass.io.tables import Row, Sheet, cell_at, column_key, find_column, is_comment, read_sheet
+from q2_taxoclass.io.tables import Row, Sheet, cell_at, column_key, find_column, read_sheet
 
 # The titles of QIIME 2, nf-core, MinKNOW, lima, SMRT Link, Illumina, AVITI and the ENA, as `column_key` spells them
 MAKERS_NAME_TITLES = ("alias", "biosamplename", "rgsm", "samplealias")  # These outrank any other column of names.
@@ -67,8 +67,8 @@ def is_manifest(file: IO[bytes], path: FilePath) -> bool:
 
 def read_sample_sheet(file: IO[bytes], path: FilePath) -> SampleSheet:
     """Return every row of a sheet, or raise an error that names the one that is not clear."""
-    table = read_sheet(_sample_section(file), path, _is_header, keep_comments=True)
-    rows = [row for row in table.rows if not is_comment(row, path)] if table.header else []
+    table = read_sheet(_sample_section(file), path, _is_header, rows_may_be_samples=True)
+    rows = list(table.rows) if table.header else []
     if not rows:
         raise ValueError(
             f"{path} is no sample sheet, or has no samples. It needs a header with the column 'sample-id', and then "
